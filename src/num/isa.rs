@@ -1,0 +1,129 @@
+//! The run-time choice of instruction set.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::LazyLock;
+
+/// An instruction set, with the proof that this machine has it.
+#[derive(Clone, Copy)]
+pub enum Backend {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(fearless_simd::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(fearless_simd::Neon),
+    Portable,
+}
+
+/// An instruction set that the kernels can run on here: `avx512`, `avx2`, `neon` or `portable`.
+///
+/// The default is the best one, unless the environment variable `WENGERT_ISA` names another.
+#[derive(Clone, Copy)]
+pub struct Isa(pub(crate) Backend);
+
+static DEFAULT: LazyLock<Isa> = LazyLock::new(|| {
+    let Ok(name) = std::env::var("WENGERT_ISA") else { return Isa::available()[0] };
+    let available = Isa::available();
+    let named = available.iter().find(|isa| isa.name() == name);
+    *named.unwrap_or_else(|| panic!("WENGERT_ISA is {name:?}, but this machine has only {available:?}"))
+});
+
+thread_local! {
+    static CURRENT: Cell<Option<Isa>> = const { Cell::new(None) };
+}
+
+impl Isa {
+    /// Those that this machine has, best first.
+    pub fn available() -> Vec<Self> {
+        let candidates = [
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::new().as_avx512().map(Backend::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::new().as_avx2().map(Backend::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            fearless_simd::Level::new().as_neon().map(Backend::Neon),
+            Some(Backend::Portable),
+        ];
+        candidates.into_iter().flatten().map(Self).collect()
+    }
+
+    /// The one that kernels called from this thread use.
+    #[inline]
+    pub fn current() -> Self {
+        #[cold]
+        fn adopt_default() -> Isa {
+            CURRENT.set(Some(*DEFAULT));
+            *DEFAULT
+        }
+        CURRENT.get().unwrap_or_else(adopt_default)
+    }
+
+    /// Runs `work` with this as the current instruction set.
+    pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Isa>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0);
+            }
+        }
+        let _restore = Restore(CURRENT.replace(Some(self)));
+        work()
+    }
+
+    /// Its name, as `WENGERT_ISA` takes it.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Backend::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Backend::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Backend::Neon(_) => "neon",
+            Backend::Portable => "portable",
+        }
+    }
+}
+
+impl fmt::Debug for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Compiles `$body` once for each instruction set and runs the current one, with `$zero` a [`Lane`](super::Lane)
+/// of `$T` that is all zeros.
+macro_rules! with_lanes {
+    ($T:ty, |$zero:ident| $body:expr) => {
+        $crate::num::with_lanes!($T, false, |$zero| $body)
+    };
+    ($T:ty, $FAST:tt, |$zero:ident| $body:expr) => {
+        match $crate::num::Isa::current().0 {
+            #[cfg(target_arch = "x86_64")]
+            $crate::num::Backend::Avx512(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::num::Backend::Avx2(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::num::Backend::Neon(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
+            $crate::num::Backend::Portable => $crate::num::Backend::apart(|| {
+                let $zero = $crate::num::Plain::<$T, $FAST>::default();
+                $body
+            }),
+        }
+    };
+    (@ $simd:ident, $T:ty, $FAST:tt, $zero:ident, $body:expr) => {
+        fearless_simd::Simd::vectorize($simd, #[inline(always)] || {
+            let $zero = $crate::num::Lanes::<_, $T, $FAST>::zero($simd);
+            $body
+        })
+    };
+}
+pub(crate) use with_lanes;
+
+impl Backend {
+    /// Keeps the fallback's stack frame out of the function that chooses.
+    #[inline(never)]
+    pub fn apart<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+}

@@ -1,0 +1,220 @@
+//! The two traits that generic numerical code is written against.
+//!
+//! Every function between [`with_lanes!`](super::with_lanes) and a lane operation must be `#[inline(always)]`.
+//! One that is not is compiled without the instruction set and runs some twenty times slower.
+
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+
+use super::Float;
+
+/// Arithmetic and branch-free choice. Constants stand to the right of an operator or come from [`lit`](Self::lit).
+pub trait Arithmetic:
+    Copy
+    + Neg<Output = Self>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Add<f64, Output = Self>
+    + Sub<f64, Output = Self>
+    + Mul<f64, Output = Self>
+    + Div<f64, Output = Self>
+{
+    /// The outcome of a comparison. Complex numbers are ordered by their real parts.
+    type Mask: Copy + BitAnd<Output = Self::Mask> + BitOr<Output = Self::Mask> + Not<Output = Self::Mask>;
+
+    /// The constant `value`, in the same type as `self`.
+    fn lit(self, value: f64) -> Self;
+    /// Whether the arithmetic is done in `f32` rather than `f64`.
+    fn is_single(self) -> bool;
+    /// `self < other`
+    fn lt(self, other: impl OrConstant<Self>) -> Self::Mask;
+    /// `self <= other`
+    fn le(self, other: impl OrConstant<Self>) -> Self::Mask;
+    /// `self == other`
+    fn equals(self, other: impl OrConstant<Self>) -> Self::Mask;
+    /// `yes` where the mask holds, else `no`.
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+
+    /// `self * factor + term`, rounded once on real lanes and plain numbers.
+    #[inline(always)]
+    fn mul_add(self, factor: impl OrConstant<Self>, term: impl OrConstant<Self>) -> Self {
+        self * factor.like(self) + term.like(self)
+    }
+
+    /// `self > other`
+    #[inline(always)]
+    fn gt(self, other: impl OrConstant<Self>) -> Self::Mask {
+        other.like(self).lt(self)
+    }
+
+    /// `self >= other`
+    #[inline(always)]
+    fn ge(self, other: impl OrConstant<Self>) -> Self::Mask {
+        other.like(self).le(self)
+    }
+
+    /// Whether `self` is NaN.
+    #[inline(always)]
+    fn is_nan(self) -> Self::Mask {
+        !self.equals(self)
+    }
+}
+
+/// `yes` where the mask holds, else `no`. Both are evaluated; only the chosen one gets a gradient.
+#[inline(always)]
+pub fn select<A: Arithmetic>(mask: A::Mask, yes: A, no: A) -> A {
+    A::select(mask, yes, no)
+}
+
+/// An `A`, or an `f64` that stands for one.
+pub trait OrConstant<A>: Copy {
+    /// `self` in the type of `witness`.
+    fn like(self, witness: A) -> A;
+}
+
+impl<A: Arithmetic> OrConstant<A> for A {
+    #[inline(always)]
+    fn like(self, _: A) -> A {
+        self
+    }
+}
+
+impl<A: Arithmetic> OrConstant<A> for f64 {
+    #[inline(always)]
+    fn like(self, witness: A) -> A {
+        witness.lit(self)
+    }
+}
+
+/// Implements `x + 1.0` and its kin through [`Arithmetic::lit`].
+macro_rules! constant_operators {
+    ([$($generics:tt)*] $type:ty) => {
+        $crate::num::constant_operators!(@ [$($generics)*] $type, Add add);
+        $crate::num::constant_operators!(@ [$($generics)*] $type, Sub sub);
+        $crate::num::constant_operators!(@ [$($generics)*] $type, Mul mul);
+        $crate::num::constant_operators!(@ [$($generics)*] $type, Div div);
+    };
+    (@ [$($generics:tt)*] $type:ty, $Op:ident $op:ident) => {
+        impl<$($generics)*> std::ops::$Op<f64> for $type {
+            type Output = Self;
+            #[inline(always)]
+            fn $op(self, constant: f64) -> Self {
+                std::ops::$Op::$op(self, $crate::num::Arithmetic::lit(self, constant))
+            }
+        }
+    };
+}
+pub(crate) use constant_operators;
+
+/// The most lanes that any instruction set has.
+pub const MAX_LANES: usize = 16;
+
+/// A SIMD vector of floats, or one float. Holding one proves that its instruction set is present.
+#[allow(missing_docs, reason = "the undocumented methods are their namesakes on `f64`, lane by lane")]
+pub trait Lane: Arithmetic {
+    type Float: Float;
+    const LEN: usize;
+    const SINGLE: bool = Self::Float::SINGLE;
+    /// Whether elementary functions may take their cheaper, less accurate forms.
+    const FAST: bool;
+    /// How many vector registers the instruction set has.
+    const REGISTERS: usize;
+
+    fn splat(self, value: Self::Float) -> Self;
+    fn sqrt(self) -> Self;
+    fn abs(self) -> Self;
+    fn floor(self) -> Self;
+    fn ceil(self) -> Self;
+    fn trunc(self) -> Self;
+    fn round_ties_even(self) -> Self;
+    fn copysign(self, sign: Self) -> Self;
+    /// The greater; with a NaN, either one.
+    fn max(self, other: impl OrConstant<Self>) -> Self;
+    /// The lesser; with a NaN, either one.
+    fn min(self, other: impl OrConstant<Self>) -> Self;
+    /// `self * factor + term`, fused only where the hardware does it.
+    fn quick_mul_add(self, factor: Self, term: Self) -> Self;
+    fn any(mask: Self::Mask) -> bool;
+
+    // These treat each lane's bits as an unsigned integer.
+    fn and(self, other: Self) -> Self;
+    fn or(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
+    fn shift_left(self, bits: u32) -> Self;
+    fn shift_right(self, bits: u32) -> Self;
+    fn add_bits(self, other: Self) -> Self;
+    fn sub_bits(self, other: Self) -> Self;
+
+    fn reduce_sum(self) -> Self::Float;
+    /// The greatest lane; with a NaN, any one.
+    fn reduce_max(self) -> Self::Float;
+    /// `[a0, b0, a1, b1, ..]`, in two halves.
+    fn interleave(self, other: Self) -> (Self, Self);
+    /// The even and the odd lanes of `self` followed by `other`.
+    fn deinterleave(self, other: Self) -> (Self, Self);
+
+    /// # Safety
+    /// `LEN` floats must be readable.
+    unsafe fn read(self, from: *const Self::Float) -> Self;
+    /// `self` with its first `count < LEN` lanes replaced.
+    ///
+    /// # Safety
+    /// `count` floats must be readable.
+    unsafe fn read_first(self, from: *const Self::Float, count: usize) -> Self;
+    /// # Safety
+    /// `LEN` floats must be writable.
+    unsafe fn write(self, to: *mut Self::Float);
+    /// # Safety
+    /// `count < LEN` floats must be writable.
+    unsafe fn write_first(self, to: *mut Self::Float, count: usize);
+
+    /// The start of `from`. Lanes past its end keep the value that they have in `self`.
+    #[inline(always)]
+    fn load(self, from: &[Self::Float]) -> Self {
+        // SAFETY: neither branch reads past the slice.
+        unsafe {
+            if from.len() >= Self::LEN { self.read(from.as_ptr()) } else { self.read_first(from.as_ptr(), from.len()) }
+        }
+    }
+
+    /// Writes as many lanes as fit at the start of `to`.
+    #[inline(always)]
+    fn store(self, to: &mut [Self::Float]) {
+        // SAFETY: neither branch writes past the slice.
+        unsafe {
+            if to.len() >= Self::LEN {
+                self.write(to.as_mut_ptr())
+            } else {
+                self.write_first(to.as_mut_ptr(), to.len())
+            }
+        }
+    }
+
+    /// Stores, or adds to what is there.
+    #[inline(always)]
+    fn put(self, to: &mut [Self::Float], accumulate: bool) {
+        if accumulate { self + self.load(to) } else { self }.store(to);
+    }
+
+    /// The constant with this bit pattern.
+    #[inline(always)]
+    fn lit_bits(self, bits: u64) -> Self {
+        self.splat(Float::with_bits(bits))
+    }
+
+    /// Applies a scalar function to each lane, in `f64`. For rare paths only.
+    #[inline(always)]
+    fn per_lane(self, function: fn(f64) -> f64) -> Self {
+        let mut lanes = [Self::Float::default(); MAX_LANES];
+        self.store(&mut lanes);
+        apply_each(&mut lanes[..Self::LEN], function);
+        self.load(&lanes)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn apply_each<T: Float>(lanes: &mut [T], function: fn(f64) -> f64) {
+    lanes.iter_mut().for_each(|x| *x = T::of(function(x.as_f64())));
+}

@@ -1,0 +1,20 @@
+//! The ground floor: element types, SIMD lanes and the elementary functions on them.
+
+pub mod complex;
+mod element;
+mod isa;
+mod lane;
+mod plain;
+pub mod real;
+mod simd;
+pub mod stream;
+
+pub use complex::Cx;
+pub(crate) use element::with_stored;
+pub use element::{DType, Dynamic, Element, Float, Kind, Numeric, RealElement, RealNumeric, Stored};
+pub(crate) use isa::with_lanes;
+pub use isa::{Backend, Isa};
+pub(crate) use lane::constant_operators;
+pub use lane::{Arithmetic, Lane, OrConstant, select};
+pub use plain::Plain;
+pub use simd::Lanes;

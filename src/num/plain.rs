@@ -1,0 +1,92 @@
+//! One float as a [`Lane`]: the portable fallback, and the carrier of the scalar rules.
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use super::{Arithmetic, Float, Lane, OrConstant, constant_operators};
+
+/// A plain `f32` or `f64` that can run generic numerical code. It gives the same bits as a SIMD lane.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Plain<T, const FAST: bool = false>(pub T);
+
+macro_rules! operators {
+    ($($Op:ident $op:ident),*) => {$(
+        impl<T: Float, const FAST: bool> $Op for Plain<T, FAST> {
+            type Output = Self;
+            #[inline(always)]
+            fn $op(self, other: Self) -> Self {
+                Self($Op::$op(self.0, other.0))
+            }
+        }
+    )*};
+}
+operators!(Add add, Sub sub, Mul mul, Div div);
+constant_operators!([T: Float, const FAST: bool] Plain<T, FAST>);
+
+impl<T: Float, const FAST: bool> Neg for Plain<T, FAST> {
+    type Output = Self;
+    #[inline(always)]
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+/// Defines methods that are all inlined, one to a line.
+macro_rules! inlined {
+    ($($(@$unsafe:ident)? $name:ident($($parameters:tt)*) $(-> $output:ty)? = $body:expr;)*) => {$(
+        #[inline(always)]
+        $($unsafe)? fn $name($($parameters)*) $(-> $output)? { $body }
+    )*};
+}
+pub(super) use inlined;
+
+impl<T: Float, const FAST: bool> Arithmetic for Plain<T, FAST> {
+    type Mask = bool;
+    inlined! {
+        lit(self, value: f64) -> Self = Self(T::of(value));
+        is_single(self) -> bool = T::SINGLE;
+        lt(self, other: impl OrConstant<Self>) -> bool = self.0 < other.like(self).0;
+        le(self, other: impl OrConstant<Self>) -> bool = self.0 <= other.like(self).0;
+        equals(self, other: impl OrConstant<Self>) -> bool = self.0 == other.like(self).0;
+        select(mask: bool, yes: Self, no: Self) -> Self = if mask { yes } else { no };
+        mul_add(self, factor: impl OrConstant<Self>, term: impl OrConstant<Self>) -> Self =
+            Self(self.0.mul_add(factor.like(self).0, term.like(self).0));
+    }
+}
+
+impl<T: Float, const FAST: bool> Lane for Plain<T, FAST> {
+    type Float = T;
+    const LEN: usize = 1;
+    const FAST: bool = FAST;
+    const REGISTERS: usize = 32;
+    inlined! {
+        splat(self, value: T) -> Self = Self(value);
+        sqrt(self) -> Self = Self(self.0.sqrt());
+        abs(self) -> Self = Self(self.0.abs());
+        floor(self) -> Self = Self(self.0.floor());
+        ceil(self) -> Self = Self(self.0.ceil());
+        trunc(self) -> Self = Self(self.0.trunc());
+        round_ties_even(self) -> Self = self.lit(self.0.as_f64().round_ties_even());
+        copysign(self, sign: Self) -> Self = Self(self.0.copysign(sign.0));
+        max(self, other: impl OrConstant<Self>) -> Self = Self::select(self.gt(other), self, other.like(self));
+        min(self, other: impl OrConstant<Self>) -> Self = Self::select(self.lt(other), self, other.like(self));
+        quick_mul_add(self, factor: Self, term: Self) -> Self = self * factor + term;
+        any(mask: bool) -> bool = mask;
+        and(self, other: Self) -> Self = self.lit_bits(self.0.bits() & other.0.bits());
+        or(self, other: Self) -> Self = self.lit_bits(self.0.bits() | other.0.bits());
+        xor(self, other: Self) -> Self = self.lit_bits(self.0.bits() ^ other.0.bits());
+        shift_left(self, bits: u32) -> Self = self.lit_bits(self.0.bits() << bits);
+        shift_right(self, bits: u32) -> Self = self.lit_bits(self.0.bits() >> bits);
+        add_bits(self, other: Self) -> Self = self.lit_bits(self.0.bits().wrapping_add(other.0.bits()));
+        sub_bits(self, other: Self) -> Self = self.lit_bits(self.0.bits().wrapping_sub(other.0.bits()));
+        reduce_sum(self) -> T = self.0;
+        reduce_max(self) -> T = self.0;
+        interleave(self, other: Self) -> (Self, Self) = (self, other);
+        deinterleave(self, other: Self) -> (Self, Self) = (self, other);
+        // SAFETY: the caller vouches for one float.
+        @unsafe read(self, from: *const T) -> Self = Self(unsafe { *from });
+        @unsafe read_first(self, _: *const T, _: usize) -> Self = self;
+        // SAFETY: the caller vouches for one float.
+        @unsafe write(self, to: *mut T) = unsafe { to.write(self.0) };
+        @unsafe write_first(self, _: *mut T, _: usize) = ();
+    }
+}

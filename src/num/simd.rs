@@ -1,0 +1,167 @@
+//! The native vectors of one instruction set as a [`Lane`].
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use fearless_simd::prelude::*;
+
+use super::plain::inlined;
+use super::{Arithmetic, Float, Lane, OrConstant, constant_operators};
+
+/// A vector of `T` on the instruction set `S`.
+#[derive(Clone, Copy)]
+pub struct Lanes<S: Simd, T: Float, const FAST: bool = false>(T::Native<S>);
+
+impl<S: Simd, T: Float, const FAST: bool> Lanes<S, T, FAST> {
+    /// All lanes zero.
+    #[inline(always)]
+    pub fn zero(simd: S) -> Self {
+        Self(SimdBase::splat(simd, T::default()))
+    }
+}
+
+macro_rules! operators {
+    ($($Op:ident $op:ident),*) => {$(
+        impl<S: Simd, T: Float, const FAST: bool> $Op for Lanes<S, T, FAST> {
+            type Output = Self;
+            #[inline(always)]
+            fn $op(self, other: Self) -> Self {
+                Self($Op::$op(self.0, other.0))
+            }
+        }
+    )*};
+}
+operators!(Add add, Sub sub, Mul mul, Div div);
+constant_operators!([S: Simd, T: Float, const FAST: bool] Lanes<S, T, FAST>);
+
+impl<S: Simd, T: Float, const FAST: bool> Neg for Lanes<S, T, FAST> {
+    type Output = Self;
+    inlined! { neg(self) -> Self = Self(-self.0); }
+}
+
+impl<S: Simd, T: Float, const FAST: bool> Arithmetic for Lanes<S, T, FAST> {
+    type Mask = <T::Native<S> as SimdBase<S>>::Mask;
+    inlined! {
+        lit(self, value: f64) -> Self = self.splat(T::of(value));
+        is_single(self) -> bool = T::SINGLE;
+        lt(self, other: impl OrConstant<Self>) -> Self::Mask = self.0.simd_lt(other.like(self).0);
+        le(self, other: impl OrConstant<Self>) -> Self::Mask = self.0.simd_le(other.like(self).0);
+        equals(self, other: impl OrConstant<Self>) -> Self::Mask = self.0.simd_eq(other.like(self).0);
+        select(mask: Self::Mask, yes: Self, no: Self) -> Self = Self(mask.select(yes.0, no.0));
+        mul_add(self, factor: impl OrConstant<Self>, term: impl OrConstant<Self>) -> Self =
+            Self(self.0.mul_add(factor.like(self).0, term.like(self).0));
+    }
+}
+
+impl<S: Simd, T: Float, const FAST: bool> Lane for Lanes<S, T, FAST> {
+    type Float = T;
+    const LEN: usize = <T::Native<S> as SimdBase<S>>::LEN;
+    const FAST: bool = FAST;
+    const REGISTERS: usize = if size_of::<Self>() == 32 { 16 } else { 32 };
+    inlined! {
+        splat(self, value: T) -> Self = Self(SimdBase::splat(self.0.token(), value));
+        sqrt(self) -> Self = Self(self.0.sqrt());
+        abs(self) -> Self = Self(self.0.abs());
+        floor(self) -> Self = Self(self.0.floor());
+        ceil(self) -> Self = Self(self.0.ceil());
+        trunc(self) -> Self = Self(self.0.trunc());
+        round_ties_even(self) -> Self = Self(self.0.round_ties_even());
+        copysign(self, sign: Self) -> Self = Self(self.0.copysign(sign.0));
+        max(self, other: impl OrConstant<Self>) -> Self = Self(self.0.max(other.like(self).0));
+        min(self, other: impl OrConstant<Self>) -> Self = Self(self.0.min(other.like(self).0));
+        quick_mul_add(self, factor: Self, term: Self) -> Self = self.mul_add(factor, term);
+        any(mask: Self::Mask) -> bool = mask.any_true();
+        and(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() & other.0.to_bits()));
+        or(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() | other.0.to_bits()));
+        xor(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() ^ other.0.to_bits()));
+        shift_left(self, bits: u32) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() << bits));
+        shift_right(self, bits: u32) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() >> bits));
+        add_bits(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() + other.0.to_bits()));
+        sub_bits(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() - other.0.to_bits()));
+        reduce_sum(self) -> T = self.0.reduce_sum();
+        reduce_max(self) -> T = self.0.reduce_max();
+        interleave(self, other: Self) -> (Self, Self) = { let (a, b) = self.0.interleave(other.0); (Self(a), Self(b)) };
+        deinterleave(self, other: Self) -> (Self, Self) =
+            { let (a, b) = self.0.deinterleave(other.0); (Self(a), Self(b)) };
+    }
+
+    #[inline(always)]
+    unsafe fn read(self, from: *const T) -> Self {
+        // SAFETY: a vector is `LEN` floats and an empty token, of which `self` shows that one exists.
+        unsafe { from.cast::<Self>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, to: *mut T) {
+        // SAFETY: as for `read`.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_first(mut self, from: *const T, count: usize) -> Self {
+        // SAFETY: the caller vouches for `count` floats, and `self` for its instruction set.
+        unsafe { masked::read(&mut self, from, count) };
+        self
+    }
+
+    #[inline(always)]
+    unsafe fn write_first(self, to: *mut T, count: usize) {
+        // SAFETY: as for `read_first`.
+        unsafe { masked::write(&self, to, count) }
+    }
+}
+
+/// Partial loads and stores, in 32-bit words. A vector of 64 bytes implies AVX-512, and one of 32 bytes AVX2.
+#[cfg(target_arch = "x86_64")]
+mod masked {
+    use std::arch::x86_64::*;
+    use std::mem::transmute_copy;
+
+    #[inline(always)]
+    unsafe fn first_words(words: usize) -> __m256i {
+        // SAFETY: the caller has AVX2.
+        unsafe { _mm256_cmpgt_epi32(_mm256_set1_epi32(words as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) }
+    }
+
+    #[inline(always)]
+    pub unsafe fn read<V, T>(vector: &mut V, from: *const T, count: usize) {
+        let (from, words) = (from.cast::<f32>(), count * size_of::<T>() / 4);
+        // SAFETY: masked-off words are not touched, and each transmutation is between vectors of one size.
+        *vector = unsafe {
+            if size_of::<V>() == 64 {
+                transmute_copy(&_mm512_mask_loadu_ps(transmute_copy(vector), ((1_u32 << words) - 1) as u16, from))
+            } else {
+                let mask = first_words(words);
+                let loaded = _mm256_maskload_ps(from, mask);
+                transmute_copy(&_mm256_blendv_ps(transmute_copy(vector), loaded, _mm256_castsi256_ps(mask)))
+            }
+        };
+    }
+
+    #[inline(always)]
+    pub unsafe fn write<V, T>(vector: &V, to: *mut T, count: usize) {
+        let (to, words) = (to.cast::<f32>(), count * size_of::<T>() / 4);
+        // SAFETY: as for `read`.
+        unsafe {
+            if size_of::<V>() == 64 {
+                _mm512_mask_storeu_ps(to, ((1_u32 << words) - 1) as u16, transmute_copy(vector));
+            } else {
+                _mm256_maskstore_ps(to, first_words(words), transmute_copy(vector));
+            }
+        }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod masked {
+    #[inline(always)]
+    pub unsafe fn read<V, T>(vector: &mut V, from: *const T, count: usize) {
+        // SAFETY: both sides hold at least `count` floats.
+        unsafe { from.copy_to_nonoverlapping(std::ptr::from_mut(vector).cast(), count) }
+    }
+
+    #[inline(always)]
+    pub unsafe fn write<V, T>(vector: &V, to: *mut T, count: usize) {
+        // SAFETY: both sides hold at least `count` floats.
+        unsafe { to.copy_from_nonoverlapping(std::ptr::from_ref(vector).cast(), count) }
+    }
+}

@@ -1,0 +1,109 @@
+//! Compiles a rule into its forward loop and one fused backward loop for each argument.
+
+use super::{Domain, Number, Rule};
+use crate::num::stream::{self, Job, Kernel, MAX_INPUTS, Packet};
+use crate::num::{Cx, DType, Float, with_lanes};
+
+/// One loop in each type that it exists for.
+pub struct Functor {
+    /// For `F32`, `F64`, `C32` and `C64`.
+    kernels: [Option<Kernel>; 4],
+    fast: Option<Kernel>,
+    /// See [`Rule::COST`].
+    pub cost: usize,
+}
+
+impl Functor {
+    /// The loop that computes in `dtype`.
+    #[inline]
+    pub(crate) fn kernel(&self, dtype: DType, fast: bool) -> Option<Kernel> {
+        if fast && dtype == DType::F32 { self.fast } else { self.kernels[dtype as usize] }
+    }
+}
+
+/// A rule with its type erased.
+#[allow(missing_docs, reason = "the constants of `Rule`")]
+pub struct Functors {
+    pub name: &'static str,
+    pub domain: Domain,
+    pub reads_input: bool,
+    pub reads_output: bool,
+    /// Reads the arguments.
+    pub forward: Functor,
+    /// Each reads the arguments, the result and its cotangent.
+    pub backward: [Functor; 3],
+}
+
+/// In place of an argument's number: the pass that computes the value.
+const FORWARD: usize = usize::MAX;
+
+impl Functors {
+    /// The loops of `F`.
+    pub const fn of<F: Rule<N>, const N: usize>() -> Self {
+        Self {
+            name: F::NAME,
+            domain: F::DOMAIN,
+            reads_input: F::READS_INPUT,
+            reads_output: F::READS_OUTPUT,
+            forward: functor::<F, N, FORWARD>(),
+            backward: [functor::<F, N, 0>(), functor::<F, N, 1>(), functor::<F, N, 2>()],
+        }
+    }
+}
+
+/// Runs at compile time, so a loop that it does not name is never built.
+const fn functor<F: Rule<N>, const N: usize, const PASS: usize>() -> Functor {
+    let mut functor = Functor { kernels: [None; 4], fast: None, cost: F::COST };
+    if PASS >= N && PASS != FORWARD {
+        return functor;
+    }
+    if !matches!(F::DOMAIN, Domain::ToComplex) {
+        functor.kernels[DType::F32 as usize] = Some(<F as Pass<N, PASS>>::real::<f32, false>);
+        functor.kernels[DType::F64 as usize] = Some(<F as Pass<N, PASS>>::real::<f64, false>);
+        functor.fast =
+            if F::HAS_FAST_FORM { Some(<F as Pass<N, PASS>>::real::<f32, true>) } else { functor.kernels[0] };
+    }
+    if !matches!(F::DOMAIN, Domain::Real) {
+        functor.kernels[DType::C32 as usize] = Some(<F as Pass<N, PASS>>::complex::<f32>);
+        functor.kernels[DType::C64 as usize] = Some(<F as Pass<N, PASS>>::complex::<f64>);
+    }
+    functor
+}
+
+/// These are methods of the rule because the compiler groups code by the module of `Self`.
+trait Pass<const N: usize, const PASS: usize>: Rule<N> {
+    unsafe fn real<T: Float, const FAST: bool>(job: &Job) {
+        // SAFETY: passed on from the caller.
+        with_lanes!(T, FAST, |zero| unsafe { Self::run(zero, job) })
+    }
+
+    unsafe fn complex<T: Float>(job: &Job) {
+        // SAFETY: passed on from the caller.
+        with_lanes!(T, |zero| unsafe { Self::run(Cx::from_real(zero), job) })
+    }
+
+    #[inline(always)]
+    unsafe fn run<P: Packet + Number>(witness: P, job: &Job) {
+        let arity = if PASS == FORWARD { N } else { N + 2 };
+        // SAFETY: passed on from the caller.
+        unsafe {
+            stream::run(
+                witness,
+                job,
+                arity,
+                #[inline(always)]
+                |inputs: [P; MAX_INPUTS]| {
+                    let mut x = [witness; N];
+                    x.copy_from_slice(&inputs[..N]);
+                    if const { PASS == FORWARD } {
+                        P::apply::<Self, N>(x)
+                    } else {
+                        P::pull::<Self, N>(PASS, x, inputs[N], inputs[N + 1])
+                    }
+                },
+            )
+        }
+    }
+}
+
+impl<F: Rule<N>, const N: usize, const PASS: usize> Pass<N, PASS> for F {}

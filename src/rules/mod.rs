@@ -1,0 +1,18 @@
+//! The scalar rules: each function's value and derivative, stated once, in one row of a table.
+
+mod dual;
+mod functors;
+mod number;
+mod row;
+pub(crate) mod table;
+
+pub use dual::Dual;
+#[doc(hidden)]
+pub use functors::{Functor, Functors};
+pub use number::Number;
+pub use row::{Domain, Rule};
+pub use table::*;
+
+#[doc(hidden)]
+pub use crate::num::Lane;
+pub use crate::num::{Arithmetic, Cx, OrConstant, Plain, select};

@@ -1,0 +1,21 @@
+//! The rule table.
+
+pub(crate) mod activations;
+pub(crate) mod binary;
+pub(crate) mod elementary;
+pub(crate) mod operators;
+
+pub use activations::*;
+pub use binary::*;
+pub use elementary::*;
+pub use operators::{Add, Div, Mul, Neg, Sub};
+
+/// Hands the heading of every row that is a method to `$then!`.
+macro_rules! each_table {
+    ($then:ident) => {
+        $crate::rules::table::elementary::elementary_rows!($then);
+        $crate::rules::table::activations::activation_rows!($then);
+        $crate::rules::table::binary::binary_rows!($then);
+    };
+}
+pub(crate) use each_table;

@@ -1,0 +1,108 @@
+//! The rules behind operators, comparisons and casts. None of them becomes a method.
+
+use crate::num::{Arithmetic, Cx, select};
+use crate::rules::row::scalar_rules;
+
+#[inline(always)]
+fn truth<A: Arithmetic>(witness: A, mask: A::Mask) -> A {
+    select(mask, witness.lit(1.0), witness.lit(0.0))
+}
+
+scalar_rules! {
+    /// `-x`.
+    Neg = neg(x) "neg", Holomorphic {
+        value(x) = -x;
+        pullback(_ => _, g) = -g;
+        complex(z) = -z;
+        complex_pullback(_ => _, g) = -g;
+    }
+    /// `a + b`.
+    Add = add(a, b) "add", Holomorphic {
+        value(a, b) = a + b;
+        pullback(_, _ => _, g) = g;
+        complex(a, b) = a + b;
+        complex_pullback(_, _ => _, g) = g;
+    }
+    /// `a - b`.
+    Sub = sub(a, b) "sub", Holomorphic {
+        value(a, b) = a - b;
+        pullback(_, _ => _, g) = g, -g;
+        complex(a, b) = a - b;
+        complex_pullback(_, _ => _, g) = g, -g;
+    }
+    /// `a * b`.
+    Mul = mul(a, b) "mul", Holomorphic {
+        value(a, b) = a * b;
+        slope(a, b => _) = b, a;
+        complex(a, b) = a * b;
+    }
+    /// `a / b`.
+    Div = div(a, b) "div", Holomorphic {
+        cost() = 2;
+        value(a, b) = a / b;
+        slope(_, b => y) = b.recip(), -y / b;
+        complex(a, b) = a / b;
+    }
+
+    // A real operand `r` of a complex `z` is not promoted, which would lose signed zeros and infinities.
+    /// `z + r`.
+    AddReal = add_real(z, r) "add", ToComplex {
+        complex(z, r) = Cx::new(z.re + r.re, z.im);
+        complex_pullback(_, _ => _, g) = g;
+    }
+    /// `z - r`.
+    SubReal = sub_real(z, r) "sub", ToComplex {
+        complex(z, r) = Cx::new(z.re - r.re, z.im);
+        complex_pullback(_, _ => _, g) = g, -g;
+    }
+    /// `r - z`.
+    RealSub = real_sub(r, z) "sub", ToComplex {
+        complex(r, z) = Cx::new(r.re - z.re, -z.im);
+        complex_pullback(_, _ => _, g) = g, -g;
+    }
+    /// `z * r`.
+    MulReal = mul_real(z, r) "mul", ToComplex {
+        complex(z, r) = Cx::new(z.re * r.re, z.im * r.re);
+        complex_slope(z, r => _) = r, z;
+    }
+    /// `z / r`.
+    DivReal = div_real(z, r) "div", ToComplex {
+        cost() = 2;
+        complex(z, r) = Cx::new(z.re / r.re, z.im / r.re);
+        complex_slope(_, r => y) = R::apply::<DivReal, 2>([y.lit(1.0), r]), R::apply::<DivReal, 2>([-y, r]);
+    }
+
+    /// `x` itself: copies and casts.
+    Identity = identity(x) "cast", Holomorphic {
+        value(x) = x;
+        pullback(_ => _, g) = g;
+        complex(z) = z;
+        complex_pullback(_ => _, g) = g;
+    }
+    /// `yes` where `mask` is not 0, else `no`.
+    Where = choose(mask, yes, no) "where", Holomorphic {
+        value(mask, yes, no) = select(mask.equals(0.0), no, yes);
+        pullback(mask, _, _ => _, g) =
+            g.lit(0.0), select(mask.equals(0.0), g.lit(0.0), g), select(mask.equals(0.0), g, g.lit(0.0));
+        complex(mask, yes, no) = select(mask.equals(0.0), no, yes);
+        complex_pullback(mask, yes, no => y, g) = g.lit(0.0),
+            Self::pullback(1, [mask, yes, no], y, g), Self::pullback(2, [mask, yes, no], y, g);
+    }
+    /// 1 where `a < b`, else 0.
+    Less = less(a, b) "less", Real {
+        value(a, b) = truth(a, a.lt(b));
+        pullback(_, _ => _, g) = g.lit(0.0);
+    }
+    /// 1 where `a <= b`, else 0.
+    LessOrEqual = less_or_equal(a, b) "less_or_equal", Real {
+        value(a, b) = truth(a, a.le(b));
+        pullback(_, _ => _, g) = g.lit(0.0);
+    }
+    /// 1 where `a == b`, else 0.
+    Equal = equal(a, b) "equal", ToReal {
+        value(a, b) = truth(a, a.equals(b));
+        pullback(_, _ => _, g) = g.lit(0.0);
+        complex(a, b) = truth(a, a.equals(b));
+        complex_pullback(_, _ => _, g) = g.lit(0.0);
+    }
+}
