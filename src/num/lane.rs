@@ -5,7 +5,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
-use super::Float;
+use super::{Float, Stored};
 
 /// Arithmetic and branch-free choice. Constants stand to the right of an operator or come from [`lit`](Self::lit).
 pub trait Arithmetic:
@@ -129,13 +129,18 @@ pub trait Lane: Arithmetic {
     fn trunc(self) -> Self;
     fn round_ties_even(self) -> Self;
     fn copysign(self, sign: Self) -> Self;
-    /// The greater; with a NaN, either one.
+    /// The greater; with a NaN, `other` or the NaN.
     fn max(self, other: impl OrConstant<Self>) -> Self;
-    /// The lesser; with a NaN, either one.
+    /// The lesser; with a NaN, `other` or the NaN.
     fn min(self, other: impl OrConstant<Self>) -> Self;
     /// `self * factor + term`, fused only where the hardware does it.
     fn quick_mul_add(self, factor: Self, term: Self) -> Self;
     fn any(mask: Self::Mask) -> bool;
+    fn all(mask: Self::Mask) -> bool;
+    /// The lanes as floats in memory.
+    fn lanes(&mut self) -> &mut [Self::Float];
+    /// Calls `work`, which must be `#[inline(always)]`, in a function that has this instruction set.
+    fn apart<R>(self, work: impl FnOnce() -> R) -> R;
 
     // These treat each lane's bits as an unsigned integer.
     fn and(self, other: Self) -> Self;
@@ -203,18 +208,75 @@ pub trait Lane: Arithmetic {
         self.splat(Float::with_bits(bits))
     }
 
-    /// Applies a scalar function to each lane, in `f64`. For rare paths only.
+    /// The constant that suits this precision.
     #[inline(always)]
-    fn per_lane(self, function: fn(f64) -> f64) -> Self {
-        let mut lanes = [Self::Float::default(); MAX_LANES];
-        self.store(&mut lanes);
-        apply_each(&mut lanes[..Self::LEN], function);
-        self.load(&lanes)
+    fn lit_for(self, single: f64, double: f64) -> Self {
+        self.lit(if Self::SINGLE { single } else { double })
+    }
+
+    /// The lesser, keeping a NaN in `self`.
+    #[inline(always)]
+    fn at_most(self, limit: impl OrConstant<Self>) -> Self {
+        limit.like(self).min(self)
+    }
+
+    /// The greater, keeping a NaN in `self`.
+    #[inline(always)]
+    fn at_least(self, limit: impl OrConstant<Self>) -> Self {
+        limit.like(self).max(self)
+    }
+
+    /// `self`, negated where the sign bit of `sign` is set.
+    #[inline(always)]
+    fn flip_sign(self, sign: Self) -> Self {
+        self.xor(sign.and(self.lit(-0.0)))
+    }
+
+    /// Whether the magnitude is neither zero, subnormal, infinite nor NaN. `self` must not be negative.
+    #[inline(always)]
+    fn is_normal(self) -> Self::Mask {
+        self.ge(self.lit_for(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE)) & self.lt(f64::INFINITY)
     }
 }
 
-#[cold]
-#[inline(never)]
-fn apply_each<T: Float>(lanes: &mut [T], function: fn(f64) -> f64) {
-    lanes.iter_mut().for_each(|x| *x = T::of(function(x.as_f64())));
+/// Evaluates `$body` in a function of its own, so that a long formula is compiled once for each type of `$lane`.
+macro_rules! apart {
+    ($lane:expr, $body:expr) => {
+        $crate::num::Lane::apart(
+            $lane,
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+pub(super) use apart;
+
+/// `usual`, except that the lanes that are not `ordinary` come from a scalar function of `args`, in `f64`.
+#[inline(always)]
+pub fn mend<L: Lane, const N: usize, const M: usize>(
+    usual: [L; M],
+    ordinary: L::Mask,
+    args: [L; N],
+    rare: fn([f64; N]) -> [f64; M],
+) -> [L; M] {
+    #[cold]
+    #[inline(never)]
+    fn each_lane<L: Lane, const N: usize, const M: usize>(
+        (results, ordinary, args): &mut ([L; M], L, [L; N]),
+        rare: fn([f64; N]) -> [f64; M],
+    ) {
+        for lane in (0..L::LEN).filter(|&lane| ordinary.lanes()[lane].as_f64() == 0.0) {
+            let values = rare(args.each_mut().map(|arg| arg.lanes()[lane].as_f64()));
+            for (result, value) in results.iter_mut().zip(values) {
+                result.lanes()[lane] = Stored::of(value);
+            }
+        }
+    }
+
+    if L::all(ordinary) {
+        return usual;
+    }
+    let mut spilled = (usual, select(ordinary, args[0].lit(1.0), args[0].lit(0.0)), args);
+    each_lane(&mut spilled, rare);
+    spilled.0
 }

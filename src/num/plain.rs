@@ -71,6 +71,8 @@ impl<T: Float, const FAST: bool> Lane for Plain<T, FAST> {
         min(self, other: impl OrConstant<Self>) -> Self = Self::select(self.lt(other), self, other.like(self));
         quick_mul_add(self, factor: Self, term: Self) -> Self = self * factor + term;
         any(mask: bool) -> bool = mask;
+        all(mask: bool) -> bool = mask;
+        lanes(&mut self) -> &mut [T] = std::slice::from_mut(&mut self.0);
         and(self, other: Self) -> Self = self.lit_bits(self.0.bits() & other.0.bits());
         or(self, other: Self) -> Self = self.lit_bits(self.0.bits() | other.0.bits());
         xor(self, other: Self) -> Self = self.lit_bits(self.0.bits() ^ other.0.bits());
@@ -88,5 +90,10 @@ impl<T: Float, const FAST: bool> Lane for Plain<T, FAST> {
         // SAFETY: the caller vouches for one float.
         @unsafe write(self, to: *mut T) = unsafe { to.write(self.0) };
         @unsafe write_first(self, _: *mut T, _: usize) = ();
+    }
+
+    #[inline(never)]
+    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+        work()
     }
 }

@@ -70,6 +70,8 @@ impl<S: Simd, T: Float, const FAST: bool> Lane for Lanes<S, T, FAST> {
         min(self, other: impl OrConstant<Self>) -> Self = Self(self.0.min(other.like(self).0));
         quick_mul_add(self, factor: Self, term: Self) -> Self = self.mul_add(factor, term);
         any(mask: Self::Mask) -> bool = mask.any_true();
+        all(mask: Self::Mask) -> bool = mask.all_true();
+        lanes(&mut self) -> &mut [T] = self.0.as_mut_slice();
         and(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() & other.0.to_bits()));
         or(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() | other.0.to_bits()));
         xor(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() ^ other.0.to_bits()));
@@ -82,6 +84,11 @@ impl<S: Simd, T: Float, const FAST: bool> Lane for Lanes<S, T, FAST> {
         interleave(self, other: Self) -> (Self, Self) = { let (a, b) = self.0.interleave(other.0); (Self(a), Self(b)) };
         deinterleave(self, other: Self) -> (Self, Self) =
             { let (a, b) = self.0.deinterleave(other.0); (Self(a), Self(b)) };
+    }
+
+    #[inline(never)]
+    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.token().vectorize(work)
     }
 
     #[inline(always)]

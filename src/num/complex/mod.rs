@@ -1,6 +1,15 @@
-//! Complex arithmetic and elementary functions on lanes.
+//! Complex arithmetic and elementary functions on lanes, with the special values of C99 Annex G.
+//!
+//! A vector formula serves ordinary arguments. The other lanes go to the scalar functions in [`rare`].
+
+mod arithmetic;
+mod elementary;
+mod rare;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
+
+pub use arithmetic::*;
+pub use elementary::*;
 
 use super::plain::inlined;
 use super::{Arithmetic, Lane, OrConstant};
@@ -28,6 +37,16 @@ impl<L: Lane> Cx<L> {
     }
 }
 
+/// `usual`, except that the lanes that are not `ordinary` come from a function in [`rare`].
+macro_rules! mended {
+    ($usual:expr, if $ordinary:expr, else $rare:ident($z:ident $(, $w:ident)?)) => {{
+        let (usual, args) = ($usual, [$z.re, $z.im $(, $w.re, $w.im)?]);
+        let [re, im] = $crate::num::lane::mend([usual.re, usual.im], $ordinary, args, super::rare::$rare);
+        Cx::new(re, im)
+    }};
+}
+use mended;
+
 macro_rules! operators {
     ($($Op:ident $op:ident($z:ident, $w:ident: $Other:ty) = $body:expr;)*) => {$(
         impl<L: Lane> $Op<$Other> for Cx<L> {
@@ -43,11 +62,8 @@ macro_rules! operators {
 operators! {
     Add add(z, w: Self) = Self::new(z.re + w.re, z.im + w.im);
     Sub sub(z, w: Self) = Self::new(z.re - w.re, z.im - w.im);
-    Mul mul(z, w: Self) = Self::new(z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re);
-    Div div(z, w: Self) = {
-        let (product, norm) = (z * Self::new(w.re, -w.im), w.re * w.re + w.im * w.im);
-        Self::new(product.re / norm, product.im / norm)
-    };
+    Mul mul(z, w: Self) = product(z, w);
+    Div div(z, w: Self) = quotient(z, w);
     Add add(z, c: f64) = Self::new(z.re + c, z.im);
     Sub sub(z, c: f64) = Self::new(z.re - c, z.im);
     Mul mul(z, c: f64) = Self::new(z.re * c, z.im * c);

@@ -3,17 +3,24 @@
 pub(crate) mod activations;
 pub(crate) mod binary;
 pub(crate) mod elementary;
+pub(super) mod helpers;
 pub(crate) mod operators;
+pub(crate) mod parts;
+pub(crate) mod trigonometric;
 
 pub use activations::*;
 pub use binary::*;
 pub use elementary::*;
 pub use operators::{Add, Div, Mul, Neg, Sub};
+pub use parts::*;
+pub use trigonometric::*;
 
 /// Hands the heading of every row that is a method to `$then!`.
 macro_rules! each_table {
     ($then:ident) => {
         $crate::rules::table::elementary::elementary_rows!($then);
+        $crate::rules::table::trigonometric::trigonometric_rows!($then);
+        $crate::rules::table::parts::part_rows!($then);
         $crate::rules::table::activations::activation_rows!($then);
         $crate::rules::table::binary::binary_rows!($then);
     };

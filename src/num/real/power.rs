@@ -1,0 +1,106 @@
+//! Powers, through a logarithm with extra digits.
+
+use std::f64::consts::LOG2_E;
+
+use super::coefficients::ATANH;
+use super::exponential::{Exponent, small_exp_m1, vanishing};
+use super::logarithm::reduce;
+use super::{LN_2_PARTS, in_two_parts, mended};
+use crate::num::lane::apart;
+use crate::num::{Lane, select};
+
+/// A number to twice the precision of `L`: a rounded value and what it lacks.
+#[derive(Clone, Copy)]
+pub struct Wide<L>(pub L, pub L);
+
+impl<L: Lane> Wide<L> {
+    /// The exact product.
+    #[inline(always)]
+    pub fn product(a: L, b: L) -> Self {
+        Self(a * b, a.mul_add(b, -(a * b)))
+    }
+
+    /// The exact sum.
+    #[inline(always)]
+    pub fn sum(a: L, b: L) -> Self {
+        let from_b = a + b - a;
+        Self(a + b, (a - (a + b - from_b)) + (b - from_b))
+    }
+
+    #[inline(always)]
+    fn constant(witness: L, parts: [f64; 2]) -> Self {
+        let (high, low) = in_two_parts(witness, parts);
+        Self(high, low)
+    }
+
+    #[inline(always)]
+    fn scaled(self, factor: L) -> Self {
+        let Self(high, low) = Self::product(self.0, factor);
+        Self(high, self.1.mul_add(factor, low))
+    }
+
+    #[inline(always)]
+    fn times(self, other: Self) -> Self {
+        let Self(high, low) = self.scaled(other.0);
+        Self(high, self.0.mul_add(other.1, low))
+    }
+
+    /// The sum, where `self` is zero or the larger.
+    #[inline(always)]
+    fn plus(self, smaller: Self) -> Self {
+        let high = self.0 + smaller.0;
+        Self(high, (self.0 - high + smaller.0) + (self.1 + smaller.1))
+    }
+}
+
+/// `ln x` for a positive normal `x`, by the series of `2 atanh s`.
+#[inline(always)]
+fn wide_ln<L: Lane>(x: L) -> Wide<L> {
+    let (minus_k, f) = reduce(x);
+    let (divisor, zero) = (f + 2.0, x.lit(0.0));
+    let inverse = x.lit(1.0) / divisor;
+    let s = f * inverse;
+    let s = Wide(s, (-s).mul_add(f - (divisor - 2.0), (-s).mul_add(divisor, f)) * inverse);
+    let square = s.times(s);
+    let series = Wide::constant(x, [2.0 / 3.0, 3.700743415417188e-17]).plus(Wide(square.0 * ATANH.at(square.0), zero));
+    let fraction = Wide(s.0 + s.0, s.1 + s.1).plus(square.times(s).times(series));
+    Wide::constant(x, LN_2_PARTS).scaled(-minus_k).plus(fraction)
+}
+
+/// `xᵖ`, with the special values of C.
+#[inline(always)]
+pub fn pow<L: Lane>(x: L, p: L) -> L {
+    apart!(x, {
+        let Wide(log, lacking) = wide_ln(x.abs()).scaled(p);
+        let (n, (high, low)) = (Exponent::nearest(log, LOG2_E, 0.0), in_two_parts(x, LN_2_PARTS));
+        let r = n.negated.mul_add(high, log) + n.negated.mul_add(low, lacking);
+        let magnitude = n.scale_widely(small_exp_m1(r) + 1.0, log * LOG2_E, vanishing::<L>());
+
+        let vanishes = x.equals(0.0) & p.gt(0.0);
+        let magnitude = select(vanishes, x.lit(0.0), magnitude);
+        let whole = p.trunc().equals(p);
+        let signed = select(whole & !((p * 0.5).trunc() * 2.0).equals(p), magnitude.flip_sign(x), magnitude);
+        let usual = select(x.lt(0.0) & !whole, x.lit(f64::NAN), signed);
+        mended!(usual, if (x.abs().is_normal() & p.abs().lt(f64::INFINITY)) | vanishes, else |x, p| x.powf(p))
+    })
+}
+
+/// `p xᵖ⁻¹`, given `y = xᵖ`.
+#[inline(always)]
+pub fn pow_slope<L: Lane>(x: L, p: L, y: L) -> L {
+    let (ratio, flat) = (y / x, p.equals(0.0) | (x.equals(0.0) & p.gt(1.0)));
+    let ordinary = flat | (y.abs().is_normal() & ratio.abs().is_normal());
+    mended!(select(flat, x.lit(0.0), p * ratio), if ordinary, else |x, p| rare_pow_slope(x, p))
+}
+
+fn rare_pow_slope(x: f64, p: f64) -> f64 {
+    if x == 0.0 && p < 0.0 {
+        p * x.powf(p) / x
+    } else if x == 0.0 || !x.is_finite() || !p.is_finite() {
+        p * x.powf(p - 1.0)
+    } else {
+        // `p - 1` would round, and `xᵖ` may be out of range where the slope is not.
+        let half = x.abs().powf(p / 2.0);
+        p * half / x * half * x.signum().powf(p)
+    }
+}
