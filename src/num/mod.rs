@@ -17,4 +17,5 @@ pub use isa::{Backend, Isa};
 pub(crate) use lane::constant_operators;
 pub use lane::{Arithmetic, Lane, OrConstant, select};
 pub use plain::Plain;
+pub(crate) use plain::inlined;
 pub use simd::Lanes;

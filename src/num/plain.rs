@@ -37,7 +37,7 @@ macro_rules! inlined {
         $($unsafe)? fn $name($($parameters)*) $(-> $output)? { $body }
     )*};
 }
-pub(super) use inlined;
+pub(crate) use inlined;
 
 impl<T: Float, const FAST: bool> Arithmetic for Plain<T, FAST> {
     type Mask = bool;

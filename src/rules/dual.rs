@@ -1,10 +1,176 @@
-//! Forward mode.
+//! Forward mode, generated from the same rows as the pullbacks.
 
-/// A value with its tangent.
-#[derive(Clone, Copy, Debug, PartialEq)]
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use super::table::helpers::{TimesI, helper};
+use super::{Domain, Number, PlainNumber, Rule, table};
+use crate::num::{Arithmetic, OrConstant};
+
+/// A value with its derivative in one direction. It is a [`Number`], so duals nest for higher derivatives.
+///
+/// ```
+/// use wengert::rules::{Dual, Number, Plain};
+///
+/// let x = Dual::variable(Dual::variable(Plain(0.0_f64)));
+/// let y = (x.exp() - 1.0).square();
+/// assert_eq!(y.tangent().tangent(), Plain(2.0));
+/// ```
+#[derive(Clone, Copy, Debug)]
 pub struct Dual<R> {
+    value: R,
+    /// `None` for a constant, whose partial derivatives are then never computed.
+    tangent: Option<R>,
+}
+
+impl<R: Number> Dual<R> {
+    /// A value that moves at the rate `tangent`.
+    #[inline(always)]
+    pub fn new(value: R, tangent: R) -> Self {
+        Self { value, tangent: Some(tangent) }
+    }
+
+    /// The variable to differentiate by: its tangent is 1.
+    #[inline(always)]
+    pub fn variable(value: R) -> Self {
+        Self::new(value, value.lit(1.0))
+    }
+
+    /// A value that does not move.
+    #[inline(always)]
+    pub fn constant(value: R) -> Self {
+        Self { value, tangent: None }
+    }
+
     /// The value.
-    pub value: R,
-    /// Its derivative in the chosen direction.
-    pub tangent: R,
+    #[inline(always)]
+    pub fn value(self) -> R {
+        self.value
+    }
+
+    /// The derivative.
+    #[inline(always)]
+    pub fn tangent(self) -> R {
+        self.tangent.unwrap_or(self.value.lit(0.0))
+    }
+
+    /// The same tangent on another value.
+    #[inline(always)]
+    fn with_value(self, value: R) -> Self {
+        Self { value, ..self }
+    }
+
+    /// The image under a linear function.
+    #[inline(always)]
+    fn linear(self, function: impl Fn(R) -> R) -> Self {
+        match self.tangent {
+            Some(tangent) => Self::new(function(self.value), function(tangent)),
+            None => Self::constant(function(self.value)),
+        }
+    }
+
+    /// Adds to the tangent what argument `which` of `F` contributes, if it moves.
+    #[inline(always)]
+    fn pushed<F: Rule<N>, const N: usize>(self, which: usize, args: [Self; N], x: [R; N]) -> Self {
+        let Some(Self { tangent: Some(tangent), .. }) = args.get(which) else { return self };
+        let share = push::<R, F, N>(which, x, self.value, *tangent);
+        Self::new(self.value, if let Some(earlier) = self.tangent { earlier + share } else { share })
+    }
+}
+
+/// The Jacobian of `F` by one argument, applied to `t`: the transpose of the pullback.
+#[inline(always)]
+fn push<R: Number, F: Rule<N>, const N: usize>(which: usize, x: [R; N], y: R, t: R) -> R {
+    if const { matches!(F::DOMAIN, Domain::Real) } || !(y.is_complex() || t.is_complex()) {
+        return R::pull::<F, N>(which, x, y, t);
+    }
+    if const { matches!(F::DOMAIN, Domain::Holomorphic) } {
+        return R::pull::<F, N>(which, x, y, t.conj()).conj();
+    }
+    // The pullbacks of 1 and i are the gradients of the result's real and imaginary parts.
+    let re = R::pull::<F, N>(which, x, y, y.lit(1.0)).conj().mul0(t).real();
+    if const { matches!(F::DOMAIN, Domain::ToReal) } {
+        return re;
+    }
+    re.complex(R::pull::<F, N>(which, x, y, helper(TimesI, [y.lit(1.0)])).conj().mul0(t).real())
+}
+
+impl<R: Number> Number for Dual<R> {
+    #[inline(always)]
+    fn is_complex(self) -> bool {
+        self.value.is_complex()
+    }
+
+    #[inline(always)]
+    fn apply<F: Rule<N>, const N: usize>(args: [Self; N]) -> Self {
+        let mut x = [args[0].value; N];
+        for i in 1..N {
+            x[i] = args[i].value;
+        }
+        // Not a loop, which the compiler might leave rolled, and so keep the partials of constants.
+        let y = Self::constant(R::apply::<F, N>(x)).pushed::<F, N>(0, args, x);
+        let y = if const { N > 1 } { y.pushed::<F, N>(1, args, x) } else { y };
+        if const { N > 2 } { y.pushed::<F, N>(2, args, x) } else { y }
+    }
+}
+
+impl<R: Number> Arithmetic for Dual<R> {
+    type Mask = R::Mask;
+
+    crate::num::inlined! {
+        lit(self, value: f64) -> Self = Self::constant(self.value.lit(value));
+        is_single(self) -> bool = self.value.is_single();
+        lt(self, other: impl OrConstant<Self>) -> R::Mask = self.value.lt(other.like(self).value);
+        le(self, other: impl OrConstant<Self>) -> R::Mask = self.value.le(other.like(self).value);
+        equals(self, other: impl OrConstant<Self>) -> R::Mask = self.value.equals(other.like(self).value);
+        mul_add(self, factor: impl OrConstant<Self>, term: impl OrConstant<Self>) -> Self = {
+            let (factor, term) = (factor.like(self), term.like(self));
+            (self * factor + term).with_value(self.value.mul_add(factor.value, term.value))
+        };
+        select(mask: R::Mask, yes: Self, no: Self) -> Self = {
+            let value = R::select(mask, yes.value, no.value);
+            match (yes.tangent, no.tangent) {
+                (None, None) => Self::constant(value),
+                _ => Self::new(value, R::select(mask, yes.tangent(), no.tangent())),
+            }
+        };
+    }
+}
+
+macro_rules! operators {
+    ($($Op:ident $op:ident, |$x:ident, $constant:ident| $with_constant:expr;)*) => {$(
+        impl<R: Number> $Op for Dual<R> {
+            type Output = Self;
+            crate::num::inlined! { $op(self, other: Self) -> Self = helper(table::$Op, [self, other]); }
+        }
+
+        impl<R: Number> $Op<f64> for Dual<R> {
+            type Output = Self;
+            crate::num::inlined! { $op(self, $constant: f64) -> Self = { let $x = self; $with_constant }; }
+        }
+    )*};
+}
+operators! {
+    Add add, |x, c| x.with_value(x.value + c);
+    Sub sub, |x, c| x.with_value(x.value - c);
+    Mul mul, |x, c| if c.is_normal() { x.linear(#[inline(always)] |part| part * c) } else { x * x.lit(c) };
+    Div div, |x, c| if c.is_normal() { x.linear(#[inline(always)] |part| part / c) } else { x / x.lit(c) };
+}
+
+impl<R: Number> Neg for Dual<R> {
+    type Output = Self;
+    crate::num::inlined! { neg(self) -> Self = self.linear(#[inline(always)] |part| -part); }
+}
+
+/// The value of a formula at `x`, and its derivative.
+///
+/// A complex formula is differentiated along the real axis, which for a holomorphic one is its derivative.
+///
+/// ```
+/// use wengert::rules::{Number, derivative};
+///
+/// assert_eq!(derivative(|x| x * x.exp(), 0.0), (0.0, 1.0));
+/// ```
+pub fn derivative<T: PlainNumber>(formula: impl FnOnce(Dual<T::Lifted>) -> Dual<T::Lifted>, x: T) -> (T, T) {
+    let y = formula(Dual::variable(x.lift()));
+    (T::lower(y.value()), T::lower(y.tangent()))
 }

@@ -4,14 +4,19 @@ mod dual;
 mod functors;
 mod number;
 mod row;
+mod scalar;
 pub(crate) mod table;
+mod user;
 
-pub use dual::Dual;
+pub use dual::{Dual, derivative};
 #[doc(hidden)]
 pub use functors::{Functor, Functors};
 pub use number::Number;
 pub use row::{Domain, Rule};
+pub use scalar::{PlainNumber, frule, rrule, sin_cos, value};
 pub use table::*;
+#[doc(hidden)]
+pub use user::Formula;
 
 #[doc(hidden)]
 pub use crate::num::Lane;

@@ -31,6 +31,37 @@ pub trait Number: Arithmetic {
         if complex { F::complex_pullback(which, x, y, g) } else { F::pullback(which, x, y, g) }
     }
 
+    /// A rule of one argument, such as one from [`elementwise!`](crate::elementwise).
+    #[inline(always)]
+    fn map<F: Rule<1>>(self, _rule: F) -> Self {
+        Self::apply::<F, 1>([self])
+    }
+
+    /// A rule of two arguments.
+    #[inline(always)]
+    fn zip_map<F: Rule<2>>(self, other: impl OrConstant<Self>, _rule: F) -> Self {
+        Self::apply::<F, 2>([self, other.like(self)])
+    }
+
+    /// `self` held between two bounds. On a bound the gradient passes through.
+    #[inline(always)]
+    fn clamp(self, low: impl OrConstant<Self>, high: impl OrConstant<Self>) -> Self {
+        low.like(self).maximum(self).minimum(high)
+    }
+
+    /// A whole power: by products up to the fourth, where they are as accurate as [`pow`](Self::pow).
+    #[inline(always)]
+    fn powi(self, exponent: i32) -> Self {
+        match exponent {
+            -1 => self.recip(),
+            1 => self,
+            2 => self.square(),
+            3 => self.square() * self,
+            4 => self.square().square(),
+            _ => self.pow(f64::from(exponent)),
+        }
+    }
+
     table::each_table!(number_methods);
 }
 
