@@ -1,0 +1,98 @@
+//! Shapes and strides.
+
+use smallvec::{SmallVec, smallvec};
+
+/// The most axes that a tensor can have.
+pub const MAX_RANK: usize = 32;
+
+/// A shape under construction.
+pub type Dims = SmallVec<[usize; 8]>;
+/// Strides under construction, in elements.
+pub type Strides = SmallVec<[isize; 8]>;
+
+/// Where each element of a tensor lies, relative to the first.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout<'a> {
+    pub shape: &'a [usize],
+    pub strides: &'a [isize],
+    /// The number of elements.
+    pub len: usize,
+    /// Whether the elements follow one another in row-major order.
+    pub contiguous: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub const SCALAR: &'static Layout<'static> = &Layout { shape: &[], strides: &[], len: 1, contiguous: true };
+
+    #[inline]
+    #[track_caller]
+    pub fn new(shape: &'a [usize], strides: &'a [isize]) -> Self {
+        assert!(shape.len() <= MAX_RANK, "a tensor has at most {MAX_RANK} axes, not {}", shape.len());
+        let (mut extent, mut empty, mut contiguous) = (1_usize, false, true);
+        for (&size, &stride) in shape.iter().zip(strides).rev() {
+            contiguous &= size == 1 || stride == extent as isize;
+            empty |= size == 0;
+            extent = extent.saturating_mul(size.max(1));
+        }
+        // With room for the widest element, so that no size or offset in bytes overflows.
+        assert!(extent <= isize::MAX as usize / 32, "the shape {shape:?} has too many elements");
+        Self { shape, strides, len: if empty { 0 } else { extent }, contiguous: contiguous || empty }
+    }
+
+    #[inline]
+    pub fn has_shape(&self, shape: &[usize]) -> bool {
+        self.shape.len() == shape.len() && self.shape.iter().zip(shape).all(|(a, b)| a == b)
+    }
+
+    /// The strides that repeat these elements to fill `shape`, if there are any.
+    pub fn broadcast(&self, shape: &[usize]) -> Option<Strides> {
+        let extra = shape.len().checked_sub(self.shape.len())?;
+        let mut strides: Strides = smallvec![0; shape.len()];
+        for (axis, (&size, &stride)) in self.shape.iter().zip(self.strides).enumerate() {
+            if size == shape[extra + axis] {
+                strides[extra + axis] = stride;
+            } else if size != 1 {
+                return None;
+            }
+        }
+        Some(strides)
+    }
+}
+
+/// Row-major strides.
+#[inline]
+pub fn dense_strides(shape: &[usize]) -> Strides {
+    let mut strides: Strides = smallvec![1; shape.len()];
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis].wrapping_mul(shape[axis] as isize);
+    }
+    strides
+}
+
+/// The shape that both stretch to under NumPy's rules, if there is one.
+pub fn broadcast_shape(a: &[usize], b: &[usize]) -> Option<Dims> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = Dims::from_slice(long);
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *size == 1 {
+            *size = other;
+        } else if other != 1 && other != *size {
+            return None;
+        }
+    }
+    Some(shape)
+}
+
+/// A contiguous tensor seen as `[outer, len, inner]`, around one axis.
+#[derive(Clone, Copy, Debug)]
+pub struct Around {
+    pub outer: usize,
+    pub len: usize,
+    pub inner: usize,
+}
+
+impl Around {
+    pub fn axis(shape: &[usize], axis: usize) -> Self {
+        Self { outer: shape[..axis].iter().product(), len: shape[axis], inner: shape[axis + 1..].iter().product() }
+    }
+}

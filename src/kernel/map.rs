@@ -1,0 +1,160 @@
+//! Brings tensors of any layout and type to the one functor loop.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::stage::Walk;
+use super::{Target, View, threads};
+use crate::num::DType;
+use crate::num::stream::{Job, Kernel, MAX_INPUTS};
+use crate::rules::operators::Identity;
+use crate::rules::{Functor, Rule};
+
+/// What is not contiguous, or not in the type of the arithmetic, passes through a stack block of this size.
+const BLOCK_BYTES: usize = 4096;
+/// Rows at least this long are used where they lie.
+const LONG_ROW: usize = 512;
+/// Elements in the widest packet.
+const PACKET: usize = 16;
+
+#[repr(align(64))]
+struct Block(#[expect(dead_code, reason = "used through pointers")] MaybeUninit<[u8; BLOCK_BYTES]>);
+
+/// A functor's loop in one type.
+#[derive(Clone, Copy)]
+pub struct Loop {
+    kernel: Kernel,
+    dtype: DType,
+    cost: usize,
+}
+
+impl Loop {
+    /// The loop that computes in `dtype.compute()`.
+    #[inline]
+    pub fn new(functor: &Functor, dtype: DType, fast: bool) -> Option<Self> {
+        let dtype = dtype.compute();
+        Some(Self { kernel: functor.kernel(dtype, fast)?, dtype, cost: functor.cost * (dtype.size() / 4) })
+    }
+
+    /// Runs on `inputs`, broadcast to the shape of `out`. There must be as many as the functor takes.
+    #[inline]
+    pub fn run(self, inputs: &[View<'_>], out: Target<'_>) {
+        let len = out.layout().len;
+        let mut job = Job::new(out.data(), len, out.accumulate);
+        let mut direct = out.layout().contiguous && out.dtype() == self.dtype;
+        for (input, start) in inputs.iter().zip(&mut job.inputs) {
+            direct &= input.len() == len && input.layout().contiguous && input.dtype() == self.dtype;
+            *start = input.data();
+        }
+        if direct && !threads::is_large(len.saturating_mul(self.cost)) {
+            // SAFETY: every stream is `len` contiguous elements of the kernel's type.
+            unsafe { (self.kernel)(&job) }
+        } else if len > 0 {
+            self.run_in_blocks(inputs, &out);
+        }
+    }
+
+    /// Replaces each element of `target` with the functor's value at it.
+    pub fn run_in_place(self, target: Target<'_>) {
+        // SAFETY: the loop reads each element before it writes it, and an input may coincide with the output.
+        let input = unsafe { View::new(target.data(), target.layout(), target.dtype()) };
+        self.run(&[input], target);
+    }
+
+    #[inline(never)]
+    fn run_in_blocks(self, inputs: &[View<'_>], out: &Target<'_>) {
+        let (over, accumulate) = (out.layout(), out.accumulate);
+        let mut walks: SmallVec<[Walk; MAX_INPUTS + 1]> = SmallVec::new();
+        walks.push(Walk::new(out.data(), out.dtype(), over, over));
+        for input in inputs {
+            walks.push(Walk::new(input.data(), input.dtype(), input.layout(), over));
+        }
+        // SAFETY: the walks cover the views, and the ranges are disjoint.
+        let work = |range| unsafe { self.run_range(&walks, accumulate, range) };
+        threads::split(over.len, 4 * PACKET, over.len.saturating_mul(self.cost), work);
+    }
+
+    /// `walks` holds the output and then the inputs.
+    unsafe fn run_range(self, walks: &[Walk], accumulate: bool, range: Range<usize>) {
+        // Every walk's row is a multiple of the shortest.
+        let row = walks.iter().map(|walk| walk.row().0).min().expect("there is an output");
+
+        let whole = |walk: &Walk| row >= LONG_ROW || walk.row().0 >= range.end;
+        let in_place = |walk: &Walk| whole(walk) && walk.row().1 == 1 && walk.dtype() == self.dtype;
+        let repeats = |walk: &Walk| whole(walk) && walk.row().1 == 0;
+
+        let capacity = BLOCK_BYTES / self.dtype.size();
+        let limit = if walks.iter().all(|walk| in_place(walk) || repeats(walk)) {
+            usize::MAX
+        } else if row < capacity {
+            capacity - capacity % row
+        } else {
+            capacity
+        };
+        let mut blocks = [const { Block(MaybeUninit::uninit()) }; MAX_INPUTS + 1];
+        let blocks = blocks.as_mut_ptr();
+        // What each block holds, as a phase in its walk's period and a count: a bias is staged only once.
+        let mut held = [(usize::MAX, 0); MAX_INPUTS + 1];
+        let mut start = range.start;
+        while start < range.end {
+            let to_row_end = if row >= LONG_ROW { row - start % row } else { usize::MAX };
+            let count = (range.end - start).min(to_row_end).min(limit);
+            let mut job = Job::new(blocks.cast(), count, accumulate);
+            // SAFETY: a block holds `capacity` elements, and the caller vouches for the walks.
+            unsafe {
+                for (i, walk) in walks.iter().enumerate().skip(1) {
+                    if in_place(walk) {
+                        job.inputs[i - 1] = walk.at(start);
+                        continue;
+                    }
+                    let (phase, needed) =
+                        (start % walk.period(), if repeats(walk) { count.min(PACKET) } else { count });
+                    if held[i].0 != phase || held[i].1 < needed {
+                        walk.gather(start, needed, blocks.add(i).cast(), self.dtype);
+                        held[i] = (phase, needed);
+                    }
+                    job.inputs[i - 1] = blocks.add(i).cast();
+                    job.advance[i - 1] = if repeats(walk) { 0 } else { usize::MAX };
+                }
+                let out = &walks[0];
+                if in_place(out) {
+                    job.output = out.at(start);
+                } else if accumulate {
+                    out.gather(start, count, job.output, self.dtype);
+                }
+                (self.kernel)(&job);
+                if !in_place(out) {
+                    out.scatter(start, count, job.output, self.dtype);
+                }
+            }
+            start += count;
+        }
+    }
+}
+
+/// Copies or adds `from` to `out`, broadcasting it and converting its type. A real type takes the real part.
+pub fn copy(from: View<'_>, out: Target<'_>) {
+    let (over, to) = (out.layout(), out.dtype());
+    let dense_source = from.layout().contiguous && from.len() == over.len;
+    if over.len == 0 {
+    } else if out.accumulate || !(over.contiguous || dense_source) {
+        let identity = Loop::new(&Identity::functors().forward, from.dtype().promote(to), false);
+        identity.expect("a copy exists in every type").run(&[from], out);
+    } else if over.contiguous && dense_source && from.dtype() == to && !threads::is_large(over.len) {
+        // SAFETY: both are this many contiguous bytes, and a target overlaps no view.
+        unsafe { out.data().copy_from_nonoverlapping(from.data(), over.len * to.size()) }
+    } else {
+        let source = Walk::new(from.data(), from.dtype(), from.layout(), over);
+        let target = Walk::new(out.data(), to, over, over);
+        // SAFETY: the walks cover the views, the ranges are disjoint, and the side taken as a run is contiguous.
+        threads::split(over.len, 4 * PACKET, over.len, |range| unsafe {
+            if over.contiguous {
+                source.gather(range.start, range.len(), target.at(range.start), to);
+            } else {
+                target.scatter(range.start, range.len(), source.at(range.start), source.dtype());
+            }
+        });
+    }
+}

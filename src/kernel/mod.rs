@@ -1,0 +1,31 @@
+//! Loops over memory, and the threads that share them. Nothing here knows of the tape.
+
+mod layout;
+pub mod map;
+mod scratch;
+pub mod slices;
+mod stage;
+pub mod threads;
+mod view;
+
+pub use layout::{Around, Dims, Layout, MAX_RANK, Strides, broadcast_shape, dense_strides};
+pub use scratch::Scratch;
+pub use view::{Target, View};
+
+/// Evaluates `$body` with `$T` naming `f32` or `f64`: the real part of `$dtype`.
+macro_rules! with_float {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype.real() {
+            $crate::num::DType::F32 => {
+                type $T = f32;
+                $body
+            }
+            $crate::num::DType::F64 => {
+                type $T = f64;
+                $body
+            }
+            other => unreachable!("{other} is widened before it reaches a kernel"),
+        }
+    };
+}
+pub(crate) use with_float;

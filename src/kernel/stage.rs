@@ -1,0 +1,146 @@
+//! Moves elements between a strided tensor and a contiguous run, converting their type on the way.
+
+use std::slice;
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use smallvec::{SmallVec, smallvec};
+
+use super::Layout;
+use crate::num::{DType, Stored, with_stored};
+
+/// Converts a row: from, its step, to, its step, and the number of elements.
+type Convert = unsafe fn(*const u8, isize, *mut u8, isize, usize);
+
+unsafe fn convert<S: Stored, D: Stored>(from: *const u8, from_step: isize, to: *mut u8, to_step: isize, len: usize) {
+    let cast = |x: S| -> D {
+        // SAFETY: the types are the same.
+        if S::DTYPE == D::DTYPE { unsafe { std::mem::transmute_copy(&x) } } else { D::narrow(x.widen()) }
+    };
+    let (source, target) = (from.cast::<S>(), to.cast::<D>());
+    // SAFETY: the caller vouches for both rows.
+    unsafe {
+        match (from_step, to_step, S::DTYPE, D::DTYPE) {
+            (1, 1, DType::F16, DType::F32) => slice::from_raw_parts(from.cast::<f16>(), len)
+                .convert_to_f32_slice(slice::from_raw_parts_mut(to.cast(), len)),
+            (1, 1, DType::F32, DType::F16) => slice::from_raw_parts_mut(to.cast::<f16>(), len)
+                .convert_from_f32_slice(slice::from_raw_parts(from.cast(), len)),
+            (1, 1, ..) if S::DTYPE == D::DTYPE => to.copy_from_nonoverlapping(from, len * size_of::<S>()),
+            (1, 1, ..) => (0..len).for_each(|i| target.add(i).write(cast(*source.add(i)))),
+            (0, 1, ..) => slice::from_raw_parts_mut(target, len).fill(cast(*source)),
+            _ => (0..len as isize).for_each(|i| target.offset(i * to_step).write(cast(*source.offset(i * from_step)))),
+        }
+    }
+}
+
+fn converter(from: DType, to: DType) -> Convert {
+    with_stored!(from, S => with_stored!(to, D => convert::<S, D>))
+}
+
+/// The elements of a tensor in row-major order of a shape that it broadcasts to.
+pub struct Walk {
+    data: *mut u8,
+    dtype: DType,
+    /// Size and stride, innermost first, with neighbours merged where they can be. Never empty.
+    axes: SmallVec<[(usize, isize); 8]>,
+}
+
+// SAFETY: threads read a walk's tensor, or write disjoint ranges of it.
+unsafe impl Sync for Walk {}
+
+impl Walk {
+    pub fn new(data: *const u8, dtype: DType, layout: &Layout<'_>, over: &Layout<'_>) -> Self {
+        let mut axes: SmallVec<[(usize, isize); 8]> = SmallVec::new();
+        if layout.len == 1 || (layout.contiguous && layout.len == over.len) {
+            axes.push((over.len, isize::from(layout.len == over.len)));
+        } else {
+            let strides = layout.broadcast(over.shape).expect("the op has checked its shapes");
+            for (&size, &stride) in over.shape.iter().zip(&strides).rev().filter(|(size, _)| **size != 1) {
+                match axes.last_mut() {
+                    Some((inner, step)) if stride == *step * *inner as isize => *inner *= size,
+                    _ => axes.push((size, stride)),
+                }
+            }
+        }
+        Self { data: data.cast_mut(), dtype, axes }
+    }
+
+    /// The length and step of the evenly spaced runs.
+    pub fn row(&self) -> (usize, isize) {
+        self.axes[0]
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// After how many elements the walk repeats.
+    pub fn period(&self) -> usize {
+        let moving = self.axes.iter().rposition(|&(_, stride)| stride != 0).map_or(0, |axis| axis + 1);
+        self.axes[..moving].iter().map(|&(size, _)| size).product()
+    }
+
+    /// The address of element `index`.
+    pub fn at(&self, mut index: usize) -> *mut u8 {
+        let (&(_, last), inner) = self.axes.split_last().expect("a walk has an axis");
+        let mut offset = 0;
+        for &(size, stride) in inner {
+            offset += (index % size) as isize * stride;
+            index /= size;
+        }
+        self.data.wrapping_offset((offset + index as isize * last) * self.dtype.size() as isize)
+    }
+
+    /// Visits `start..start + count` as rows: each one's address, how many elements came before it, and its length.
+    #[inline(always)]
+    fn rows(&self, start: usize, count: usize, mut visit: impl FnMut(*mut u8, usize, usize)) {
+        let ((width, step), size) = (self.row(), self.dtype.size() as isize);
+        let mut row = self.at(start);
+        if self.axes.len() == 1 {
+            return visit(row, 0, count);
+        }
+        let mut position: SmallVec<[usize; 8]> = smallvec![];
+        self.axes.iter().fold(start, |index, &(len, _)| {
+            position.push(index % len);
+            index / len
+        });
+        let mut done = (width - position[0]).min(count);
+        visit(row, 0, done);
+        row = row.wrapping_offset(-(position[0] as isize) * step * size);
+        let (outer, position) = (&self.axes[1..], &mut position[1..]);
+        while done < count {
+            for (index, &(len, stride)) in position.iter_mut().zip(outer) {
+                *index += 1;
+                row = row.wrapping_offset(stride * size);
+                if *index < len {
+                    break;
+                }
+                *index = 0;
+                row = row.wrapping_offset(-(len as isize) * stride * size);
+            }
+            let len = width.min(count - done);
+            visit(row, done, len);
+            done += len;
+        }
+    }
+
+    /// Copies `count > 0` elements from `start` on into a run of `dtype`.
+    ///
+    /// # Safety
+    /// Those elements must be readable and the run writable.
+    pub unsafe fn gather(&self, start: usize, count: usize, run: *mut u8, dtype: DType) {
+        let (convert, step, size) = (converter(self.dtype, dtype), self.row().1, dtype.size());
+        // SAFETY: passed on from the caller.
+        self.rows(start, count, |row, done, len| unsafe { convert(row, step, run.add(done * size), 1, len) });
+    }
+
+    /// The reverse of [`gather`](Self::gather).
+    ///
+    /// # Safety
+    /// Those elements must be writable and the run readable.
+    pub unsafe fn scatter(&self, start: usize, count: usize, run: *const u8, dtype: DType) {
+        let (convert, step, size) = (converter(dtype, self.dtype), self.row().1, dtype.size());
+        // SAFETY: passed on from the caller.
+        self.rows(start, count, |row, done, len| unsafe { convert(run.add(done * size), 1, row, step, len) });
+    }
+}

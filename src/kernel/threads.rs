@@ -1,0 +1,181 @@
+//! The one fork function, on a pool that spins briefly and then sleeps.
+//!
+//! Part `i` of every fork goes to the same thread, so rows stay in the cache that last held them.
+
+use std::any::Any;
+use std::num::NonZero;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{hint, ptr, slice, thread};
+
+use crate::num::Isa;
+
+/// The least work that pays for a thread, in additions of two floats: a few microseconds.
+const PART_COST: usize = 60_000;
+/// How long a worker waits for the next fork before it sleeps.
+const SPIN: Duration = Duration::from_micros(200);
+const MAX_THREADS: usize = 256;
+
+/// Zero until it is first read or set.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+/// Whoever holds the lock may fork. Everyone else, a worker or another of the user's threads, works alone.
+static WORKERS: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
+
+/// Sets how many threads an op may use, the caller's included. Results do not depend on it.
+///
+/// The default is the environment variable `WENGERT_THREADS`, or else the number of cores available.
+///
+/// # Panics
+/// If `count` is 0.
+#[track_caller]
+pub fn set_threads(count: usize) {
+    assert!(count > 0, "set_threads needs at least one thread");
+    THREADS.store(count.min(MAX_THREADS), Relaxed);
+}
+
+/// How many threads an op may use. See [`set_threads`].
+pub fn threads() -> usize {
+    if THREADS.load(Relaxed) == 0 {
+        let count: NonZero<usize> = match std::env::var("WENGERT_THREADS") {
+            Ok(text) => text.parse().unwrap_or_else(|_| panic!("WENGERT_THREADS is {text:?}, not a positive integer")),
+            Err(_) => thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
+        };
+        _ = THREADS.compare_exchange(0, count.get().min(MAX_THREADS), Relaxed, Relaxed);
+    }
+    THREADS.load(Relaxed)
+}
+
+/// Whether work of this cost might be shared.
+#[inline]
+pub fn is_large(cost: usize) -> bool {
+    cost >= 2 * PART_COST
+}
+
+/// Covers `0..len` with ranges that start at multiples of `grain`, on as many threads as `cost` pays for.
+#[inline]
+pub fn split(len: usize, grain: usize, cost: usize, work: impl Fn(Range<usize>) + Sync) {
+    if is_large(cost) { split_large(len, grain, cost, &work) } else { work(0..len) }
+}
+
+fn split_large(len: usize, grain: usize, cost: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+    let grains = len.div_ceil(grain);
+    let parts = threads().min(cost / PART_COST).min(grains);
+    let start = |part: usize| ((grains * part).div_ceil(parts) * grain).min(len);
+    if parts < 2 || !fork(parts, &|part| work(start(part)..start(part + 1))) {
+        work(0..len);
+    }
+}
+
+/// Like [`split`], for outputs that each consist of `rows` equal rows. `work` gets its own rows of each.
+#[inline]
+pub fn split_rows<T: Send, const N: usize>(
+    outputs: [&mut [T]; N],
+    rows: usize,
+    grain: usize,
+    cost: usize,
+    work: impl Fn(Range<usize>, [&mut [T]; N]) + Sync,
+) {
+    if !is_large(cost) || rows == 0 {
+        return work(0..rows, outputs);
+    }
+    let outputs = outputs.map(|output| (AtomicPtr::new(output.as_mut_ptr()), output.len() / rows));
+    split_large(rows, grain, cost, &|range| {
+        let own = outputs.each_ref().map(|(data, width)| {
+            // SAFETY: the ranges are disjoint and within `0..rows`.
+            unsafe { slice::from_raw_parts_mut(data.load(Relaxed).add(range.start * width), range.len() * width) }
+        });
+        work(range, own);
+    });
+}
+
+struct Task<'a> {
+    work: &'a (dyn Fn(usize) + Sync),
+    isa: Isa,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Task<'_> {
+    fn run(&self, part: usize) {
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(|| self.isa.run(|| (self.work)(part)))) {
+            *self.panic.lock().expect("nothing panics under this lock") = Some(payload);
+        }
+    }
+}
+
+/// Null while the worker is idle, `TAKEN` while it works, and otherwise a task that it has not started.
+#[derive(Default)]
+#[repr(align(128))]
+struct Mailbox(AtomicPtr<Task<'static>>);
+const TAKEN: *mut Task<'static> = ptr::without_provenance_mut(1);
+
+struct Worker {
+    mailbox: Arc<Mailbox>,
+    thread: thread::Thread,
+}
+
+impl Worker {
+    fn spawn(part: usize) -> Option<Self> {
+        let mailbox = Arc::<Mailbox>::default();
+        let own = Arc::clone(&mailbox);
+        let handle = thread::Builder::new().name(format!("wengert-{part}")).spawn(move || serve(&own.0, part));
+        Some(Self { mailbox, thread: handle.ok()?.thread().clone() })
+    }
+}
+
+fn serve(mailbox: &AtomicPtr<Task<'static>>, part: usize) {
+    let mut idle_since = Instant::now();
+    loop {
+        for _ in 0..64 {
+            let task = mailbox.load(Relaxed);
+            if !task.is_null() && mailbox.compare_exchange(task, TAKEN, Acquire, Relaxed).is_ok() {
+                // SAFETY: `fork` keeps the task alive until the mailbox is null again.
+                unsafe { &*task }.run(part);
+                mailbox.store(ptr::null_mut(), Release);
+                idle_since = Instant::now();
+            }
+            hint::spin_loop();
+        }
+        if idle_since.elapsed() > SPIN {
+            thread::park();
+            idle_since = Instant::now();
+        }
+    }
+}
+
+/// Runs `work` on each of `0..parts`, or does nothing and returns false if the pool is not to be had.
+fn fork(parts: usize, work: &(dyn Fn(usize) + Sync)) -> bool {
+    let Ok(mut workers) = WORKERS.try_lock() else { return false };
+    while workers.len() < parts - 1 {
+        let Some(worker) = Worker::spawn(workers.len() + 1) else { return false };
+        workers.push(worker);
+    }
+    let task = Task { work, isa: Isa::current(), panic: Mutex::new(None) };
+    let posted = ptr::from_ref(&task).cast_mut().cast::<Task<'static>>();
+    for worker in &workers[..parts - 1] {
+        worker.mailbox.0.store(posted, Release);
+        worker.thread.unpark();
+    }
+    task.run(0);
+    for (worker, part) in workers.iter().zip(1..parts) {
+        // A worker that has not started may be waiting for a core, so its part is taken back.
+        if worker.mailbox.0.compare_exchange(posted, ptr::null_mut(), Relaxed, Relaxed).is_ok() {
+            task.run(part);
+        }
+    }
+    for worker in &workers[..parts - 1] {
+        let mut spins = 0_u32;
+        while !worker.mailbox.0.load(Acquire).is_null() {
+            spins = spins.saturating_add(1);
+            if spins < 4096 { hint::spin_loop() } else { thread::yield_now() }
+        }
+    }
+    drop(workers);
+    if let Some(payload) = task.panic.into_inner().expect("nothing panics under this lock") {
+        resume_unwind(payload);
+    }
+    true
+}
