@@ -137,8 +137,8 @@ pub trait Lane: Arithmetic {
     fn quick_mul_add(self, factor: Self, term: Self) -> Self;
     fn any(mask: Self::Mask) -> bool;
     fn all(mask: Self::Mask) -> bool;
-    /// The lanes as floats in memory.
-    fn lanes(&mut self) -> &mut [Self::Float];
+    /// One lane, in memory.
+    fn lane(&mut self, index: usize) -> &mut Self::Float;
     /// Calls `work`, which must be `#[inline(always)]`, in a function that has this instruction set.
     fn apart<R>(self, work: impl FnOnce() -> R) -> R;
 
@@ -265,10 +265,10 @@ pub fn mend<L: Lane, const N: usize, const M: usize>(
         (results, ordinary, args): &mut ([L; M], L, [L; N]),
         rare: fn([f64; N]) -> [f64; M],
     ) {
-        for lane in (0..L::LEN).filter(|&lane| ordinary.lanes()[lane].as_f64() == 0.0) {
-            let values = rare(args.each_mut().map(|arg| arg.lanes()[lane].as_f64()));
+        for lane in (0..L::LEN).filter(|&lane| ordinary.lane(lane).as_f64() == 0.0) {
+            let values = rare(args.each_mut().map(|arg| arg.lane(lane).as_f64()));
             for (result, value) in results.iter_mut().zip(values) {
-                result.lanes()[lane] = Stored::of(value);
+                *result.lane(lane) = Stored::of(value);
             }
         }
     }

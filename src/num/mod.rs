@@ -8,6 +8,7 @@ mod plain;
 pub mod real;
 mod simd;
 pub mod stream;
+mod twin;
 
 pub use complex::Cx;
 pub(crate) use element::with_stored;
@@ -19,3 +20,4 @@ pub use lane::{Arithmetic, Lane, OrConstant, select};
 pub use plain::Plain;
 pub(crate) use plain::inlined;
 pub use simd::Lanes;
+pub use twin::Twin;

@@ -72,7 +72,7 @@ impl<T: Float, const FAST: bool> Lane for Plain<T, FAST> {
         quick_mul_add(self, factor: Self, term: Self) -> Self = self * factor + term;
         any(mask: bool) -> bool = mask;
         all(mask: bool) -> bool = mask;
-        lanes(&mut self) -> &mut [T] = std::slice::from_mut(&mut self.0);
+        lane(&mut self, _: usize) -> &mut T = &mut self.0;
         and(self, other: Self) -> Self = self.lit_bits(self.0.bits() & other.0.bits());
         or(self, other: Self) -> Self = self.lit_bits(self.0.bits() | other.0.bits());
         xor(self, other: Self) -> Self = self.lit_bits(self.0.bits() ^ other.0.bits());

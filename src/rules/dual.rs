@@ -9,11 +9,11 @@ use crate::num::{Arithmetic, OrConstant};
 /// A value with its derivative in one direction. It is a [`Number`], so duals nest for higher derivatives.
 ///
 /// ```
-/// use wengert::rules::{Dual, Number, Plain};
+/// use wengert::rules::{Dual, Number, PlainNumber};
 ///
-/// let x = Dual::variable(Dual::variable(Plain(0.0_f64)));
+/// let x = Dual::variable(Dual::variable(0.0_f64.lift()));
 /// let y = (x.exp() - 1.0).square();
-/// assert_eq!(y.tangent().tangent(), Plain(2.0));
+/// assert_eq!(y.tangent().tangent().0, 2.0);
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Dual<R> {

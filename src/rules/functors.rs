@@ -2,7 +2,7 @@
 
 use super::{Domain, Number, Rule};
 use crate::num::stream::{self, Job, Kernel, MAX_INPUTS, Packet};
-use crate::num::{Cx, DType, Float, with_lanes};
+use crate::num::{Cx, DType, Float, Lane, Twin, with_lanes};
 
 /// One loop in each type that it exists for.
 pub struct Functor {
@@ -74,12 +74,27 @@ const fn functor<F: Rule<N>, const N: usize, const PASS: usize>() -> Functor {
 trait Pass<const N: usize, const PASS: usize>: Rule<N> {
     unsafe fn real<T: Float, const FAST: bool>(job: &Job) {
         // SAFETY: passed on from the caller.
-        with_lanes!(T, FAST, |zero| unsafe { Self::run(zero, job) })
+        with_lanes!(T, FAST, |zero| unsafe { Self::run_real(zero, job) })
     }
 
     unsafe fn complex<T: Float>(job: &Job) {
         // SAFETY: passed on from the caller.
         with_lanes!(T, |zero| unsafe { Self::run(Cx::from_real(zero), job) })
+    }
+
+    /// A long formula in `f32` takes several vectors at a time. In `f64` its polynomials are interleaved already.
+    #[inline(always)]
+    unsafe fn run_real<L: Lane>(zero: L, job: &Job) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if const { L::SINGLE && Self::COST >= 3 && L::LEN >= 16 } {
+                Self::run(Twin(Twin(zero, zero), Twin(zero, zero)), job)
+            } else if const { L::SINGLE && Self::COST >= 3 && L::LEN > 1 } {
+                Self::run(Twin(zero, zero), job)
+            } else {
+                Self::run(zero, job)
+            }
+        }
     }
 
     #[inline(always)]

@@ -3,8 +3,8 @@
 use std::f64::consts::{LN_2, LOG2_E};
 
 use super::coefficients::SOFTPLUS;
-use super::exponent_bias;
 use super::exponential::{BOOST, decay, decay_limit, exp2_parts};
+use super::{exponent_bias, moderate_ln_1p};
 use crate::num::{Lane, select};
 
 /// `gelu_tanh(x)` is `x sigmoid(u)`, where `u` has these coefficients of `x` and `x³`.
@@ -23,7 +23,7 @@ pub fn sigmoid<L: Lane>(x: L) -> L {
 fn softplus_excess<L: Lane>(x: L) -> L {
     let (fraction, power) = exp2_parts(x.abs().at_most(exponent_bias::<L>() * LN_2), -LOG2_E, 0.0);
     let e = fraction * power;
-    SOFTPLUS.at(e).mul_add(e, 1.0) * e
+    if L::SINGLE { SOFTPLUS.at(e).mul_add(e, 1.0) * e } else { moderate_ln_1p(e) }
 }
 
 /// `ln(1 + eˣ)`

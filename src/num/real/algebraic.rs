@@ -1,4 +1,4 @@
-//! Roots, lengths and remainders.
+//! Products, roots, lengths and remainders.
 
 use std::f64::consts::LOG2_E;
 
@@ -6,8 +6,18 @@ use super::coefficients::{EXP2, LN_1P};
 use super::exponential::Exponent;
 use super::logarithm::reduce;
 use super::mended;
-use super::polynomial::horner;
 use crate::num::{Lane, select};
+
+/// The product, but 0 where either factor is.
+#[inline(always)]
+pub fn mul0<L: Lane>(a: L, b: L) -> L {
+    let product = a * b;
+    if L::any(product.is_nan()) {
+        std::hint::black_box(()); // keeps this a branch, which is cheaper than the selection
+        return select(product.is_nan() & (a.equals(0.0) | b.equals(0.0)), a.lit(0.0), product);
+    }
+    product
+}
 
 /// The cube root.
 #[inline(always)]
@@ -15,10 +25,10 @@ pub fn cbrt<L: Lane>(x: L) -> L {
     // Four digits from a rough logarithm and exponential, then Newton's method.
     let a = x.abs();
     let (minus_k, f) = reduce(a);
-    let log = (f * f).mul_add(horner::<L, 1>(f, LN_1P.fast), f).mul_add(LOG2_E, -minus_k);
+    let log = (f * f).mul_add(LN_1P.roughly_at(f), f).mul_add(LOG2_E, -minus_k);
     let n = Exponent::nearest(log, 1.0 / 3.0, 0.0);
     let r = log.mul_add(1.0 / 3.0, n.negated);
-    let mut root = horner::<L, 1>(r, EXP2.fast).mul_add(r, 1.0) * n.power();
+    let mut root = EXP2.roughly_at(r).mul_add(r, 1.0) * n.power();
     for _ in 0..if L::SINGLE { 1 } else { 3 } {
         root = (a / (root * root) - root).mul_add(1.0 / 3.0, root);
     }

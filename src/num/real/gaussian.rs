@@ -36,8 +36,7 @@ impl<L: Lane> Tail<L> {
     fn beyond(x: L) -> Self {
         let a = x.abs().at_most((2.0 * decay_limit::<L>() / LOG2_E).sqrt());
         let s = a / (a + 4.0);
-        // Dividing by the boost here is exact, and off the longest chain of operations.
-        let ratio = NORMAL_TAIL.at(s).mul_add(s * (1.0 / BOOST), 0.5 / BOOST);
+        let ratio = NORMAL_TAIL.scaled_at(s, 1.0 / BOOST).mul_add(s, 0.5 / BOOST);
         Self { a, ratio, bell: decay(a * a, LOG2_E / 2.0) }
     }
 }

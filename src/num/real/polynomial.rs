@@ -13,25 +13,35 @@ impl Polynomial {
     /// The value at `x`.
     #[inline(always)]
     pub fn at<L: Lane>(&self, x: L) -> L {
-        if !L::SINGLE {
-            // Two interleaved chains halve the wait for a long polynomial. The last step is plain, for accuracy.
-            let square = x * x;
-            let rest = horner::<L, 2>(square, &self.double[2..]).mul_add(x, horner::<L, 2>(square, &self.double[1..]));
-            rest.mul_add(x, self.double[0])
-        } else {
-            horner::<L, 1>(x, if L::FAST { self.fast } else { self.single })
+        self.scaled_at(x, 1.0)
+    }
+
+    /// The value at `x` times a power of two, which goes into the coefficients and so costs nothing.
+    #[inline(always)]
+    pub fn scaled_at<L: Lane>(&self, x: L, scale: f64) -> L {
+        if L::SINGLE {
+            return horner(x, if L::FAST && !self.fast.is_empty() { self.fast } else { self.single }, 1, scale);
         }
+        // Two interleaved chains halve the wait for a long polynomial. The last step is plain, for accuracy.
+        let (even, odd) = (horner(x * x, &self.double[2..], 2, scale), horner(x * x, &self.double[1..], 2, scale));
+        even.mul_add(x, odd).mul_add(x, self.double[0] * scale)
+    }
+
+    /// The value at `x` to about four digits, in any precision.
+    #[inline(always)]
+    pub fn roughly_at<L: Lane>(&self, x: L) -> L {
+        horner(x, self.fast, 1, 1.0)
     }
 }
 
-/// The polynomial that has every `STEP`th of these coefficients.
+/// The polynomial that has every `step`th of these coefficients.
 #[inline(always)]
-pub fn horner<L: Lane, const STEP: usize>(x: L, coefficients: &[f64]) -> L {
-    let mut index = (coefficients.len() - 1) / STEP * STEP;
-    let mut sum = x.lit(coefficients[index]);
+fn horner<L: Lane>(x: L, coefficients: &[f64], step: usize, scale: f64) -> L {
+    let mut index = (coefficients.len() - 1) / step * step;
+    let mut sum = x.lit(coefficients[index] * scale);
     while index > 0 {
-        index -= STEP;
-        sum = sum.mul_add(x, coefficients[index]);
+        index -= step;
+        sum = sum.mul_add(x, coefficients[index] * scale);
     }
     sum
 }

@@ -16,12 +16,14 @@ scalar_rules! {
     /// `ln(sigmoid(x))`, accurate in both tails.
     LogSigmoid = log_sigmoid(x) "log_sigmoid", Real {
         cost() = 5;
+        fast() = true;
         value(x) = real::log_sigmoid(x);
         slope(x => _) = (-x).sigmoid();
     }
     /// `ln(1 + eˣ)`, accurate in both tails.
     Softplus = softplus(x) "softplus", Real {
         cost() = 5;
+        fast() = true;
         value(x) = real::softplus(x);
         slope(x => _) = x.sigmoid();
     }
@@ -45,6 +47,7 @@ scalar_rules! {
     /// `x Φ(x)`, where `Φ` is the standard normal distribution function.
     Gelu = gelu(x) "gelu", Real {
         cost() = 6;
+        fast() = true;
         value(x) = real::gelu(x);
         slope(x => _) = helper(GeluSlope, [x]);
     }

@@ -29,7 +29,7 @@ scalar_rules! {
 
     /// The product with a strong zero: 0 if either factor is 0, even when the other is infinite or NaN.
     Mul0 = mul0(a, b) "mul0", Holomorphic {
-        value(a, b) = only(!a.equals(0.0) & !b.equals(0.0), a * b);
+        value(a, b) = real::mul0(a, b);
         slope(a, b => _) = b, a;
         complex(a, b) = complex::mul0(a, b);
     }

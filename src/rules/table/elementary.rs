@@ -46,6 +46,7 @@ scalar_rules! {
     /// `eˣ`. A real result below the normal range is 0.
     Exp = exp(x) "exp", Holomorphic {
         cost() = 3;
+        fast() = true;
         value(x) = real::exp(x);
         slope(_ => y) = y;
         complex(z) = complex::exp(z);
@@ -103,12 +104,14 @@ scalar_rules! {
     /// The error function, `2/√π ∫₀ˣ exp(-t²) dt`.
     Erf = erf(x) "erf", Real {
         cost() = 5;
+        fast() = true;
         value(x) = real::erf(x);
         slope(x => _) = helper(ErfSlope, [x]);
     }
     /// `1 - erf x`, accurate for large `x`.
     Erfc = erfc(x) "erfc", Real {
         cost() = 6;
+        fast() = true;
         value(x) = real::erfc(x);
         slope(x => _) = -helper(ErfSlope, [x]);
     }

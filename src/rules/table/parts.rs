@@ -3,7 +3,6 @@
 use std::f64::consts::PI;
 
 use super::helpers::{TimesI, helper};
-use super::operators::DivReal;
 use crate::num::{Cx, complex, real, select};
 use crate::rules::row::scalar_rules;
 
@@ -38,11 +37,8 @@ scalar_rules! {
         value(x) = select(x.abs().gt(0.0), x.lit(1.0).copysign(x), x);
         pullback(_ => _, g) = g.lit(0.0);
         complex(z) = complex::sign(z);
-        complex_pullback(z => y, g) = select(
-            z.equals(0.0),
-            z.lit(0.0),
-            helper(DivReal, [helper(TimesI, [y]).mul0(y.conj().mul0(g).imag()), z.abs()]),
-        );
+        complex_pullback(z => y, g) =
+            helper(TimesI, [y]).mul0((g / select(z.equals(0.0) | z.is_nan(), z.lit(1.0), z)).imag());
     }
     /// The complex conjugate; a real number is its own.
     Conj = conj(x) "conj", General {
