@@ -165,7 +165,9 @@ def solve(fit: Fit, terms: int, single: bool) -> tuple[list[float], float]:
     peaks = [int((i + 0.7) * GRID / (terms + 1)) for i in range(terms + 1)]
     for _ in range(30):
         chosen = [points[i] for i in peaks]
-        rows = [[x**k for k in range(terms)] + [(-1) ** i / w] for i, (x, _, w) in enumerate(chosen)]
+        rows = [
+            [x**k for k in range(terms)] + [(-1) ** i / w] for i, (x, _, w) in enumerate(chosen)
+        ]
         best = list(mp.lu_solve(rows, [y for _, y, _ in chosen]))[:terms]
         previous, peaks = peaks, alternating_peaks(errors(best), terms + 1)
         if peaks == previous:
@@ -176,7 +178,7 @@ def solve(fit: Fit, terms: int, single: bool) -> tuple[list[float], float]:
 
 def main() -> None:
     lines = [
-        "//! Written by `tools/fit_polynomials.py`. A comment gives the relative error of each fit.",
+        "//! Written by `tools/fit_polynomials.py`. A comment is the relative error of a fit.",
         '#![allow(clippy::approx_constant, reason = "a fitted coefficient is not that constant")]',
         "",
         "use super::polynomial::Polynomial;",

@@ -29,13 +29,13 @@ fn softplus_excess<L: Lane>(x: L) -> L {
 /// `ln(1 + eˣ)`
 #[inline(always)]
 pub fn softplus<L: Lane>(x: L) -> L {
-    x.max(0.0) + softplus_excess(x)
+    x.at_least(0.0) + softplus_excess(x)
 }
 
 /// `-ln(1 + e⁻ˣ)`
 #[inline(always)]
 pub fn log_sigmoid<L: Lane>(x: L) -> L {
-    x.min(0.0) - softplus_excess(x)
+    x.at_most(0.0) - softplus_excess(x)
 }
 
 /// `x sigmoid(u(x))` for an odd `u`. It is `max(x, 0)` less a part that depends on `|x|` alone.

@@ -1,4 +1,4 @@
-//! Written by `tools/fit_polynomials.py`. A comment gives the relative error of each fit.
+//! Written by `tools/fit_polynomials.py`. A comment is the relative error of a fit.
 #![allow(clippy::approx_constant, reason = "a fitted coefficient is not that constant")]
 
 use super::polynomial::Polynomial;

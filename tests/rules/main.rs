@@ -1,0 +1,13 @@
+//! The scalar rules: accuracy over the whole range, special values, and agreement between the modes.
+//!
+//! `cargo test --test rules -- --nocapture` prints the worst error of each sweep.
+
+mod annex_g;
+mod edges;
+mod every_f32;
+mod measure;
+mod modes;
+mod multiprecision;
+mod rows;
+mod sweeps;
+mod user;

@@ -1,0 +1,171 @@
+//! `f32`, `f16` and `bf16` results against references in `f64`.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2};
+
+use fastrand::Rng;
+use wengert::{Complex64, DType, Isa, Stored, bf16, f16};
+
+use crate::measure::{Format, Report, Worst, bound, on_every_isa, reference_error, same};
+use crate::rows::{Column, Row, rows};
+
+const SPECIAL: [f64; 9] = [0.0, 0.5, 1.0, 2.0, 3.0, 1e-45, f32::MAX as f64, f64::INFINITY, f64::NAN];
+
+fn specials() -> impl Iterator<Item = f64> + Clone {
+    SPECIAL.into_iter().flat_map(|x| [x, -x]).map(|x| f32::of(x).into())
+}
+
+/// Anywhere in the range, at everyday sizes, or near a zero, a pole, a seam or a threshold.
+fn point(rng: &mut Rng) -> f64 {
+    let landmarks = [0.5, FRAC_1_SQRT_2, 1.0, 1.0, 2.0, 3.0, 9.3, 10.1, 13.2, 38.2, 44.0, 88.0, 127.0, 65536.0];
+    let nudge = 1.0 + (rng.f64() - 0.5) * (-24.0 * rng.f64()).exp2();
+    let size = match rng.u8(..8) {
+        0 | 1 => f32::from_bits(rng.u32(..f32::INFINITY.to_bits())).into(),
+        2 => (rng.f64() * 60.0 - 30.0).exp2(),
+        3 => rng.f64() * 1.2,
+        4 => rng.f64() * 6.0,
+        5 => rng.f64() * 110.0,
+        6 => rng.choice(landmarks).unwrap() * nudge,
+        _ => (rng.f64() * 18.0).exp2().round() * FRAC_PI_2,
+    };
+    f32::of(if rng.bool() { size } else { -size }).into()
+}
+
+fn second_argument(row: &Row, x: f64, rng: &mut Rng) -> f64 {
+    let reach = (rng.f64() - 0.5) * if rng.bool() { 8.0 } else { 300.0 / x.abs().log2() };
+    let b = match row.name {
+        "pow" if x < 0.0 => reach.round(),
+        "pow" => reach,
+        "elu" => rng.f64(),
+        "rem" if rng.bool() => x / f64::from(rng.i32(1..100)),
+        _ => point(rng),
+    };
+    f32::of(b).into()
+}
+
+fn arguments(row: &Row, count: usize) -> Vec<[f64; 2]> {
+    let mut rng = Rng::with_seed(3);
+    let mut points: Vec<_> = specials().flat_map(|x| specials().map(move |b| [x, b])).collect();
+    points.retain(|[_, alpha]| row.name != "elu" || alpha.abs() < 4.0);
+    points.extend((0..count).map(|_| {
+        let x = point(&mut rng);
+        [x, second_argument(row, x, &mut rng)]
+    }));
+    points
+}
+
+fn columns(points: &[[f64; 2]]) -> [Column; 2] {
+    [0, 1].map(|i| points.iter().map(|point| point[i].into()).collect())
+}
+
+/// The worst case of the value and of each derivative.
+fn sweep(row: &Row, dtype: DType, points: &[[f64; 2]]) -> Vec<Worst> {
+    worst_cases(row, dtype, points, on_every_isa(row, dtype, &columns(points)))
+}
+
+fn worst_cases(row: &Row, dtype: DType, points: &[[f64; 2]], results: Vec<Column>) -> Vec<Worst> {
+    let worst_of = |(result, got): (usize, Column)| {
+        let mut worst = Worst::default();
+        for (&point, got) in points.iter().zip(got) {
+            let error = reference_error(row, Format::of(dtype), result, point, got.re, worst.error);
+            worst.note(error, || format!("{:?}: {:e}", &point[..row.arity()], got.re));
+        }
+        worst
+    };
+    results.into_iter().enumerate().map(worst_of).collect()
+}
+
+fn real_rows() -> impl Iterator<Item = Row> {
+    rows().into_iter().filter(|row| row.takes(DType::F32))
+}
+
+#[test]
+fn f32_over_the_whole_range() {
+    let count = std::env::var("WENGERT_POINTS").map_or(50_000, |count| count.parse().unwrap());
+    let mut report = Report::default();
+    for row in real_rows() {
+        for (result, worst) in sweep(&row, DType::F32, &arguments(&row, count)).iter().enumerate() {
+            report.judge(&row, DType::F32, result, worst, bound(&row, DType::F32, result));
+        }
+    }
+    report.assert_clean();
+}
+
+/// The stated error is 2⁻¹¹, relative, and grows with the condition number wherever the usual bound does.
+#[test]
+fn fast_math_keeps_its_stated_error() {
+    let mut report = Report::default();
+    for row in real_rows().filter(|row| row.has_fast_form) {
+        let mut points = arguments(&row, 50_000);
+        points.retain(|[x, _]| x.is_finite());
+        for isa in Isa::available() {
+            let results = isa.run(|| (row.run_fast)(&columns(&points)));
+            for (result, worst) in worst_cases(&row, DType::F32, &points, results).iter().enumerate() {
+                assert!(worst.error > 16.0, "{} did not take its fast form", row.name);
+                report.judge(&row, DType::F32, result, worst, 4096.0);
+            }
+        }
+    }
+    report.assert_clean();
+}
+
+/// Each result is that of `f32` rounded once, so it is all but correctly rounded.
+fn every_half(dtype: DType, decode: fn(u16) -> f64) {
+    let mut report = Report::default();
+    for row in real_rows() {
+        let mut rng = Rng::with_seed(5);
+        let mut second = || if row.name == "elu" { 0.75 } else { decode(rng.u16(..)) };
+        let points: Vec<_> = (0..=u16::MAX).map(|bits| [decode(bits), second()]).collect();
+        for (result, worst) in sweep(&row, dtype, &points).iter().enumerate() {
+            report.judge(&row, dtype, result, worst, 0.501);
+        }
+    }
+    report.assert_clean();
+}
+
+#[test]
+fn every_f16() {
+    every_half(DType::F16, |bits| f16::from_bits(bits).into());
+}
+
+#[test]
+fn every_bf16() {
+    every_half(DType::BF16, |bits| bf16::from_bits(bits).into());
+}
+
+/// The multiprecision sweep has no infinity, NaN or zero.
+#[test]
+fn f64_special_values() {
+    let mut report = Report::default();
+    for row in real_rows() {
+        let mut points = arguments(&row, 0);
+        points.retain(|point| point.iter().all(|x| !x.is_normal() || (0.5..=3.0).contains(&x.abs())));
+        points.retain(|point| point[..row.arity()].iter().any(|x| !x.is_normal()));
+        for (result, worst) in sweep(&row, DType::F64, &points).iter().enumerate() {
+            report.judge(&row, DType::F64, result, worst, bound(&row, DType::F64, result));
+        }
+    }
+    report.assert_clean();
+}
+
+/// So no result depends on its place in a vector or on its neighbours, which may take a rare path.
+#[test]
+fn slices_of_any_length_match_the_scalar_rules() {
+    for row in rows() {
+        for dtype in [DType::F64, DType::C64].into_iter().filter(|&dtype| row.takes(dtype)) {
+            let mut rng = Rng::with_seed(7);
+            let mut part = || if rng.u8(..8) == 0 { rng.choice(SPECIAL).unwrap() } else { point(&mut rng).powi(5) };
+            for len in 0..40 {
+                let mut number = || Complex64::new(part(), if dtype.is_complex() { part() } else { 0.0 });
+                let args = [(); 2].map(|()| (0..len).map(|_| number()).collect::<Column>());
+                let got = on_every_isa(&row, dtype, &args);
+                for i in 0..len {
+                    let at = [args[0][i], args[1][i]];
+                    let scalar = (row.reverse)(dtype, &at, &[1.0.into()]);
+                    assert!(same(got[0][i], scalar[0]), "{} at {at:?}", row.name);
+                    let zero = Complex64::default(); // adding to it loses the sign of a zero
+                    assert!(same(got[1][i] + zero, scalar[1] + zero), "the slope of {} at {at:?}", row.name);
+                }
+            }
+        }
+    }
+}
