@@ -5,7 +5,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 use wengert::rules::{self, Domain, Rule};
 use wengert::{Complex32, Complex64, DType, Element, bf16, f16, slices};
 
@@ -72,13 +72,13 @@ fn every_rule(criterion: &mut Criterion) {
     in_every_type(criterion, UserSnake);
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default()
+fn main() {
+    let mut criterion = Criterion::default()
         .warm_up_time(Duration::from_millis(50))
         .measurement_time(Duration::from_millis(200))
         .sample_size(20)
-        .nresamples(2000);
-    targets = every_rule
+        .nresamples(2000)
+        .configure_from_args();
+    every_rule(&mut criterion);
+    criterion.final_summary();
 }
-criterion_main!(benches);

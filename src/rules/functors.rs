@@ -82,7 +82,7 @@ trait Pass<const N: usize, const PASS: usize>: Rule<N> {
         with_lanes!(T, |zero| unsafe { Self::run(Cx::from_real(zero), job) })
     }
 
-    /// A long formula in `f32` takes several vectors at a time. In `f64` its polynomials are interleaved already.
+    /// A long formula in `f32` takes several vectors at a time. In `f64` that gains too little for its build time.
     #[inline(always)]
     unsafe fn run_real<L: Lane>(zero: L, job: &Job) {
         // SAFETY: passed on from the caller.

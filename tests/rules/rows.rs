@@ -13,6 +13,7 @@ pub type Column = Vec<Complex64>;
 pub type Reference = fn(f64, f64) -> f64;
 /// Takes the arguments, and a tangent or cotangent for each, and gives several results.
 type Mode = fn(DType, &[Complex64], &[Complex64]) -> Column;
+type OnBuffers = fn(&[f32], &[f32], &mut [f32], &mut [f32]);
 
 /// How the usual bounds are adapted for a row.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +45,7 @@ pub struct Row {
     /// The same in `f32` with fast math.
     pub run_fast: fn(&[Column]) -> Vec<Column>,
     /// The same for a row of one argument, on buffers: `x`, ones, the value and the slope.
-    pub run_single: fn(&[f32], &[f32], &mut [f32], &mut [f32]),
+    pub run_single: OnBuffers,
     /// The value and the pullbacks of one cotangent.
     pub reverse: Mode,
     /// The value and its first two derivatives along a tangent.

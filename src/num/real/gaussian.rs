@@ -53,7 +53,7 @@ pub fn erfc<L: Lane>(x: L) -> L {
 #[inline(always)]
 pub fn gelu<L: Lane>(x: L) -> L {
     let Tail { a, ratio, bell } = Tail::beyond(x);
-    (-a * bell).mul_add(ratio, x.at_least(0.0))
+    (-a * bell).mul_add(ratio, x.max(0.0))
 }
 
 /// The derivative of [`gelu`].
