@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::stage::Walk;
 use super::{Target, View, threads};
-use crate::num::DType;
 use crate::num::stream::{Job, Kernel, MAX_INPUTS};
+use crate::num::{DType, Float, Lane, real, with_lanes};
 use crate::rules::operators::Identity;
 use crate::rules::{Functor, Rule};
 
@@ -56,11 +56,11 @@ impl Loop {
         }
     }
 
-    /// Replaces each element of `target` with the functor's value at it.
-    pub fn run_in_place(self, target: Target<'_>) {
+    /// Replaces each element of `target` with the functor's value at it, and at `second` if it takes two.
+    pub fn run_in_place(self, target: Target<'_>, second: Option<View<'_>>) {
         // SAFETY: the loop reads each element before it writes it, and an input may coincide with the output.
         let input = unsafe { View::new(target.data(), target.layout(), target.dtype()) };
-        self.run(&[input], target);
+        self.run(&[input, second.unwrap_or(input)], target);
     }
 
     #[inline(never)]
@@ -157,4 +157,19 @@ pub fn copy(from: View<'_>, out: Target<'_>) {
             }
         });
     }
+}
+
+/// The one functor with two results, which share a range reduction.
+pub fn sin_cos<T: Float>(x: &[T], sines: &mut [T], cosines: &mut [T]) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, x: &[L::Float], [sines, cosines]: [&mut [L::Float]; 2]) {
+        for ((x, sines), cosines) in x.chunks(L::LEN).zip(sines.chunks_mut(L::LEN)).zip(cosines.chunks_mut(L::LEN)) {
+            let (sine, cosine) = real::sin_cos(zero.load(x));
+            sine.store(sines);
+            cosine.store(cosines);
+        }
+    }
+    threads::split_rows([sines, cosines], x.len(), 4 * PACKET, 6 * x.len(), |range, outputs| {
+        with_lanes!(T, |zero| on(zero, &x[range], outputs));
+    });
 }

@@ -1,15 +1,25 @@
 //! Loops over memory, and the threads that share them. Nothing here knows of the tape.
 
+pub mod gemm;
+pub mod index;
 mod layout;
 pub mod map;
+pub mod matmul;
+mod pack;
+pub mod reduce;
+pub mod scan;
 mod scratch;
 pub mod slices;
+pub mod softmax;
 mod stage;
+mod strided;
 pub mod threads;
+pub mod update;
 mod view;
 
 pub use layout::{Around, Dims, Layout, MAX_RANK, Strides, broadcast_shape, dense_strides};
 pub use scratch::Scratch;
+pub use strided::Strided;
 pub use view::{Target, View};
 
 /// Evaluates `$body` with `$T` naming `f32` or `f64`: the real part of `$dtype`.

@@ -136,6 +136,8 @@ pub trait Numeric: Kind {
     type Real: RealNumeric;
     /// The narrowest complex type that holds this one.
     type Complex: Numeric;
+    /// The type in which its arithmetic is done: `f32` for the half types, otherwise itself.
+    type Compute: Numeric;
 }
 
 /// A numeric kind that is not complex.
@@ -164,8 +166,8 @@ pub trait Stored: Kind + Default + Debug + Display + PartialEq {
 }
 
 /// One of the six number types: `f16`, `bf16`, `f32`, `f64`, `Complex32` and `Complex64`.
-pub trait Element: Numeric<Real: Stored> + Stored {}
-impl<T: Numeric<Real: Stored> + Stored> Element for T {}
+pub trait Element: Numeric<Real: Stored, Compute: Stored> + Stored {}
+impl<T: Numeric<Real: Stored, Compute: Stored> + Stored> Element for T {}
 
 /// One of the four real number types.
 pub trait RealElement: Element + RealNumeric {}
@@ -186,23 +188,24 @@ pub trait Float: RealElement + SimdFloatElement + ndarray::NdFloat {
 pub enum Dynamic {}
 
 macro_rules! kinds {
-    ($($type:ty $(: $real:ty, $complex:ty)?;)*) => {$(
+    ($($type:ty $(: $real:ty, $complex:ty, $compute:ty)?;)*) => {$(
         impl sealed::Sealed for $type {}
         impl Kind for $type {}
         $(impl Numeric for $type {
             type Real = $real;
             type Complex = $complex;
+            type Compute = $compute;
         })?
     )*};
 }
 kinds! {
-    f16: f16, Complex32;
-    bf16: bf16, Complex32;
-    f32: f32, Complex32;
-    f64: f64, Complex64;
-    Complex32: f32, Complex32;
-    Complex64: f64, Complex64;
-    Dynamic: Dynamic, Dynamic;
+    f16: f16, Complex32, f32;
+    bf16: bf16, Complex32, f32;
+    f32: f32, Complex32, f32;
+    f64: f64, Complex64, f64;
+    Complex32: f32, Complex32, Complex32;
+    Complex64: f64, Complex64, Complex64;
+    Dynamic: Dynamic, Dynamic, Dynamic;
     bool;
     usize;
 }

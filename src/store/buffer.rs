@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use crate::num::Element;
+use crate::num::{Element, Numeric, Stored};
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -21,7 +21,7 @@ impl Buffer {
         size_of_val(self.0.as_slice())
     }
 
-    pub fn slice<T: Element>(&self) -> &[T] {
+    pub fn slice<T: Numeric + Stored>(&self) -> &[T] {
         // SAFETY: the lines are aligned for any element, and every bit pattern is a number.
         unsafe { slice::from_raw_parts(self.0.as_ptr().cast(), self.bytes() / size_of::<T>()) }
     }

@@ -1,0 +1,141 @@
+//! Softmax and its relatives, along contiguous rows.
+//!
+//! The exponentials of many rows are taken in one flat pass, so short rows still fill the lanes.
+
+use super::reduce::{Max, Min, Monoid, Sum, sum};
+use super::{Scratch, threads};
+use crate::num::{Float, Lane, Stored, real, select, with_lanes};
+
+/// The work on one element, in additions.
+const COST: usize = 6;
+/// Rows are taken in groups of about this many elements, which stay in the first-level cache.
+const GROUP: usize = 2048;
+
+#[inline(always)]
+fn row_sum<L: Lane>(witness: L, row: &[L::Float]) -> L {
+    if row.len() <= 2 * GROUP { Sum::of_row(witness, row) } else { witness.splat(sum(row)) }
+}
+
+/// Sets `probabilities` to the softmax of each row of `scale * x`; a row that is all `-inf` gives zeros.
+///
+/// `logsumexp` of a row is `shifts + logs`. The two are kept apart because a large shift would swallow the logarithm.
+pub fn softmax<T: Float>(x: &[T], scale: f64, probabilities: &mut [T], shifts: &mut [T], logs: &mut [T]) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, x: &[L::Float], scale: f64, [out, shifts, logs]: [&mut [L::Float]; 3]) {
+        let width = x.len() / shifts.len();
+        let rows = (GROUP / width).max(1);
+        for (group, (x, out)) in x.chunks(rows * width).zip(out.chunks_mut(rows * width)).enumerate() {
+            for (i, (x, out)) in x.chunks_exact(width).zip(out.chunks_exact_mut(width)).enumerate() {
+                let peak = if scale >= 0.0 { Max::of_row(zero, x) } else { Min::of_row(zero, x) };
+                let shift = select(peak.abs().equals(f64::INFINITY), zero, peak);
+                (shift * scale).store(&mut shifts[group * rows + i..][..1]);
+                for (x, out) in x.chunks(L::LEN).zip(out.chunks_mut(L::LEN)) {
+                    ((zero.load(x) - shift) * scale).store(out);
+                }
+            }
+            for out in out.chunks_mut(L::LEN) {
+                real::exp(zero.load(out)).store(out);
+            }
+            for (i, out) in out.chunks_exact(width).enumerate() {
+                row_sum(zero, out).store(&mut logs[group * rows + i..][..1]);
+            }
+            for (out, &total) in out.chunks_exact_mut(width).zip(&logs[group * rows..]) {
+                let total = zero.splat(total);
+                let factor = select(total.equals(0.0), zero, zero.lit(1.0) / total);
+                for out in out.chunks_mut(L::LEN) {
+                    (zero.load(out) * factor).store(out);
+                }
+            }
+        }
+        for logs in logs.chunks_mut(L::LEN) {
+            real::ln(zero.lit(1.0).load(logs)).store(logs);
+        }
+    }
+    if x.is_empty() {
+        shifts.fill(T::default());
+        return logs.fill(T::neg_infinity());
+    }
+    let (rows, width) = (shifts.len(), x.len() / shifts.len());
+    threads::split_rows([probabilities, shifts, logs], rows, 1, COST * x.len(), |rows, outputs| {
+        let x = &x[rows.start * width..rows.end * width];
+        with_lanes!(T, |zero| on(zero, x, scale, outputs));
+    });
+}
+
+/// [`softmax`] for a caller that wants only the shifts and logarithms, which it returns one after the other.
+pub fn normalisers<T: Float>(x: &[T], rows: usize, scale: f64, probabilities: &mut [T]) -> Scratch<T> {
+    let mut both = Scratch::new(2 * rows);
+    let (shifts, logs) = both.split_at_mut(rows);
+    softmax(x, scale, probabilities, shifts, logs);
+    both
+}
+
+/// Sets `out` to each row of `x` less its `logsumexp`; a row that is all `-inf` stays so.
+pub fn log_softmax<T: Float>(x: &[T], rows: usize, out: &mut [T]) {
+    let normalisers = normalisers(x, rows, 1.0, out);
+    let (shifts, logs) = normalisers.split_at(rows);
+    map_rows(out, rows, |row, range, out| {
+        let log = if logs[row] == T::neg_infinity() { T::default() } else { logs[row] };
+        out.iter_mut().zip(&x[range]).for_each(|(out, &x)| *out = x - shifts[row] - log);
+    });
+}
+
+/// `scale * y * (g - Σ y g)`: the pullback of a softmax `y` with `rows` rows.
+pub fn softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, scale: f64, out: &mut [T], accumulate: bool) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, [y, g]: [&[L::Float]; 2], scale: f64, out: &mut [L::Float], accumulate: bool) {
+        // An entry that is masked out takes no part, whatever its cotangent.
+        let mut total = zero;
+        for (y, g) in y.chunks(GROUP).zip(g.chunks(GROUP)) {
+            let mut part = zero;
+            for (y, g) in y.chunks(L::LEN).zip(g.chunks(L::LEN)) {
+                let y = zero.load(y);
+                part = y.quick_mul_add(select(y.equals(0.0), zero, zero.load(g)), part);
+            }
+            total = total + part;
+        }
+        let total = Sum::across(total);
+        for ((y, g), out) in y.chunks(L::LEN).zip(g.chunks(L::LEN)).zip(out.chunks_mut(L::LEN)) {
+            let y = zero.load(y);
+            select(y.equals(0.0), zero, y * scale * (zero.load(g) - total)).put(out, accumulate);
+        }
+    }
+    map_rows(out, rows, |_, range, out| {
+        with_lanes!(T, |zero| on(zero, [&y[range.clone()], &g[range]], scale, out, accumulate));
+    });
+}
+
+/// `(probabilities - one_hot(labels)) * g`, with one label and one `g` for each row.
+pub fn cross_entropy_pullback<T: Float>(probabilities: &[T], labels: &[usize], g: &[T], out: &mut [T], add: bool) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, p: &[L::Float], labels: &[usize], g: &[L::Float], out: &mut [L::Float], add: bool) {
+        let width = p.len() / labels.len();
+        let positions: [L::Float; 16] = std::array::from_fn(|i| Stored::of(i as f64));
+        let (positions, one) = (zero.load(&positions), zero.lit(1.0));
+        for (row, (p, out)) in p.chunks_exact(width).zip(out.chunks_exact_mut(width)).enumerate() {
+            let (g, label) = (zero.splat(g[row]), labels[row]);
+            for (i, (p, out)) in p.chunks(L::LEN).zip(out.chunks_mut(L::LEN)).enumerate() {
+                let lane = label.wrapping_sub(i * L::LEN).min(L::LEN) as u8;
+                let miss = zero.load(p) - select(positions.equals(f64::from(lane)), one, zero);
+                select(g.equals(0.0), zero, miss * g).put(out, add);
+            }
+        }
+    }
+    if let Some(width) = out.len().checked_div(labels.len()) {
+        threads::split_rows([out], labels.len(), 1, 2 * probabilities.len(), |rows, [out]| {
+            let p = &probabilities[rows.start * width..rows.end * width];
+            with_lanes!(T, |zero| on(zero, p, &labels[rows.clone()], &g[rows], out, add));
+        });
+    }
+}
+
+/// Calls `work` with each row's number, its range in the whole, and its part of `out`.
+#[inline(always)]
+fn map_rows<T: Float>(out: &mut [T], rows: usize, work: impl Fn(usize, std::ops::Range<usize>, &mut [T]) + Sync) {
+    if !out.is_empty() {
+        let (width, cost) = (out.len() / rows, 3 * out.len());
+        threads::split_rows([out], rows, 1, cost, |rows, [out]| {
+            rows.zip(out.chunks_exact_mut(width)).for_each(|(row, out)| work(row, row * width..(row + 1) * width, out));
+        });
+    }
+}

@@ -1,0 +1,121 @@
+//! Comparisons, and what their masks feed.
+
+use std::ops::{BitAnd, BitOr, Not};
+
+use super::elementwise::Elementwise;
+use super::operators::Operand;
+use crate::num::{Arithmetic, DType, Kind, Numeric, RealNumeric};
+use crate::rules::{Add, Mul};
+use crate::tape::{Input, Mask, Tensor, Var};
+
+macro_rules! comparisons {
+    ($($(#[$doc:meta])* $name:ident: $Bound:ident, |$a:ident, $b:ident| $body:expr;)*) => {$(
+        impl<'t, T: $Bound> Var<'t, T> {
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $name(self, other: impl Operand<'t, T, Output: $Bound>) -> Mask<'t> {
+                let ($a, $b) = (self.erased(), other.beside(self.erased()));
+                $body
+            }
+        }
+    )*};
+}
+comparisons! {
+    /// Where `self < other`. Like every comparison it broadcasts, and is false at a NaN.
+    lt: RealNumeric, |a, b| Arithmetic::lt(a, b);
+    /// Where `self <= other`.
+    le: RealNumeric, |a, b| Arithmetic::le(a, b);
+    /// Where `self > other`.
+    gt: RealNumeric, |a, b| Arithmetic::lt(b, a);
+    /// Where `self >= other`.
+    ge: RealNumeric, |a, b| Arithmetic::le(b, a);
+    /// Where `self == other`. It also compares indices and masks.
+    eq: Kind, |a, b| a.equals(b);
+    /// Where `self != other`, which is true at a NaN.
+    ne: Kind, |a, b| !a.equals(b);
+}
+
+impl<'t> BitAnd for Mask<'t> {
+    type Output = Self;
+    #[track_caller]
+    fn bitand(self, other: Self) -> Self {
+        Elementwise::of::<Mul, 2>().test(&[self.erased(), other.erased()])
+    }
+}
+
+impl<'t> BitOr for Mask<'t> {
+    type Output = Self;
+    #[track_caller]
+    fn bitor(self, other: Self) -> Self {
+        Elementwise::of::<Add, 2>().test(&[self.erased(), other.erased()])
+    }
+}
+
+impl Not for Mask<'_> {
+    type Output = Self;
+    #[track_caller]
+    fn not(self) -> Self {
+        self.eq(0.0)
+    }
+}
+
+impl<'t> Mask<'t> {
+    /// NumPy's `where`: `yes` where the mask holds, else `no`. All three broadcast.
+    ///
+    /// The branch not taken gets a zero cotangent, which stays zero through an infinite or NaN slope: the gradient of
+    /// `x.gt(0.0).select(x.sqrt(), 0.0)` at -1 is 0.
+    #[track_caller]
+    pub fn select<T: Kind, R: Operand<'t, T>>(self, yes: Var<'t, T>, no: R) -> Var<'t, R::Output> {
+        Tensor::select(self, yes.erased(), no.beside(yes.erased())).typed()
+    }
+
+    /// How many elements are true.
+    pub fn count(self) -> usize {
+        self.contiguous().data().slice::<bool>().iter().map(|&holds| usize::from(holds)).sum()
+    }
+}
+
+impl<'t, T: Numeric> Var<'t, T> {
+    /// Where an element is NaN.
+    #[track_caller]
+    pub fn is_nan(self) -> Mask<'t> {
+        self.erased().ne(self.erased())
+    }
+
+    /// `value` where the mask holds, else `self`.
+    ///
+    /// # Panics
+    /// If the mask does not broadcast to the shape of `self`.
+    #[track_caller]
+    pub fn masked_fill<'a>(self, mask: impl Input<'a, Element = bool>, value: impl Operand<'t, T, Output = T>) -> Self {
+        let (x, mask) = (self.erased(), mask.operand(self.core(), "masked_fill"));
+        let fits = mask.data().layout().broadcast(x.shape()).is_some();
+        assert!(fits, "masked_fill of {:?} by {:?}: the mask does not broadcast to it", x.shape(), mask.shape());
+        Tensor::select(mask.typed(), value.beside(x), x).typed()
+    }
+
+    /// Zeroes what lies above diagonal `offset` of the last two axes. Diagonal 1 is the one above the main.
+    #[track_caller]
+    pub fn tril(self, offset: isize) -> Self {
+        self.erased().band("tril", isize::MIN..=offset).typed()
+    }
+
+    /// Zeroes what lies below diagonal `offset` of the last two axes.
+    #[track_caller]
+    pub fn triu(self, offset: isize) -> Self {
+        self.erased().band("triu", offset..=isize::MAX).typed()
+    }
+}
+
+impl Tensor<'_> {
+    #[track_caller]
+    fn band(self, op: &str, diagonals: std::ops::RangeInclusive<isize>) -> Self {
+        let &[.., rows, columns] = self.shape() else { panic!("{op} of {:?}: it needs two axes", self.shape()) };
+        let inside = self.core().value(self.core().dense(&[rows, columns]), DType::Bool, |out| {
+            for (row, out) in out.slice().chunks_exact_mut(columns.max(1)).enumerate() {
+                (-(row as isize)..).zip(out).for_each(|(diagonal, out)| *out = diagonals.contains(&diagonal));
+            }
+        });
+        self.core().constant(inside).typed::<bool>().select(self, 0.0)
+    }
+}

@@ -1,0 +1,126 @@
+//! Constants made on the tape. [`Var::to_var`] turns one into a variable.
+
+use num_complex::Complex64;
+
+use crate::kernel::Dims;
+use crate::num::{DType, Element, RealElement, Stored, with_stored};
+use crate::tape::{Core, Indices, Tape, Tensor, Var};
+
+impl Core {
+    /// A constant whose elements, in row-major order, come from `next`.
+    #[track_caller]
+    pub fn generate(&self, shape: &[usize], dtype: DType, mut next: impl FnMut(usize) -> Complex64) -> Tensor<'_> {
+        self.constant(self.value(self.dense(shape), dtype, |out| {
+            with_stored!(dtype, T => out.slice().iter_mut().enumerate().for_each(|(i, out)| *out = T::narrow(next(i))));
+        }))
+    }
+
+    /// A constant of zeros, with ones at these row-major positions.
+    #[track_caller]
+    pub fn ones_at(&self, shape: &[usize], dtype: DType, positions: &mut dyn Iterator<Item = usize>) -> Tensor<'_> {
+        self.constant(self.value(self.dense(shape), dtype, |out| {
+            with_stored!(dtype, T => {
+                let out = out.zeroed().slice();
+                positions.for_each(|position| out[position] = T::of(1.0));
+            });
+        }))
+    }
+}
+
+impl Tape<'_> {
+    #[track_caller]
+    fn generate<T: Stored>(&self, shape: &[usize], next: &mut dyn FnMut(usize) -> Complex64) -> Var<'_, T> {
+        self.core().generate(shape, self.core().held(T::DTYPE), next).typed()
+    }
+
+    /// A constant that is `value` throughout.
+    #[track_caller]
+    pub fn full<T: Stored>(&self, shape: impl AsRef<[usize]>, value: T) -> Var<'_, T> {
+        self.core().full(shape.as_ref(), value.widen(), self.core().held(T::DTYPE)).typed()
+    }
+
+    /// A constant of zeros.
+    #[track_caller]
+    pub fn zeros<T: Stored>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
+        self.full(shape, T::of(0.0))
+    }
+
+    /// A constant of ones.
+    #[track_caller]
+    pub fn ones<T: Stored>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
+        self.full(shape, T::of(1.0))
+    }
+
+    /// The `n` by `n` identity matrix.
+    #[track_caller]
+    pub fn eye<T: Stored>(&self, n: usize) -> Var<'_, T> {
+        self.core().ones_at(&[n, n], self.core().held(T::DTYPE), &mut (0..n).map(|i| i * n + i)).typed()
+    }
+
+    /// `start`, `start + step` and so on, up to but not including `end`. `T` may be `usize`, for indices.
+    ///
+    /// # Panics
+    /// If the step is zero, or a number is not finite.
+    #[track_caller]
+    pub fn arange<T: Stored + PartialOrd>(&self, start: T, end: T, step: T) -> Var<'_, T> {
+        let [start, end, step] = [start, end, step].map(T::as_f64);
+        let count = (end - start) / step;
+        assert!(count.is_finite() && step.is_finite(), "arange from {start} to {end} by {step} has no end");
+        // A step such as 0.1 is rounded, which must not add an element that stands for `end`.
+        let last = (count.ceil() as usize).saturating_sub(1);
+        let reaches_end = last > 0 && T::of(start + last as f64 * step) == T::of(end);
+        self.generate(&[count.ceil() as usize - usize::from(reaches_end)], &mut |i| (start + i as f64 * step).into())
+    }
+
+    /// `count` evenly spaced numbers from `start` to `end`, both included.
+    #[track_caller]
+    pub fn linspace<T: Element>(&self, start: T, end: T, count: usize) -> Var<'_, T> {
+        self.generate(&[count], &mut |i| {
+            let along = i as f64 / (count.max(2) - 1) as f64;
+            start.widen() * (1.0 - along) + end.widen() * along
+        })
+    }
+
+    /// Random numbers from the uniform distribution on `[0, 1)`. See [`set_seed`](Self::set_seed).
+    #[track_caller]
+    pub fn uniform<T: RealElement>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
+        // Only as many bits as `T` holds, so that nothing rounds up to 1.
+        let digits = match T::DTYPE {
+            DType::BF16 => 8,
+            DType::F16 => 11,
+            DType::F32 => 24,
+            _ => 53,
+        };
+        let (mut random, unit) = (self.core().draw(), 0.5_f64.powi(digits));
+        self.generate(shape.as_ref(), &mut |_| ((random.bits() >> (64 - digits)) as f64 * unit).into())
+    }
+
+    /// Random numbers from the standard normal distribution. A complex one has variance ½ in each part.
+    #[track_caller]
+    pub fn normal<T: Element>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
+        let mut random = self.core().draw();
+        self.generate(shape.as_ref(), &mut |_| match T::DTYPE.is_complex() {
+            true => Complex64::new(random.normal(), random.normal()) * 0.5_f64.sqrt(),
+            false => random.normal().into(),
+        })
+    }
+}
+
+impl<'t> Indices<'t> {
+    /// Adds a last axis of length `classes`, which is 1 at each index and 0 elsewhere.
+    ///
+    /// # Panics
+    /// If an index is not below `classes`.
+    #[track_caller]
+    pub fn one_hot<T: Stored>(self, classes: usize) -> Var<'t, T> {
+        self.one_hot_in(classes, self.core().held(T::DTYPE)).typed()
+    }
+
+    #[track_caller]
+    pub(crate) fn one_hot_in(self, classes: usize, dtype: DType) -> Tensor<'t> {
+        let mut shape = Dims::from_slice(self.shape());
+        shape.push(classes);
+        let indices = self.erased().checked_indices("one_hot", &shape, classes).data().slice::<usize>();
+        self.core().ones_at(&shape, dtype, &mut indices.iter().enumerate().map(|(row, index)| row * classes + index))
+    }
+}

@@ -1,0 +1,117 @@
+//! Derivatives built on the recorded sweep. Each gives variables that can be differentiated again.
+
+use crate::kernel::Dims;
+use crate::num::{Element, Numeric, RealElement, RealNumeric};
+use crate::tape::{Input, Tape, Tensor, Var};
+
+use super::stack;
+
+impl<'t> Tensor<'t> {
+    /// A variable `u` and `Jᵀu`. That is linear in `u`, so its pullback is `J`, wherever `u` is.
+    #[track_caller]
+    fn transposed_map(self, x: Self) -> (Self, Self) {
+        let u = self.core().zeros(self.shape(), self.dtype().compute()).to_var();
+        (u, self.recorded_sweep(x, u))
+    }
+
+    #[track_caller]
+    pub(crate) fn push_forward(self, x: Self, tangent: Self) -> Self {
+        let (u, pulled) = self.transposed_map(x);
+        pulled.recorded_sweep(u, tangent).converted(self.dtype())
+    }
+
+    /// One sweep for each element of `self`, stacked along a new first axis.
+    #[track_caller]
+    fn gradient_of_each(self, x: Self) -> Self {
+        let mut rows = Vec::with_capacity(self.len());
+        for i in 0..self.len() {
+            rows.push(self.recorded_sweep(x, self.core().ones_at(self.shape(), self.dtype(), &mut [i].into_iter())));
+        }
+        stack(&rows, 0)
+    }
+
+    #[track_caller]
+    fn jacobian_by(self, x: Self) -> Self {
+        let shape: Dims = self.expect_real("jacobian").shape().iter().chain(x.shape()).copied().collect();
+        self.check_target(x);
+        if self.is_empty() || x.is_empty() {
+            x.core().zeros(&shape, x.dtype())
+        } else if x.len() < self.len() && !x.dtype().is_complex() && !self.passes_opaque_op(x) {
+            let (u, pulled) = self.transposed_map(x);
+            pulled.gradient_of_each(u).reshaped(&[x.len(), self.len()]).t().reshaped(&shape).converted(x.dtype())
+        } else {
+            self.gradient_of_each(x).reshaped(&shape)
+        }
+    }
+
+    /// Whether an op since `x` has a pullback that cannot be transposed.
+    fn passes_opaque_op(self, x: Self) -> bool {
+        self.history().take_while(|y| y.node().id > x.node().id).any(|y| y.node().op.is_opaque())
+    }
+}
+
+impl<'t, T: Numeric> Var<'t, T> {
+    /// The Jacobian-vector product: how this tensor moves when `x` moves by `tangent`.
+    ///
+    /// # Panics
+    /// If `x` is a constant or the tangent has another shape, or on the way through a [`CustomOp`](crate::CustomOp).
+    #[track_caller]
+    pub fn jvp<'a, U: Element>(self, x: Var<'t, U>, tangent: impl Input<'a, Element = U>) -> Self {
+        self.erased().push_forward(x.erased(), x.erased().alike("jvp", tangent)).typed()
+    }
+
+    /// The gradient of `function` at this point, even if it is a constant.
+    ///
+    /// The function gets a variable of its own, so its other uses of `self` are held fixed. That keeps nested
+    /// derivatives apart:
+    /// ```
+    /// # let tape = wengert::Tape::new();
+    /// let x = tape.var(5.0);
+    /// let inner = x.grad_of(|y| x + y);
+    /// assert_eq!((x * inner).grad(x).item(), 1.0);
+    /// ```
+    #[track_caller]
+    pub fn grad_of<U: Numeric>(self, function: impl FnOnce(Self) -> Var<'t, U>) -> Self {
+        let x = self.to_var();
+        function(x).grad(x)
+    }
+}
+
+impl<'t, T: RealNumeric> Var<'t, T> {
+    /// The gradient of each element by `x`. Its shape is that of `self` followed by that of `x`.
+    /// It takes one sweep for each element of the smaller.
+    #[track_caller]
+    pub fn jacobian<U: Numeric>(self, x: Var<'t, U>) -> Var<'t, U> {
+        self.erased().jacobian_by(x.erased()).typed()
+    }
+
+    /// The second derivatives of this number. Its shape is that of `x`, twice.
+    #[track_caller]
+    pub fn hessian<U: RealNumeric>(self, x: Var<'t, U>) -> Var<'t, U> {
+        self.grad(x).jacobian(x)
+    }
+
+    /// The Hessian of this number times `vector`, in two sweeps.
+    #[track_caller]
+    pub fn hvp<'a, U: Element>(self, x: Var<'t, U>, vector: impl Input<'a, Element = U>) -> Var<'t, U> {
+        self.grad(x).erased().recorded_sweep(x, x.erased().alike("hvp", vector))
+    }
+}
+
+/// The value and the gradient of `function` at the vector `x`, on a tape of its own: what an outside optimizer asks for.
+///
+/// ```
+/// let (value, gradient) = wengert::value_and_grad(|x| (x * x).sum(), &[1.0, 2.0]);
+/// assert_eq!((value, gradient), (5.0, vec![2.0, 4.0]));
+/// ```
+#[track_caller]
+pub fn value_and_grad<T: Element, U: RealElement>(
+    function: impl for<'t> FnOnce(Var<'t, T>) -> Var<'t, U>,
+    x: &[T],
+) -> (U, Vec<T>) {
+    let tape = Tape::new();
+    let x = tape.var(x);
+    let y = function(x);
+    let gradient = y.backward().of(x.erased()).typed::<T>().to_vec();
+    (y.item(), gradient)
+}

@@ -1,0 +1,188 @@
+//! The elementwise methods of `Var`: one for each row of the rule table, and those built on them.
+
+use super::elementwise::{Activation, Elementwise, common_dtype, common_layout};
+use super::operators::{Operand, Scalar};
+use crate::kernel::map::{copy, sin_cos};
+use crate::kernel::with_float;
+use crate::num::{DType, Dynamic, Kind, Numeric, RealNumeric, Stored};
+use crate::rules::{Cos, Mul, Number, Rule, Sin, table};
+use crate::tape::{Assemble, Op, Sweep, Tensor, Var};
+
+macro_rules! var_methods {
+    ($($(#[$doc:meta])* $Rule:ident $method:ident($x:ident $(, $other:ident)?) $domain:ident;)*) => {$(
+        var_methods!(@$domain [$(#[$doc])*] $Rule $method $($other)?);
+    )*};
+    (@Real $($row:tt)*) => { var_methods!(@method RealNumeric, U, $($row)*); };
+    (@Holomorphic $($row:tt)*) => { var_methods!(@method Numeric, U, $($row)*); };
+    (@General $($row:tt)*) => { var_methods!(@method Numeric, U, $($row)*); };
+    (@ToReal $($row:tt)*) => { var_methods!(@method Numeric, U::Real, $($row)*); };
+    (@ToComplex $($row:tt)*) => { var_methods!(@method RealNumeric, U::Complex, $($row)*); };
+    (@method $Bound:ident, $Output:ty, [$(#[$doc:meta])*] $Rule:ident $method:ident) => {
+        impl<'t, U: $Bound> Var<'t, U> {
+            $(#[$doc])*
+            #[inline]
+            #[track_caller]
+            pub fn $method(self) -> Var<'t, $Output> {
+                Tensor::apply::<table::$Rule, 1>([self.erased()]).typed()
+            }
+        }
+    };
+    (@method $Bound:ident, $Output:ty, [$(#[$doc:meta])*] $Rule:ident $method:ident $other:ident) => {
+        impl<'t, T: $Bound> Var<'t, T> {
+            $(#[$doc])*
+            #[inline]
+            #[track_caller]
+            #[allow(clippy::should_implement_trait, reason = "`rem` has the name that it has in formulas")]
+            pub fn $method<U: $Bound>(self, $other: impl Operand<'t, T, Output = U>) -> Var<'t, $Output> {
+                Tensor::apply::<table::$Rule, 2>([self.erased(), $other.beside(self.erased())]).typed()
+            }
+        }
+    };
+}
+table::each_table!(var_methods);
+
+impl<'t, T: Numeric> Var<'t, T> {
+    /// Applies a function of one argument: a row of [`rules`](crate::rules), or your own from
+    /// [`elementwise!`](crate::elementwise).
+    ///
+    /// # Panics
+    /// If the function is not defined for `T`.
+    #[track_caller]
+    pub fn map(self, function: impl Into<Activation>) -> Self {
+        function.into().0.apply(&[self.erased()]).converted(self.dtype()).typed()
+    }
+
+    /// Like [`map`](Self::map) for a function of two arguments, which broadcast.
+    #[track_caller]
+    pub fn zip_map<F: Rule<2>, R: Operand<'t, T>>(self, other: R, _function: F) -> Var<'t, R::Output> {
+        let args = [self.erased(), other.beside(self.erased())];
+        Tensor::apply::<F, 2>(args).converted(common_dtype(&args)).typed()
+    }
+
+    /// A constant of rank 0 in this type, for a function's first argument: `x.lit(2.0).pow(x)`.
+    #[track_caller]
+    pub fn lit(self, value: impl Scalar) -> Self {
+        self.core().literal(value.to_f64().into(), self.dtype().compute()).typed()
+    }
+
+    /// A whole power. `x.powi(0)` is 1 everywhere, with slope 0.
+    #[track_caller]
+    pub fn powi(self, exponent: i32) -> Self {
+        let x = self.erased().computable();
+        self.core().at_caller(|| Number::powi(x, exponent)).converted(self.dtype()).typed()
+    }
+
+    /// The sine and the cosine, from one range reduction.
+    #[track_caller]
+    pub fn sin_cos(self) -> (Self, Self) {
+        if !matches!(self.dtype(), DType::F32 | DType::F64) {
+            return (self.sin(), self.cos());
+        }
+        let (x, core, mut sines) = (self.erased().contiguous(), self.core(), None);
+        let cosines = core.value(x.dense_layout(), x.dtype(), |cosines| {
+            sines = Some(core.value(x.dense_layout(), x.dtype(), |sines| {
+                with_float!(x.dtype(), F => sin_cos::<F>(x.data().slice(), sines.slice(), cosines.slice()));
+            }));
+        });
+        let sines = core.record(Elementwise::of::<Sin, 1>(), &[x], sines.expect("just computed"));
+        (sines.typed(), core.record(Elementwise::of::<Cos, 1>(), &[x], cosines).typed())
+    }
+}
+
+impl<'t, T: RealNumeric> Var<'t, T> {
+    /// Each element held between two bounds. On a bound, the gradient goes to `self`.
+    #[track_caller]
+    pub fn clamp(self, low: impl Operand<'t, T, Output = T>, high: impl Operand<'t, T, Output = T>) -> Self {
+        let x = self.erased();
+        low.beside(x).maximum(x).minimum(high.beside(x)).typed()
+    }
+}
+
+impl<'t, T: Kind> Var<'t, T> {
+    /// The same values in another type. A real type takes the real part, and a mask becomes 0 and 1.
+    /// Between number types, the gradient flows back.
+    #[track_caller]
+    pub fn cast<U: Stored>(self) -> Var<'t, U> {
+        self.cast_to(U::DTYPE).typed()
+    }
+
+    /// Like [`cast`](Self::cast), to a type that is chosen at run time.
+    #[track_caller]
+    pub fn cast_to(self, dtype: DType) -> Var<'t, Dynamic> {
+        self.erased().converted(self.core().held(dtype))
+    }
+
+    /// The same variable without its static type. Operands of any types then mix, and promote to the widest.
+    pub fn dynamic(self) -> Var<'t, Dynamic> {
+        self.erased()
+    }
+}
+
+/// `operands` in the arena, without their type.
+#[track_caller]
+pub(super) fn erase_all<'t, T: Kind>(op: &str, operands: &[Var<'t, T>]) -> &'t [Tensor<'t>] {
+    assert!(!operands.is_empty(), "{op} of nothing: it needs at least one operand");
+    operands[0].core().collect(operands.iter().map(|operand| operand.erased()))
+}
+
+/// The sum of any number of terms, which broadcast, in one node.
+///
+/// # Panics
+/// If there are none.
+#[track_caller]
+pub fn add_n<'t, T: Numeric>(terms: &[Var<'t, T>]) -> Var<'t, T> {
+    let terms = erase_all("add_n", terms);
+    let (core, dtype) = (terms[0].core(), common_dtype(terms));
+    let op = Assemble { name: "add_n", windows: core.collect(terms.iter().map(|_| None)), tiles: terms.len() == 1 };
+    core.compute(op, terms, common_layout("add_n", terms), dtype.compute()).converted(dtype).typed()
+}
+
+#[derive(Clone, Copy)]
+struct MulN;
+
+impl Op for MulN {
+    fn name(&self) -> &'static str {
+        "mul_n"
+    }
+
+    /// Each factor meets the product of those before it and of those after it: no division, so zeros are safe.
+    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        let (factors, mut product) = (y.node().inputs, g.lit(1.0));
+        let before = y.core().collect(factors.iter().map(|factor| {
+            let before = product;
+            product = product.mul0(factor.computable());
+            before
+        }));
+        let mut after = g.conjugated();
+        for (&factor, &before) in factors.iter().zip(before).rev() {
+            if sweep.needs(factor) {
+                sweep.pass(factor, before.mul0(after).conjugated());
+            }
+            after = after.mul0(factor);
+        }
+    }
+}
+
+/// The product of any number of factors, which broadcast, in one node.
+///
+/// # Panics
+/// If there are none.
+#[track_caller]
+pub fn mul_n<'t, T: Numeric>(factors: &[Var<'t, T>]) -> Var<'t, T> {
+    let factors = erase_all("mul_n", factors);
+    let (core, dtype) = (factors[0].core(), common_dtype(factors));
+    let multiply = Elementwise::of::<Mul, 2>().forward(dtype);
+    let product = core.value(common_layout("mul_n", factors), dtype.compute(), |mut out| {
+        copy(factors[0].data(), out.reborrow());
+        factors[1..].iter().for_each(|factor| multiply.run_in_place(out.reborrow(), Some(factor.data())));
+    });
+    core.record(MulN, factors, product).converted(dtype).typed()
+}
+
+impl Tensor<'_> {
+    /// The conjugate, without a node for a real tensor.
+    #[track_caller]
+    pub(crate) fn conjugated(self) -> Self {
+        if self.is_complex() { self.conj() } else { self }
+    }
+}

@@ -1,0 +1,164 @@
+//! Joining, splitting, padding and repeating.
+
+use super::axes::position;
+use super::elementwise::common_dtype;
+use super::functions::erase_all;
+use super::operators::Scalar;
+use crate::kernel::{Dims, Strided};
+use crate::num::{DType, Kind, Numeric};
+use crate::tape::{Assemble, Tensor, Var, Window};
+
+/// Puts each part in its window of a tensor of zeros.
+#[track_caller]
+fn assemble<'t>(
+    name: &'static str,
+    parts: &[Tensor<'t>],
+    shape: &[usize],
+    mut cut: impl FnMut(usize, &mut Strided),
+) -> Tensor<'t> {
+    let core = parts[0].core();
+    let layout = core.dense(shape);
+    let windows = core.collect((0..parts.len()).map(|i| Some(Window::new(core, layout, |view| cut(i, view)))));
+    let tiles = parts.iter().map(|part| part.len()).sum::<usize>() == layout.len;
+    core.compute(Assemble { name, windows, tiles }, parts, layout, common_dtype(parts))
+}
+
+/// Joins tensors along an axis that they have.
+///
+/// # Panics
+/// If there are none, or they differ along another axis.
+#[track_caller]
+pub fn concat<'t, T: Kind>(parts: &[Var<'t, T>], axis: isize) -> Var<'t, T> {
+    concat_erased(erase_all("concat", parts), axis).typed()
+}
+
+#[track_caller]
+fn concat_erased<'t>(parts: &[Tensor<'t>], axis: isize) -> Tensor<'t> {
+    let (first, at) = (parts[0].shape(), parts[0].axis("concat", axis));
+    let mut shape = Dims::from_slice(first);
+    for other in parts[1..].iter().map(|part| part.shape()) {
+        let fits = other.len() == first.len() && (0..first.len()).all(|i| i == at || other[i] == first[i]);
+        assert!(fits, "concat of {first:?} and {other:?}: they may differ only along axis {axis}");
+        shape[at] = shape[at].saturating_add(other[at]);
+    }
+    let mut start = 0;
+    assemble("concat", parts, &shape, |i, view| {
+        view.step(at, start, parts[i].shape()[at], 1);
+        start += parts[i].shape()[at];
+    })
+}
+
+/// Joins tensors along a new axis, which is `axis` in the result.
+///
+/// # Panics
+/// If there are none, or their shapes differ.
+#[track_caller]
+pub fn stack<'t, T: Kind>(parts: &[Var<'t, T>], axis: isize) -> Var<'t, T> {
+    stack_erased(erase_all("stack", parts), axis).typed()
+}
+
+#[track_caller]
+fn stack_erased<'t>(parts: &[Tensor<'t>], axis: isize) -> Tensor<'t> {
+    let first = parts[0].shape();
+    if let Some(odd) = parts.iter().find(|part| part.shape() != first) {
+        panic!("stack of {first:?} and {:?}: the shapes differ", odd.shape());
+    }
+    let (at, mut shape) = (position("stack", first, axis, first.len() + 1), Dims::from_slice(first));
+    shape.insert(at, parts.len());
+    assemble("stack", parts, &shape, |i, view| view.select(at, i))
+}
+
+impl<'t, T: Kind> Var<'t, T> {
+    /// Views of consecutive parts with these lengths along `axis`.
+    ///
+    /// # Panics
+    /// Unless they add up to the axis.
+    #[track_caller]
+    pub fn split(self, lengths: impl AsRef<[usize]>, axis: isize) -> Vec<Self> {
+        let (lengths, at) = (lengths.as_ref(), self.axis("split", axis));
+        let total = lengths.iter().try_fold(0_usize, |total, &len| total.checked_add(len));
+        assert!(total == Some(self.shape()[at]), "split of {:?} in {lengths:?}: axis {axis} differs", self.shape());
+        let (mut parts, mut start) = (Vec::with_capacity(lengths.len()), 0);
+        for &len in lengths {
+            parts.push(self.narrow(axis, start, len));
+            start += len;
+        }
+        parts
+    }
+
+    /// Views of `N` equal parts along `axis`: `let [q, k, v] = qkv.chunks(-1)`.
+    ///
+    /// # Panics
+    /// Unless `N` divides the axis.
+    #[track_caller]
+    pub fn chunks<const N: usize>(self, axis: isize) -> [Self; N] {
+        let len = self.shape()[self.axis("chunks", axis)];
+        assert!(len.is_multiple_of(N), "chunks of {:?}: axis {axis} is not {N} equal parts", self.shape());
+        self.core().at_caller(|| std::array::from_fn(|i| self.narrow(axis, i * (len / N), len / N)))
+    }
+
+    /// Adds zeros: `[before, after]` along each of the last `widths.len()` axes.
+    ///
+    /// # Panics
+    /// If there are fewer axes than that.
+    #[track_caller]
+    pub fn pad(self, widths: impl AsRef<[[usize; 2]]>) -> Self {
+        let (widths, inner) = (widths.as_ref(), self.shape());
+        let Some(first) = inner.len().checked_sub(widths.len()) else {
+            panic!("pad of {inner:?} by {widths:?}: there are too few axes")
+        };
+        let mut shape = Dims::from_slice(inner);
+        for (size, [before, after]) in shape[first..].iter_mut().zip(widths) {
+            *size = size.saturating_add(*before).saturating_add(*after);
+        }
+        let place = |_, view: &mut Strided| {
+            (first..).zip(widths).for_each(|(axis, [before, _])| view.step(axis, *before, inner[axis], 1));
+        };
+        assemble("pad", &[self.erased()], &shape, place).typed()
+    }
+
+    /// Repeats each element `times` times along `axis`, as NumPy's `repeat`: `[a, b]` gives `[a, a, b, b]`.
+    #[track_caller]
+    pub fn repeat(self, times: usize, axis: isize) -> Self {
+        self.repeated(times, self.axis("repeat", axis), 1)
+    }
+
+    /// Repeats the whole tensor `times` times along `axis`: `[a, b]` gives `[a, b, a, b]`.
+    #[track_caller]
+    pub fn tile(self, times: usize, axis: isize) -> Self {
+        self.repeated(times, self.axis("tile", axis), 0)
+    }
+
+    /// Merges `axis` with a new one of copies, which lies `after` places from it.
+    #[track_caller]
+    fn repeated(self, times: usize, axis: usize, after: usize) -> Self {
+        let (mut apart, mut merged) = (Dims::from_slice(self.shape()), Dims::from_slice(self.shape()));
+        apart.insert(axis + after, times);
+        merged[axis] = merged[axis].saturating_mul(times);
+        self.unsqueeze((axis + after) as isize).broadcast(apart).reshaped(&merged)
+    }
+
+    /// Square matrices that have the last axis on their diagonal, and zeros elsewhere.
+    #[track_caller]
+    pub fn diag(self) -> Self {
+        let (last, mut shape) = (self.axis("diag", -1), Dims::from_slice(self.shape()));
+        shape.push(shape[last]);
+        assemble("diag", &[self.erased()], &shape, |_, view| view.diagonal(last, last + 1)).typed()
+    }
+}
+
+impl<T: Numeric> Var<'_, T> {
+    /// Like [`pad`](Self::pad), with `value` in place of zero.
+    #[track_caller]
+    pub fn pad_with(self, widths: impl AsRef<[[usize; 2]]>, value: impl Scalar) -> Self {
+        let padded = self.pad(&widths);
+        let inner = &self.shape()[self.ndim() - widths.as_ref().len()..];
+        self.core().full(inner, 1.0.into(), DType::Bool).typed::<bool>().pad(widths).select(padded, value)
+    }
+
+    /// The sum of the main diagonal of the last two axes.
+    #[track_caller]
+    pub fn trace(self) -> Self {
+        self.diagonal().sum_over(-1)
+    }
+}

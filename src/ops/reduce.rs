@@ -1,0 +1,171 @@
+//! Reductions over any set of axes.
+
+use super::axes::{Axes, Reduced};
+use crate::kernel::reduce::{Fold, reduce};
+use crate::kernel::{Dims, with_float};
+use crate::num::{Float, Numeric, RealNumeric};
+use crate::rules::Number;
+use crate::tape::{Op, Sweep, Tensor, Var};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Statistic {
+    Sum,
+    Mean,
+    Product,
+    Max,
+    Min,
+    Norm,
+}
+
+#[derive(Clone, Copy)]
+struct Reduce {
+    statistic: Statistic,
+    axes: Reduced,
+}
+
+impl Op for Reduce {
+    fn name(&self) -> &'static str {
+        ["sum", "mean", "prod", "max", "min", "norm"][self.statistic as usize]
+    }
+
+    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        let ([x], axes) = (y.inputs(), self.axes.keeping());
+        let spread =
+            |result: Tensor<'t>| if result.ndim() == 0 { result } else { result.reshaped(&axes.shape(x.shape())) };
+        let share = match self.statistic {
+            Statistic::Sum => spread(g),
+            Statistic::Mean => spread(g) / axes.count(x.shape()),
+            Statistic::Product => x.products_of_others(axes).conjugated().mul0(spread(g)),
+            Statistic::Max | Statistic::Min => {
+                let winners = (x.eq(spread(y)) | x.is_nan()).erased().converted(g.dtype());
+                winners.mul0(spread(g) / winners.reduced(Statistic::Sum, axes))
+            }
+            Statistic::Norm => (x / spread(y).eq(0.0).select(y.lit(f64::INFINITY), spread(y))).mul0(spread(g)),
+        };
+        sweep.pass(x, share);
+    }
+}
+
+impl<'t> Tensor<'t> {
+    #[track_caller]
+    pub(crate) fn expect_real(self, op: &str) -> Self {
+        assert!(!self.is_complex(), "{op} is not defined for {}", self.dtype());
+        self
+    }
+
+    /// A contiguous matrix with a row for each result of reducing these axes.
+    #[track_caller]
+    pub(super) fn rows_for(self, axes: Reduced) -> Self {
+        let rows = Reduced { kept: false, ..axes }.shape(self.shape()).iter().product();
+        self.permuted(&axes.last(self.ndim())).reshaped(&[rows, axes.count(self.shape())]).contiguous()
+    }
+
+    /// For each element, the product of the others that it is reduced with. Nothing is divided, so zeros are safe.
+    fn products_of_others(self, axes: Reduced) -> Self {
+        if self.is_empty() {
+            return self;
+        }
+        let (rows, order) = (self.rows_for(axes), axes.last(self.ndim()));
+        let before = |rows: Self| rows.narrow(1, 0, rows.shape()[1] - 1).cumprod(1).pad_with([[1, 0]], 1.0);
+        let others = before(rows).mul0(before(rows.flip(1)).flip(1));
+        let back: Dims = (0..order.len()).flat_map(|axis| order.iter().position(|&moved| moved == axis)).collect();
+        others.reshaped(&order.iter().map(|&axis| self.shape()[axis]).collect::<Dims>()).permuted(&back)
+    }
+
+    /// The value of the Euclidean norm: from the squares, unless they leave the range of the type.
+    #[track_caller]
+    fn norm_value(self, axes: Reduced) -> Self {
+        fn in_range<T: Float>(sums: &[T]) -> bool {
+            sums.iter().all(|&sum| sum >= T::min_positive_value() / (T::epsilon() * T::epsilon()) && sum.is_finite())
+        }
+        let squares = self.abs2().reduced(Statistic::Sum, axes);
+        if self.is_empty() || with_float!(squares.dtype(), T => in_range::<T>(squares.data().slice())) {
+            return squares.sqrt();
+        }
+        let largest = self.abs().reduced(Statistic::Max, axes.keeping());
+        let scale = (largest.gt(0.0) & largest.lt(f64::INFINITY)).select(largest, 1.0);
+        (self / scale).abs2().reduced(Statistic::Sum, axes).sqrt() * scale.reshaped(squares.shape())
+    }
+
+    #[track_caller]
+    fn reduced(self, statistic: Statistic, axes: Reduced) -> Self {
+        let (op, x, core) = (Reduce { statistic, axes }, self.computable(), self.core());
+        let (layout, count) = (core.dense(&axes.shape(x.shape())), axes.count(x.shape()));
+        let fold = |fold, divisor| core.value(layout, x.dtype(), |out| reduce(fold, x.data(), axes.bits, divisor, out));
+        let value = match statistic {
+            Statistic::Sum => fold(Fold::Sum, 1.0),
+            Statistic::Mean => fold(Fold::Sum, count as f64),
+            Statistic::Product if x.is_complex() => {
+                let rows = x.detach().rows_for(axes).pad_with([[1, 0]], 1.0);
+                rows.cumprod(1).index_axis(1, count).reshaped(layout.shape).data()
+            }
+            Statistic::Product => fold(Fold::Product, 1.0),
+            Statistic::Max | Statistic::Min => {
+                assert!(count > 0, "{} of {:?}: there are no elements to choose from", op.name(), x.shape());
+                x.expect_real(op.name());
+                fold(if statistic == Statistic::Max { Fold::Max } else { Fold::Min }, 1.0)
+            }
+            Statistic::Norm => x.detach().norm_value(axes).data(),
+        };
+        let y = core.record(op, &[x], value);
+        if self.dtype().is_half() { y.converted(self.dtype()) } else { y }
+    }
+
+    #[track_caller]
+    fn centred(self, axes: Reduced) -> Self {
+        self.computable() - self.computable().reduced(Statistic::Mean, axes.keeping())
+    }
+}
+
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $all:ident, $over:ident: $Bound:ident -> $Output:ty, |$x:ident, $axes:ident| $body:expr;)*) => {$(
+        impl<'t, T: $Bound> Var<'t, T> {
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $all(self) -> Var<'t, $Output> {
+                self.$over(..)
+            }
+
+            #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") over some [`Axes`].")]
+            #[track_caller]
+            pub fn $over(self, axes: impl Axes) -> Var<'t, $Output> {
+                #[track_caller]
+                fn erased($x: Tensor<'_>, $axes: Reduced) -> Tensor<'_> {
+                    $body
+                }
+                erased(self.erased(), self.axes(stringify!($all), &axes)).typed()
+            }
+        }
+    )*};
+}
+pub(super) use reductions;
+
+reductions! {
+    /// The sum of the elements. Its rounding error grows only with the logarithm of their number.
+    sum, sum_over: Numeric -> T, |x, axes| x.reduced(Statistic::Sum, axes);
+    /// The mean of the elements, which is NaN if there are none.
+    mean, mean_over: Numeric -> T, |x, axes| x.reduced(Statistic::Mean, axes);
+    /// The product of the elements. Its derivatives are exact at zeros.
+    prod, prod_over: Numeric -> T, |x, axes| x.reduced(Statistic::Product, axes);
+    /// The greatest element, or NaN if there is one. Ties share the gradient evenly.
+    ///
+    /// # Panics
+    /// If there are no elements.
+    max, max_over: RealNumeric -> T, |x, axes| x.reduced(Statistic::Max, axes);
+    /// The least element, or NaN if there is one. Ties share the gradient evenly.
+    ///
+    /// # Panics
+    /// If there are no elements.
+    min, min_over: RealNumeric -> T, |x, axes| x.reduced(Statistic::Min, axes);
+    /// The Euclidean norm, `√Σ|x|²`. It overflows only if the result does, and has gradient 0 at 0.
+    norm, norm_over: Numeric -> T::Real, |x, axes| x.reduced(Statistic::Norm, axes);
+    /// The variance, `Σ|x - mean|² / n`. It divides by `n`, as NumPy does and PyTorch does not.
+    var, var_over: Numeric -> T::Real, |x, axes| {
+        x.centred(axes).abs2().reduced(Statistic::Mean, axes).converted(x.dtype().real())
+    };
+    /// The square root of [`var`](Self::var). Its gradient is 0 where all elements are equal.
+    std, std_over: Numeric -> T::Real, |x, axes| {
+        let count = axes.count(x.shape()) as f64;
+        (x.centred(axes).reduced(Statistic::Norm, axes) / count.sqrt()).converted(x.dtype().real())
+    };
+}

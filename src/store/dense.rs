@@ -1,0 +1,74 @@
+//! An owned tensor.
+
+use super::Buffer;
+use crate::kernel::map::copy;
+use crate::kernel::{Dims, Layout, Strides, Target, View, dense_strides};
+use crate::num::{DType, Element, Numeric, Stored};
+
+/// A contiguous tensor of numbers whose type is a run-time value.
+#[derive(Clone)]
+pub struct Dense {
+    buffer: Buffer,
+    dtype: DType,
+    shape: Dims,
+    strides: Strides,
+    len: usize,
+}
+
+impl Dense {
+    #[track_caller]
+    pub fn zeros(shape: &[usize], dtype: DType) -> Self {
+        assert!(dtype.is_numeric());
+        let strides = dense_strides(shape);
+        let len = Layout::new(shape, &strides).len;
+        Self { buffer: Buffer::zeroed(len * dtype.size()), dtype, shape: shape.into(), strides, len }
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    #[inline]
+    pub fn layout(&self) -> Layout<'_> {
+        Layout { shape: &self.shape, strides: &self.strides, len: self.len, contiguous: true }
+    }
+
+    /// The tensor under any contiguous layout of its length, such as its own.
+    #[inline]
+    pub fn view<'a>(&'a self, layout: &'a Layout<'a>) -> View<'a> {
+        assert!(layout.contiguous && layout.len == self.len);
+        // SAFETY: the buffer holds that many elements.
+        unsafe { View::new(self.buffer.slice::<f32>().as_ptr().cast(), layout, self.dtype) }
+    }
+
+    /// Like [`view`](Self::view), to write to.
+    #[inline]
+    pub fn target<'a>(&'a mut self, layout: &'a Layout<'a>, accumulate: bool) -> Target<'a> {
+        assert!(layout.contiguous && layout.len == self.len);
+        // SAFETY: the buffer holds that many elements, and is borrowed uniquely.
+        unsafe {
+            Target::new(View::new(self.buffer.slice_mut::<f32>().as_mut_ptr().cast(), layout, self.dtype), accumulate)
+        }
+    }
+
+    /// Copies or adds `from`, which may have another type and any layout.
+    pub fn assign(&mut self, from: View<'_>, accumulate: bool) {
+        let (shape, strides) = (self.shape.clone(), self.strides.clone());
+        copy(from, self.target(&Layout::new(&shape, &strides), accumulate));
+    }
+
+    fn count<T: Stored>(&self) -> usize {
+        assert!(T::DTYPE == self.dtype || T::DTYPE == self.dtype.real());
+        self.len * self.dtype.size() / size_of::<T>()
+    }
+
+    /// The elements, or their real and imaginary parts.
+    pub fn slice<T: Numeric + Stored>(&self) -> &[T] {
+        &self.buffer.slice()[..self.count::<T>()]
+    }
+
+    pub fn slice_mut<T: Element>(&mut self) -> &mut [T] {
+        let count = self.count::<T>();
+        &mut self.buffer.slice_mut()[..count]
+    }
+}

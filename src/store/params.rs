@@ -1,0 +1,208 @@
+//! The store of named parameters.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use ndarray::{ArrayBase, ArrayViewD, ArrayViewMutD, Data, Dimension};
+use num_complex::Complex64;
+use slotmap::{SlotMap, new_key_type};
+
+use super::{Dense, Grads, Random};
+use crate::num::Element;
+
+new_key_type! {
+    pub struct Slot;
+}
+
+/// Names one tensor of a [`Params`] and of its clones, whatever its type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub(crate) slot: Slot,
+    /// Unique in the process, so that a slot of an unrelated store is told apart.
+    pub(crate) identity: u64,
+    /// How many tensors were added before it.
+    pub(crate) index: usize,
+}
+
+/// A [`Key`] with its element type. Layers are plain structs of these; to tie two weights, use one key twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Param<T = f32> {
+    key: Key,
+    element: PhantomData<T>,
+}
+
+impl<T> From<Param<T>> for Key {
+    fn from(param: Param<T>) -> Self {
+        param.key
+    }
+}
+
+/// What a tensor in a store is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It has a gradient, and optimizers update it.
+    Trainable,
+    /// A parameter that is read as a constant.
+    Frozen,
+    /// State that a layer updates itself, such as running statistics.
+    Buffer,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub key: Key,
+    pub name: String,
+    pub role: Role,
+    pub value: Dense,
+}
+
+/// The parameters of a model, with the seed of all its randomness.
+///
+/// A clone, such as a target network, accepts the same keys. Any method panics on a key from an unrelated store.
+pub struct Params {
+    pub(crate) entries: SlotMap<Slot, Entry>,
+    names: HashMap<String, Key>,
+    pub(crate) seed: u64,
+    /// The number of the next random stream that a tape takes.
+    pub(crate) streams: AtomicU64,
+    /// The gradients that an optimizer's step reuses.
+    pub(crate) spare: Grads,
+}
+
+impl Params {
+    /// An empty store. `seed` decides the initial weights and whatever tapes draw.
+    pub fn new(seed: u64) -> Self {
+        Self {
+            entries: SlotMap::default(),
+            names: HashMap::new(),
+            seed,
+            streams: AtomicU64::new(0),
+            spare: Grads::new(),
+        }
+    }
+
+    /// Adds a trainable parameter with this value.
+    ///
+    /// # Panics
+    /// Like every method that adds one, if the name is taken.
+    #[track_caller]
+    pub fn add<T: Element>(&mut self, name: &str, value: &ArrayBase<impl Data<Elem = T>, impl Dimension>) -> Param<T> {
+        let param = self.zeros(name, value.shape());
+        self.get_mut(param).assign(value);
+        param
+    }
+
+    /// Adds a trainable parameter of zeros.
+    #[track_caller]
+    pub fn zeros<T: Element>(&mut self, name: &str, shape: &[usize]) -> Param<T> {
+        static IDENTITIES: AtomicU64 = AtomicU64::new(0);
+        assert!(!self.names.contains_key(name), "there is already a parameter named {name:?}");
+        let (value, index) = (Dense::zeros(shape, T::DTYPE), self.entries.len());
+        let slot = self.entries.insert_with_key(|slot| {
+            let key = Key { slot, identity: IDENTITIES.fetch_add(1, Relaxed), index };
+            Entry { key, name: name.to_owned(), role: Role::Trainable, value }
+        });
+        let key = self.entries[slot].key;
+        self.names.insert(name.to_owned(), key);
+        Param { key, element: PhantomData }
+    }
+
+    /// Adds a trainable parameter drawn uniformly from `[-bound, bound)`, in each part if it is complex.
+    #[track_caller]
+    pub fn uniform<T: Element>(&mut self, name: &str, shape: &[usize], bound: f64) -> Param<T> {
+        self.drawn(name, shape, |random| (2.0 * random.uniform() - 1.0) * bound)
+    }
+
+    /// Adds a trainable parameter drawn from a normal distribution with mean 0 and this standard deviation.
+    #[track_caller]
+    pub fn normal<T: Element>(&mut self, name: &str, shape: &[usize], deviation: f64) -> Param<T> {
+        let each_part = if T::DTYPE.is_complex() { deviation * 0.5_f64.sqrt() } else { deviation };
+        self.drawn(name, shape, |random| random.normal() * each_part)
+    }
+
+    #[track_caller]
+    fn drawn<T: Element>(&mut self, name: &str, shape: &[usize], draw: impl Fn(&mut Random) -> f64) -> Param<T> {
+        let param = self.zeros(name, shape);
+        let mut random = Random::new(self.seed).branch(u64::MAX).branch(param.key.index as u64);
+        for element in self.entry_mut(param.key).value.slice_mut() {
+            let re = draw(&mut random);
+            *element = T::narrow(Complex64::new(re, if T::DTYPE.is_complex() { draw(&mut random) } else { 0.0 }));
+        }
+        param
+    }
+
+    /// The value of a parameter.
+    #[track_caller]
+    pub fn get<T: Element>(&self, param: Param<T>) -> ArrayViewD<'_, T> {
+        let value = &self.entry(param.key).value;
+        ArrayViewD::from_shape(value.layout().shape, value.slice()).expect("a dense tensor fills its shape")
+    }
+
+    /// The value of a parameter, to change.
+    #[track_caller]
+    pub fn get_mut<T: Element>(&mut self, param: Param<T>) -> ArrayViewMutD<'_, T> {
+        let value = &mut self.entry_mut(param.key).value;
+        let shape = ndarray::IxDyn(value.layout().shape);
+        ArrayViewMutD::from_shape(shape, value.slice_mut()).expect("a dense tensor fills its shape")
+    }
+
+    /// The parameter with this name, if there is one of type `T`.
+    pub fn find<T: Element>(&self, name: &str) -> Option<Param<T>> {
+        let key = *self.names.get(name)?;
+        (self.entry(key).value.dtype() == T::DTYPE).then_some(Param { key, element: PhantomData })
+    }
+
+    /// Every key, in the order of addition.
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        self.entries.values().map(|entry| entry.key)
+    }
+
+    /// The name of a parameter.
+    #[track_caller]
+    pub fn name(&self, key: impl Into<Key>) -> &str {
+        &self.entry(key.into()).name
+    }
+
+    /// What a tensor is for.
+    #[track_caller]
+    pub fn role(&self, key: impl Into<Key>) -> Role {
+        self.entry(key.into()).role
+    }
+
+    /// Freezes a parameter, makes it trainable again, or makes it a buffer.
+    #[track_caller]
+    pub fn set_role(&mut self, key: impl Into<Key>, role: Role) {
+        self.entry_mut(key.into()).role = role;
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn entry(&self, key: Key) -> &Entry {
+        match self.entries.get(key.slot) {
+            Some(entry) if entry.key == key => entry,
+            _ => panic!("this parameter belongs to another store"),
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn entry_mut(&mut self, key: Key) -> &mut Entry {
+        self.entry(key);
+        &mut self.entries[key.slot]
+    }
+}
+
+impl Clone for Params {
+    fn clone(&self) -> Self {
+        let streams = AtomicU64::new(self.streams.load(Relaxed));
+        Self { entries: self.entries.clone(), names: self.names.clone(), seed: self.seed, streams, spare: Grads::new() }
+    }
+}
+
+impl fmt::Debug for Params {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |value: &Dense| format!("{} {:?}", value.dtype(), value.layout().shape);
+        f.debug_map().entries(self.entries.values().map(|entry| (&entry.name, describe(&entry.value)))).finish()
+    }
+}

@@ -1,0 +1,175 @@
+//! What a tape holds beside its nodes: the parameters it reads, its mode and its random stream.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use smallvec::SmallVec;
+
+use super::core::Node;
+use super::{Core, Leaf, Tensor};
+use crate::kernel::View;
+use crate::num::DType;
+use crate::store::{Key, Params, Random, Role};
+
+/// All that decides, beside its inputs, what a stretch of code records. Restoring it replays that stretch.
+#[derive(Clone, Copy, Default)]
+pub struct Context {
+    /// The store whose parameters get gradients. The tape's lifetime keeps both stores alive and unchanged.
+    pub(super) params: Option<NonNull<Params>>,
+    /// A store that is being read in its place, as constants.
+    pub(super) other: Option<NonNull<Params>>,
+    pub training: bool,
+    pub fast_math: bool,
+    /// Whether every number is held in double precision, whatever its type says.
+    pub widened: bool,
+    /// The seed and the stream, once one has been taken.
+    pub stream: Option<[u64; 2]>,
+    pub draws: u64,
+    /// Whether this stretch has run before, so that its updates have been noted already.
+    pub replaying: bool,
+}
+
+/// The nodes that stand for tensors of the store.
+#[derive(Default)]
+pub struct Bindings {
+    /// By the index of the key.
+    params: Vec<Option<(Key, NonNull<Node<'static>>)>>,
+    updates: Vec<(Key, NonNull<Node<'static>>)>,
+}
+
+impl Bindings {
+    pub fn clear(&mut self) {
+        self.params.clear();
+        self.updates.clear();
+    }
+}
+
+impl Core {
+    #[inline]
+    pub fn context(&self) -> Context {
+        self.context.get()
+    }
+
+    pub fn change_context(&self, change: impl FnOnce(&mut Context)) {
+        let mut context = self.context.get();
+        change(&mut context);
+        self.context.set(context);
+    }
+
+    /// Runs `work` in another context, which must be one of this tape or of a tape nested in it.
+    pub fn in_context<R>(&self, context: Context, work: impl FnOnce() -> R) -> R {
+        struct Restore<'a>(&'a Core, Context);
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.0.context.set(self.1);
+            }
+        }
+        let _restore = Restore(self, self.context.replace(context));
+        work()
+    }
+
+    /// The type in which this tape holds a `dtype`.
+    #[inline]
+    pub fn held(&self, dtype: DType) -> DType {
+        if self.context().widened && dtype.is_numeric() { dtype.promote(DType::F64) } else { dtype }
+    }
+
+    /// An input of the computation.
+    #[track_caller]
+    pub fn leaf<'t>(&'t self, name: &'static str, value: View<'t>, tracked: bool) -> Tensor<'t> {
+        let dtype = self.held(value.dtype());
+        self.record_as(
+            tracked,
+            Leaf(name),
+            &[],
+            if dtype == value.dtype() { value } else { self.copy_of(value, dtype) },
+        )
+    }
+
+    /// An input that has a gradient and is not a parameter.
+    #[track_caller]
+    pub fn variable<'t>(&'t self, value: View<'t>) -> Tensor<'t> {
+        self.has_variables.set(true);
+        self.leaf("var", value, true)
+    }
+
+    /// The store whose parameters get gradients.
+    pub fn params(&self) -> Option<&Params> {
+        // SAFETY: the tape borrows the store.
+        self.context().params.map(|params| unsafe { params.as_ref() })
+    }
+
+    /// The node of a parameter. One that is read twice has one node, and so one gradient.
+    #[track_caller]
+    pub fn param(&self, key: Key) -> Tensor<'_> {
+        let Context { params, other, .. } = self.context();
+        if let Some(known) = self.known_param(key).filter(|_| other.is_none()) {
+            return known;
+        }
+        let Some(store) = other.or(params) else {
+            panic!("this tape has no parameters: make it with `Tape::with_params(&params)`")
+        };
+        // SAFETY: the tape borrows the store.
+        let entry = unsafe { store.as_ref() }.entry(key);
+        let value = entry.value.view(self.memory().alloc(entry.value.layout()));
+        let node = self.leaf("param", value, other.is_none() && entry.role == Role::Trainable);
+        if other.is_none() {
+            assert!(self.temporary.get().is_none(), "a pullback reads only its inputs");
+            let params = &mut self.bindings.borrow_mut().params;
+            params.resize(params.len().max(key.index + 1), None);
+            params[key.index] = Some((key, NonNull::from(node.node()).cast()));
+        }
+        node
+    }
+
+    fn bound(&self, (key, node): (Key, NonNull<Node<'static>>)) -> (Key, Tensor<'_>) {
+        // SAFETY: the node is on this tape's list.
+        (key, Tensor::at(unsafe { node.cast().as_ref() }))
+    }
+
+    /// The node of a parameter, if it has been read.
+    pub fn known_param(&self, key: Key) -> Option<Tensor<'_>> {
+        let known = (*self.bindings.borrow().params.get(key.index)?)?;
+        (known.0 == key).then(|| self.bound(known).1)
+    }
+
+    /// The parameters that have been read, in the store's order.
+    pub fn known_params(&self) -> impl Iterator<Item = (Key, Tensor<'_>)> + Clone {
+        let count = self.bindings.borrow().params.len();
+        (0..count).filter_map(|index| self.bindings.borrow().params[index]).map(|known| self.bound(known))
+    }
+
+    /// Notes a new value for a buffer of the store, which later reads on this tape see.
+    #[track_caller]
+    pub fn log_update(&self, key: Key, value: Tensor<'_>) {
+        let shape = self.param(key).shape();
+        assert!(self.param(key).is_constant(), "update of a trainable parameter: only a buffer can be updated");
+        assert!(value.shape() == shape, "update of a buffer of {shape:?} with a value of {:?}", value.shape());
+        if self.context().other.is_none() && !self.context().replaying {
+            let update =
+                (key, NonNull::from(self.record_as(false, Leaf("update"), &[value], value.data()).node()).cast());
+            let Bindings { params, updates } = &mut *self.bindings.borrow_mut();
+            updates.retain(|earlier| earlier.0 != key);
+            updates.push(update);
+            params[key.index] = Some(update);
+        }
+    }
+
+    /// The latest value noted for each buffer.
+    pub fn updates(&self) -> SmallVec<[(Key, Tensor<'_>); 32]> {
+        self.bindings.borrow().updates.iter().map(|&update| self.bound(update)).collect()
+    }
+
+    /// A source of random numbers that no other draw shares.
+    pub fn draw(&self) -> Random {
+        /// For tapes without a store.
+        static STREAMS: AtomicU64 = AtomicU64::new(0);
+        let [seed, stream] = self.context().stream.unwrap_or_else(|| match self.params() {
+            Some(params) => [params.seed, params.streams.fetch_add(1, Relaxed)],
+            None => [u64::MAX, STREAMS.fetch_add(1, Relaxed)],
+        });
+        let draw = self.context().draws;
+        self.change_context(|context| (context.stream, context.draws) = (Some([seed, stream]), draw + 1));
+        Random::new(seed).branch(stream).branch(draw)
+    }
+}

@@ -1,0 +1,248 @@
+//! The ways to ask for a sweep.
+
+use ndarray::ArrayViewD;
+use num_complex::Complex64;
+use smallvec::SmallVec;
+
+use super::core::mixed_tapes;
+use super::{Input, Sweep, Tensor, Var};
+use crate::kernel::View;
+use crate::num::{Element, Numeric};
+use crate::store::{Grads, Param};
+
+/// The gradients that one backward pass found.
+///
+/// The gradient by a complex `z` is `∂L/∂re + i ∂L/∂im`, and the gradient by a real input is real.
+#[derive(Clone, Copy)]
+pub struct Gradients<'t> {
+    root: Tensor<'t>,
+    seed: Tensor<'t>,
+    /// The id and the gradient of each variable that the sweep reached, in order.
+    reached: &'t [(u32, *mut u8)],
+}
+
+impl<'t> Gradients<'t> {
+    /// The gradient by `x`, which is zero if the result does not depend on it.
+    ///
+    /// An intermediate result's gradient is not kept, so asking for one sweeps again, as far as it.
+    ///
+    /// # Panics
+    /// If `x` is a constant or belongs to another tape.
+    #[track_caller]
+    pub fn wrt<T: Element>(&self, x: Var<'t, T>) -> ArrayViewD<'t, T> {
+        self.of(x.erased()).typed::<T>().value()
+    }
+
+    /// The gradient by a parameter.
+    ///
+    /// # Panics
+    /// If it is not a trainable parameter of the tape's store.
+    #[track_caller]
+    pub fn param<T: Element>(&self, param: Param<T>) -> ArrayViewD<'t, T> {
+        self.wrt(self.root.tape().param(param))
+    }
+
+    /// The gradient as a constant, in the type that `x` computes in.
+    #[track_caller]
+    pub(crate) fn of(&self, x: Tensor<'t>) -> Tensor<'t> {
+        self.root.check_target(x);
+        let found = if x.node().inputs.is_empty() {
+            self.reached(x).map(|gradient| x.core().constant(gradient))
+        } else {
+            let mut sweep = Sweep::to(self.root, [x].into_iter(), false);
+            sweep.run(self.root, self.seed, |_, _| {});
+            sweep.result(x)
+        };
+        found.unwrap_or_else(|| x.core().zeros(x.shape(), x.dtype().compute()))
+    }
+
+    /// The gradient of a variable, if the sweep reached it.
+    pub(crate) fn reached(&self, leaf: Tensor<'t>) -> Option<View<'t>> {
+        let position = self.reached.binary_search_by_key(&leaf.node().id, |&(id, _)| id).ok()?;
+        // SAFETY: the sweep filled this buffer for this node, and never gave it back to the pool.
+        std::ptr::eq(leaf.core(), self.root.core())
+            .then(|| unsafe { View::new(self.reached[position].1, leaf.dense_layout(), leaf.dtype().compute()) })
+    }
+}
+
+/// What a derivative can be taken by: a [`Var`], or an array, slice, pair or triple of them.
+pub trait Wrt<'t> {
+    /// One gradient for each variable, arranged in the same way.
+    type Gradient;
+    #[doc(hidden)]
+    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient;
+}
+
+impl<'t, T: Numeric> Wrt<'t> for Var<'t, T> {
+    type Gradient = Self;
+    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self {
+        each(self.erased()).typed()
+    }
+}
+
+impl<'t, W: Wrt<'t>, const N: usize> Wrt<'t> for [W; N] {
+    type Gradient = [W::Gradient; N];
+    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient {
+        self.each_ref().map(|x| x.map_each(each))
+    }
+}
+
+impl<'t, W: Wrt<'t>> Wrt<'t> for &[W] {
+    type Gradient = Vec<W::Gradient>;
+    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient {
+        self.iter().map(|x| x.map_each(each)).collect()
+    }
+}
+
+impl<'t, A: Wrt<'t>, B: Wrt<'t>> Wrt<'t> for (A, B) {
+    type Gradient = (A::Gradient, B::Gradient);
+    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient {
+        (self.0.map_each(each), self.1.map_each(each))
+    }
+}
+
+impl<'t, A: Wrt<'t>, B: Wrt<'t>, C: Wrt<'t>> Wrt<'t> for (A, B, C) {
+    type Gradient = (A::Gradient, B::Gradient, C::Gradient);
+    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient {
+        (self.0.map_each(each), self.1.map_each(each), self.2.map_each(each))
+    }
+}
+
+impl<'t, T: Numeric> Var<'t, T> {
+    /// The gradient of this number by every variable. A tape may be swept any number of times.
+    ///
+    /// # Panics
+    /// Unless this is one real number.
+    #[track_caller]
+    pub fn backward(self) -> Gradients<'t> {
+        self.erased().sweep_to_all(self.erased().unit_seed("backward"))
+    }
+
+    /// The gradient of this number by `x`, as variables that can be differentiated again.
+    ///
+    /// ```
+    /// # let tape = wengert::Tape::new();
+    /// let x = tape.var(2.0);
+    /// let slope = (x * x * x).grad(x);
+    /// assert_eq!((slope.item(), slope.grad(x).item()), (12.0, 12.0));
+    /// ```
+    ///
+    /// # Panics
+    /// Unless this is one real number, or if `x` is a constant.
+    #[track_caller]
+    pub fn grad<W: Wrt<'t>>(self, x: W) -> W::Gradient {
+        self.erased().recorded_sweep(x, self.erased().unit_seed("grad"))
+    }
+}
+
+impl<'t, T: Element> Var<'t, T> {
+    /// Like [`backward`](Self::backward) for a tensor of any shape and type: pulls back `cotangent`.
+    ///
+    /// # Panics
+    /// If the cotangent has another shape.
+    #[track_caller]
+    pub fn backward_with<'a>(self, cotangent: impl Input<'a, Element = T>) -> Gradients<'t> {
+        self.erased().sweep_to_all(self.erased().alike("backward_with", cotangent))
+    }
+
+    /// The vector-Jacobian product: like [`grad`](Self::grad) for a tensor of any shape and type.
+    ///
+    /// # Panics
+    /// If the cotangent has another shape, or `x` is a constant.
+    #[track_caller]
+    pub fn vjp<'a, W: Wrt<'t>>(self, x: W, cotangent: impl Input<'a, Element = T>) -> W::Gradient {
+        self.erased().recorded_sweep(x, self.erased().alike("vjp", cotangent))
+    }
+}
+
+impl<'t> Tensor<'t> {
+    #[track_caller]
+    pub(crate) fn unit_seed(self, op: &str) -> Self {
+        let (shape, dtype) = (self.shape(), self.dtype());
+        assert!(
+            self.len() == 1 && !dtype.is_complex(),
+            "{op} of {shape:?} in {dtype}: it needs one real number, so reduce it or give a cotangent"
+        );
+        self.core().full(shape, Complex64::ONE, dtype.compute())
+    }
+
+    /// `other` as an operand that must have the shape of `self`.
+    #[track_caller]
+    pub(crate) fn alike<'a>(self, op: &str, other: impl Input<'a>) -> Self {
+        let other = other.operand(self.core(), op);
+        assert!(
+            other.shape() == self.shape(),
+            "{op} of {:?} with {:?}: the shapes differ",
+            self.shape(),
+            other.shape()
+        );
+        other
+    }
+
+    #[track_caller]
+    pub(crate) fn check_target(self, x: Self) {
+        if !std::ptr::eq(x.core(), self.core()) {
+            mixed_tapes("a gradient");
+        }
+        assert!(!x.is_constant(), "gradient by a constant of {:?}: make it with `tape.var`", x.shape());
+    }
+
+    pub(crate) fn sweep_to_all(self, seed: Self) -> Gradients<'t> {
+        let mut sweep = Sweep::to_all(self);
+        sweep.run(self, seed, |_, _| {});
+        Gradients { root: self, seed, reached: sweep.leftovers() }
+    }
+
+    #[track_caller]
+    pub(crate) fn recorded_sweep<W: Wrt<'t>>(self, x: W, seed: Self) -> W::Gradient {
+        let mut targets = SmallVec::<[Self; 16]>::new();
+        x.map_each(&mut |target| {
+            targets.push(target);
+            target
+        });
+        self.sweep_recording(&mut targets, seed);
+        let mut gradients = targets.into_iter();
+        x.map_each(&mut |_| gradients.next().expect("one for each target"))
+    }
+
+    /// Replaces each target with its gradient.
+    #[track_caller]
+    pub(crate) fn sweep_recording(self, targets: &mut [Self], seed: Self) {
+        for &target in &*targets {
+            self.check_target(target);
+        }
+        let mut sweep = Sweep::to(self, targets.iter().copied(), true);
+        sweep.run(self, seed, |_, _| {});
+        for x in targets {
+            *x = match sweep.result(*x) {
+                Some(gradient) => gradient.converted(x.dtype()),
+                None => x.core().zeros(x.shape(), x.dtype()),
+            };
+        }
+    }
+
+    /// Adds the gradient by each trainable parameter to `grads`, where the sweep writes it directly.
+    pub(crate) fn sweep_into(self, seed: Self, grads: &mut Grads) {
+        let core = self.core();
+        let Some(store) = core.params() else { return };
+        let trainable = core.known_params().filter(|(_, leaf)| !leaf.is_constant());
+        let mut sweep = match core.has_variables.get() {
+            true => Sweep::to(self, trainable.clone().map(|(_, leaf)| leaf), false),
+            false => Sweep::to_all(self),
+        };
+        for (key, leaf) in trainable.clone() {
+            let held = grads.gradients.of(store.entry(key));
+            // SAFETY: each parameter has its own buffer, which stays where it is and is not used until the sweep ends.
+            unsafe { sweep.lend(leaf, held.value.target(leaf.dense_layout(), held.in_use)) };
+        }
+        sweep.run(self, seed, |_, _| {});
+        for (key, leaf) in trainable {
+            grads.gradients.of(store.entry(key)).in_use |= sweep.cotangent(leaf).is_some();
+        }
+        for (key, value) in core.updates() {
+            let held = grads.buffers.of(store.entry(key));
+            held.value.assign(value.data(), false);
+            held.in_use = true;
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! How users' data gets on a tape.
+
+use std::ptr;
+
+use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, Data, Dimension};
+
+use super::core::mixed_tapes;
+use super::{Core, Tape, Tensor, Var};
+use crate::kernel::{Layout, View};
+use crate::num::Stored;
+
+/// Data that can become a tensor.
+///
+/// | given | the tape |
+/// | --- | --- |
+/// | a reference to an ndarray of any layout, a view, `&[T]`, `&Vec<T>`, `&[T; N]`, a [`Var`] of another tape | borrows it |
+/// | an owned `Array` or `Vec` | keeps it |
+/// | a number, `[T; N]` | copies it |
+///
+/// Where an op takes an `Input`, such as the labels of a loss, a `Var` is used as it is and anything else is copied.
+pub trait Input<'env>: Sized {
+    /// The type of the elements.
+    type Element: Stored;
+
+    #[doc(hidden)]
+    fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R;
+
+    /// The data, for as long as the tape lasts.
+    #[doc(hidden)]
+    fn enter<'t>(self, tape: &'t Tape<'env>) -> View<'t> {
+        self.with_view(|view| tape.core().copy_of(view, view.dtype()))
+    }
+
+    /// The data as an operand of the op with this name.
+    #[doc(hidden)]
+    #[track_caller]
+    fn operand<'t>(self, core: &'t Core, _op: &str) -> Tensor<'t> {
+        core.tape().copy(self).erased()
+    }
+}
+
+/// # Safety
+/// The elements that `input` shows must outlive `'t`, unchanged.
+unsafe fn borrow<'a, 't>(input: &impl Input<'a>, core: &'t Core) -> View<'t> {
+    // SAFETY: passed on from the caller.
+    input.with_view(|view| unsafe { View::new(view.data(), core.memory().keep_layout(view.layout()), view.dtype()) })
+}
+
+fn view_array<T: Stored, D: Dimension, R>(array: &ArrayRef<T, D>, read: impl FnOnce(View<'_>) -> R) -> R {
+    let layout = Layout::new(array.shape(), array.strides());
+    // SAFETY: the shape and the strides are the array's own.
+    read(unsafe { View::new(array.as_ptr().cast(), &layout, T::DTYPE) })
+}
+
+fn view_slice<T: Stored, R>(slice: &[T], read: impl FnOnce(View<'_>) -> R) -> R {
+    read(View::of(slice, &Layout::new(&[slice.len()], &[1])))
+}
+
+macro_rules! inputs {
+    ($([$($generics:tt)*] $type:ty, $view:ident, $how:ident;)*) => {$(
+        impl<'env, $($generics)* T: Stored> Input<'env> for $type {
+            type Element = T;
+            fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R {
+                $view(&**self, read)
+            }
+            inputs!(@$how);
+        }
+    )*};
+    (@borrowed) => {
+        fn enter<'t>(self, tape: &'t Tape<'env>) -> View<'t> {
+            // SAFETY: the elements are borrowed for `'env`, which outlives `'t`.
+            unsafe { borrow(&self, tape.core()) }
+        }
+    };
+    (@kept) => {
+        fn enter<'t>(self, tape: &'t Tape<'env>) -> View<'t> {
+            // SAFETY: the tape owns the elements from here on.
+            unsafe { borrow(tape.core().keep(self), tape.core()) }
+        }
+    };
+}
+inputs! {
+    ['a: 'env, S: Data<Elem = T>, D: Dimension,] &'a ArrayBase<S, D>, view_array, borrowed;
+    ['a: 'env, D: Dimension,] &'a ArrayRef<T, D>, view_array, borrowed;
+    ['a: 'env, D: Dimension,] ArrayView<'a, T, D>, view_array, borrowed;
+    ['a: 'env,] &'a [T], view_slice, borrowed;
+    ['a: 'env,] &'a Vec<T>, view_slice, borrowed;
+    ['a: 'env, const N: usize,] &'a [T; N], view_slice, borrowed;
+    [D: Dimension + 'static,] Array<T, D>, view_array, kept;
+    [] Vec<T>, view_slice, kept;
+}
+
+impl<T: Stored> Input<'_> for T {
+    type Element = T;
+    fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R {
+        read(View::of(std::slice::from_ref(self), Layout::SCALAR))
+    }
+}
+
+impl<T: Stored, const N: usize> Input<'_> for [T; N] {
+    type Element = T;
+    fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R {
+        view_slice(self, read)
+    }
+}
+
+impl<'env, 'a: 'env, T: Stored> Input<'env> for Var<'a, T> {
+    type Element = T;
+
+    fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R {
+        read(self.data())
+    }
+
+    fn enter<'t>(self, _: &'t Tape<'env>) -> View<'t> {
+        self.data()
+    }
+
+    #[track_caller]
+    fn operand<'t>(self, core: &'t Core, op: &str) -> Tensor<'t> {
+        if !ptr::eq(self.core(), core) {
+            mixed_tapes(op);
+        }
+        // SAFETY: a node lasts as long as any borrow of its tape.
+        Tensor::at(unsafe { &*ptr::from_ref(self.node()).cast() })
+    }
+}

@@ -1,0 +1,408 @@
+//! The reverse sweep: one loop down the list, that either adds cotangents in place or records their sums.
+
+use std::panic::Location;
+use std::ptr::{self, NonNull};
+
+use smallvec::SmallVec;
+
+use super::arena::Arena;
+use super::core::Node;
+use super::linear::Unbroadcast;
+use super::{Assemble, Compute, Core, Tape, Tensor, Window};
+use crate::kernel::map::copy;
+use crate::kernel::{Layout, Target, View};
+use crate::num::DType;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// No target depends on it.
+    Unneeded,
+    Empty,
+    /// A buffer from the pool holds its cotangent.
+    Pooled,
+    /// The caller's buffer is to hold its cotangent, and holds nothing yet.
+    Reserved,
+    /// The caller's buffer holds its cotangent.
+    Lent,
+    /// Its cotangent is the sum of a list of recorded [`Part`]s.
+    Parts,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    data: *mut u8,
+    state: State,
+    /// Whether the cotangent is wanted after the sweep.
+    target: bool,
+}
+
+impl Slot {
+    const EMPTY: Self = Self { data: ptr::null_mut(), state: State::Empty, target: false };
+}
+
+const NOTHING: (*const u8, usize) = (ptr::null(), 0);
+
+#[derive(Clone, Copy)]
+struct Part<'t> {
+    tensor: Tensor<'t>,
+    window: Option<Window<'t>>,
+    earlier: Option<&'t Part<'t>>,
+}
+
+/// The memory of a sweep, which the next one reuses.
+#[derive(Default)]
+pub struct Workspace {
+    slots: Vec<Slot>,
+    order: Vec<NonNull<Node<'static>>>,
+    temporary: Arena,
+}
+
+impl Workspace {
+    pub(super) fn recycle(&mut self) {
+        self.temporary.recycle();
+        self.slots.clear();
+        self.slots.shrink_to(1 << 20);
+        self.order.shrink_to(1 << 20);
+    }
+}
+
+/// A sweep in progress, as pullbacks see it. No `Tensor` that a pullback is given or makes may outlive that pullback.
+pub struct Sweep<'t> {
+    core: &'t Core,
+    work: NonNull<Workspace>,
+    slots: Vec<Slot>,
+    /// The id of the node in the first slot.
+    first: u32,
+    recording: bool,
+    /// The buffer and length of the cotangent being pulled back, if an input may take it over, and the input that will.
+    vacating: (*const u8, usize),
+    heir: Option<Tensor<'t>>,
+    /// What the core's `temporary` and `site` were before.
+    outer: (Option<NonNull<Arena>>, Option<&'static Location<'static>>),
+}
+
+impl Drop for Sweep<'_> {
+    fn drop(&mut self) {
+        self.core.temporary.set(self.outer.0);
+        self.core.site.set(self.outer.1);
+        // SAFETY: the pointer came from a box, and the core no longer points into it.
+        let mut work = unsafe { Box::from_raw(self.work.as_ptr()) };
+        work.slots = std::mem::take(&mut self.slots);
+        self.core.workspaces.borrow_mut().push(work);
+    }
+}
+
+/// Starting and finishing a sweep.
+impl<'t> Sweep<'t> {
+    fn new(core: &'t Core, first: u32, recording: bool) -> Self {
+        let mut work = core.workspaces.borrow_mut().pop().unwrap_or_default();
+        let mut slots = std::mem::take(&mut work.slots);
+        slots.clear();
+        let (work, outer) = (NonNull::from(Box::leak(work)), (core.temporary.get(), core.site.get()));
+        Self { core, work, slots, first, recording, vacating: NOTHING, heir: None, outer }
+    }
+
+    /// A sweep in place, to every variable that `root` depends on.
+    pub fn to_all(root: Tensor<'t>) -> Self {
+        let mut sweep = Self::new(root.core(), 0, false);
+        sweep.slots.resize(root.node().id as usize + 1, Slot::EMPTY);
+        sweep
+    }
+
+    /// A sweep that does only the work that `targets` need.
+    pub fn to(root: Tensor<'t>, targets: impl Iterator<Item = Tensor<'t>> + Clone, recording: bool) -> Self {
+        let end = root.node().id + 1;
+        let ids = targets.map(|target| target.node().id).filter(|&id| id < end);
+        let mut sweep = Self::new(root.core(), ids.clone().min().unwrap_or(end), recording);
+        let first = sweep.first;
+        sweep.slots.resize((end - first) as usize, Slot::EMPTY);
+        ids.for_each(|id| sweep.slots[(id - first) as usize].target = true);
+        sweep.mark_unneeded(root, first);
+        sweep
+    }
+
+    fn mark_unneeded(&mut self, root: Tensor<'t>, first: u32) {
+        // SAFETY: nothing else uses this field of the workspace.
+        let order = unsafe { &mut (*self.work.as_ptr()).order };
+        order.extend(root.history().take_while(|y| y.node().id >= first).map(|y| NonNull::from(y.node()).cast()));
+        while let Some(node) = order.pop() {
+            // SAFETY: pushed just above.
+            let y = Tensor::at(unsafe { node.cast().as_ref() });
+            if !self.slot(y).target && !y.node().inputs.iter().any(|&input| self.needs(input)) {
+                self.slot(y).state = State::Unneeded;
+            }
+        }
+    }
+
+    /// Has the cotangent of a leaf written to `buffer`, or added to it.
+    ///
+    /// # Safety
+    /// Nothing else may use the buffer until the sweep is dropped.
+    pub unsafe fn lend(&mut self, leaf: Tensor<'t>, buffer: Target<'_>) {
+        assert!(buffer.layout().contiguous && buffer.layout().len == leaf.len());
+        assert!(buffer.dtype() == leaf.dtype().compute() && leaf.node().inputs.is_empty() && !self.recording);
+        if self.needs(leaf) {
+            let state = if buffer.accumulate { State::Lent } else { State::Reserved };
+            *self.slot(leaf) = Slot { data: buffer.data(), state, target: true };
+        }
+    }
+
+    /// Pulls `seed` back from `root`. `watch` is called after each pullback, with its node.
+    #[inline]
+    pub fn run(&mut self, root: Tensor<'t>, seed: Tensor<'t>, mut watch: impl FnMut(Tensor<'t>, &Self)) {
+        let seed = if self.needs(root) { seed.converted(root.dtype().compute()) } else { return };
+        if !self.recording {
+            // SAFETY: a field of a live box.
+            self.core.temporary.set(NonNull::new(unsafe { &raw mut (*self.work.as_ptr()).temporary }));
+        }
+        self.descend(root, seed, self.first, &mut watch);
+        self.core.temporary.set(self.outer.0);
+        self.core.site.set(self.outer.1);
+    }
+
+    fn descend(&mut self, root: Tensor<'t>, seed: Tensor<'t>, last: u32, watch: &mut impl FnMut(Tensor<'t>, &Self)) {
+        if root.node().id < last || root.node().inputs.is_empty() || self.slot(root).target {
+            self.pass(root, seed);
+        } else {
+            self.pull(root, seed);
+            watch(root, self);
+        }
+        for y in root.history().take_while(|y| y.node().id >= last) {
+            let slot = *self.slot(y);
+            if slot.data.is_null() || y.node().inputs.is_empty() {
+                continue;
+            }
+            if slot.target && !y.node().inputs.iter().any(|&input| self.needs(input)) {
+                continue;
+            }
+            if self.recording {
+                self.core.site.set(Some(y.node().site));
+                let g = self.recorded_sum(y);
+                self.pull(y, g);
+            } else {
+                self.pull_in_place(y, slot);
+            }
+            watch(y, self);
+        }
+    }
+
+    #[inline]
+    fn pull(&mut self, y: Tensor<'t>, g: Tensor<'t>) {
+        self.core.site.set(Some(y.node().site));
+        y.node().op.pullback(y, g, self);
+    }
+
+    #[inline]
+    fn pull_in_place(&mut self, y: Tensor<'t>, slot: Slot) {
+        let dtype = y.dtype().compute();
+        // SAFETY: the buffer is full and no longer written to. Neither it nor the node outlives the pullback.
+        let node =
+            Node { value: unsafe { View::new(slot.data, y.dense_layout(), dtype) }, tracked: false, ..*y.node() };
+        self.vacating = if slot.target { NOTHING } else { (slot.data, y.len()) };
+        // SAFETY: as above.
+        self.pull(y, Tensor::at(unsafe { &*ptr::from_ref(&node) }));
+        if !slot.target {
+            *self.slot(y) = Slot::EMPTY;
+            match self.heir.take() {
+                Some(heir) if self.slot(heir).state == State::Empty => {
+                    let inherited = self.slot(heir);
+                    (inherited.data, inherited.state) = (slot.data, State::Pooled);
+                }
+                heir => {
+                    if let Some(heir) = heir {
+                        copy(node.value, self.target(heir, node.value.layout()));
+                    }
+                    // SAFETY: only a leaf has a buffer that is not from the pool.
+                    unsafe { self.core.pool.give(slot.data, y.len() * dtype.size()) };
+                }
+            }
+        }
+        self.vacating = NOTHING;
+        // SAFETY: the pullback has returned, and with it every reference into this arena.
+        unsafe { (*self.work.as_ptr()).temporary.clear() };
+    }
+
+    /// Where the cotangent of `node` stands in a sweep in place, if any has reached it. Later pullbacks change it.
+    pub fn cotangent(&self, node: Tensor<'t>) -> Option<View<'t>> {
+        let slot = self.slots.get(node.node().id.wrapping_sub(self.first) as usize)?;
+        // SAFETY: in these states the buffer is full.
+        matches!(slot.state, State::Pooled | State::Lent)
+            .then(|| unsafe { View::new(slot.data, node.dense_layout(), node.dtype().compute()) })
+    }
+
+    /// The gradient of a target once the sweep has run, in the type that it computes in.
+    #[track_caller]
+    pub fn result(&mut self, target: Tensor<'t>) -> Option<Tensor<'t>> {
+        if self.recording {
+            (self.needs(target) && self.slot(target).state == State::Parts).then(|| self.recorded_sum(target))
+        } else {
+            Some(self.core.constant(self.cotangent(target)?))
+        }
+    }
+
+    /// The id and the buffer of every cotangent that is left after a sweep in place, in order.
+    pub fn leftovers(&self) -> &'t [(u32, *mut u8)] {
+        let mut left = (self.first..).zip(&self.slots).filter(|(_, slot)| slot.state == State::Pooled);
+        let count = left.clone().count();
+        self.core.collect((0..count).map(|_| left.next().map(|(id, slot)| (id, slot.data)).expect("just counted")))
+    }
+
+    #[inline]
+    fn slot(&mut self, node: Tensor<'t>) -> &mut Slot {
+        &mut self.slots[(node.node().id - self.first) as usize]
+    }
+
+    /// The buffer for the cotangent of `input`, under a contiguous layout of its length. The caller must fill it.
+    #[inline]
+    fn target<'a>(&'a mut self, input: Tensor<'t>, layout: &'a Layout<'a>) -> Target<'a> {
+        assert!(layout.contiguous && layout.len == input.len() && !self.recording);
+        let (core, dtype, slot) = (self.core, input.dtype().compute(), self.slot(input));
+        let accumulate = matches!(slot.state, State::Pooled | State::Lent);
+        if slot.state == State::Reserved {
+            slot.state = State::Lent;
+        } else if !accumulate {
+            (slot.data, slot.state) = (core.pool.take(layout.len * dtype.size(), &core.arena), State::Pooled);
+        }
+        // SAFETY: the buffer has that size, and only this slot points at it.
+        unsafe { Target::new(View::new(slot.data, layout, dtype), accumulate) }
+    }
+
+    fn add_part(&mut self, input: Tensor<'t>, tensor: Tensor<'t>, window: Option<Window<'t>>) {
+        let (core, slot) = (self.core, self.slot(input));
+        // SAFETY: in a recorded sweep a slot holds null or a part, and parts live in the tape's arena.
+        let earlier = unsafe { slot.data.cast::<Part<'t>>().as_ref() };
+        let part = core.arena.alloc(Part { tensor, window, earlier });
+        (slot.data, slot.state) = (ptr::from_ref(part).cast_mut().cast(), State::Parts);
+    }
+
+    /// Records the sum of a node's parts, as one op however many slices they came from.
+    #[track_caller]
+    fn recorded_sum(&mut self, node: Tensor<'t>) -> Tensor<'t> {
+        // SAFETY: as in `add_part`.
+        let latest = unsafe { std::mem::take(&mut self.slot(node).data).cast::<Part<'t>>().as_ref() };
+        let parts: SmallVec<[&Part<'t>; 16]> = std::iter::successors(latest, |part| part.earlier).collect();
+        let sum = match parts[..] {
+            [Part { tensor, window: None, .. }] => {
+                tensor.converted(node.dtype().compute()).stretched(node.shape()).expect("a cotangent fits its node")
+            }
+            _ => {
+                let tiles = matches!(parts[..], [only] if only.window.is_some_and(Window::is_onto));
+                let op =
+                    Assemble { name: "add", windows: self.core.collect(parts.iter().map(|part| part.window)), tiles };
+                let inputs = self.core.collect(parts.iter().map(|part| part.tensor));
+                self.core.compute(op, inputs, node.dense_layout(), node.dtype().compute())
+            }
+        };
+        self.add_part(node, sum, None);
+        sum
+    }
+}
+
+/// What a pullback ends in. Each method does nothing for an input that this sweep does not need.
+impl<'t> Sweep<'t> {
+    /// Whether the pullback's ops go on the tape. If not, it may use kernels that have no derivative themselves.
+    #[inline]
+    pub fn is_recording(&self) -> bool {
+        self.recording
+    }
+
+    #[inline]
+    pub fn needs(&self, input: Tensor<'t>) -> bool {
+        let slot = self.slots.get(input.node().id.wrapping_sub(self.first) as usize);
+        input.node().tracked && slot.is_some_and(|slot| slot.state != State::Unneeded)
+    }
+
+    /// Adds `g` to the cotangent of `input`: summed if it is larger, broadcast if smaller, projected if complex.
+    #[inline]
+    pub fn pass(&mut self, input: Tensor<'t>, g: Tensor<'t>) {
+        if !self.needs(input) {
+            return;
+        }
+        let is_vacating =
+            !self.recording && self.vacating == (g.data().data(), g.len()) && g.data().layout().contiguous;
+        let fits = g.len() == input.len() && g.dtype() == input.dtype().compute();
+        if is_vacating && fits && self.heir.is_none() && self.slot(input).state == State::Empty {
+            self.heir = Some(input);
+        } else {
+            self.add(input, g);
+        }
+    }
+
+    fn add(&mut self, input: Tensor<'t>, g: Tensor<'t>) {
+        if input.is_empty() {
+        } else if g.len() > input.len() || g.is_empty() {
+            self.accumulate(input, Unbroadcast, &[g], input.dense_layout(), g.dtype());
+        } else if self.recording {
+            self.add_part(input, if g.len() == input.len() { g.reshaped(input.shape()) } else { g }, None);
+        } else {
+            let layout = if g.len() == input.len() { g.dense_layout() } else { input.dense_layout() };
+            copy(g.data(), self.target(input, layout));
+        }
+    }
+
+    /// Adds `g` to part of the cotangent of `input`, at a cost that does not depend on the rest of it.
+    pub fn pass_to_window(&mut self, input: Tensor<'t>, window: Window<'t>, g: Tensor<'t>) {
+        if !self.needs(input) {
+        } else if window.is_all() {
+            self.pass(input, g);
+        } else if self.recording {
+            self.add_part(input, g, Some(window));
+        } else {
+            let whole = self.target(input, input.dense_layout());
+            window.put(g.data(), &mut if window.is_onto() { whole } else { whole.zeroed() });
+        }
+    }
+
+    /// Passes on the result of `op`, which has this layout and type. In place, the op adds straight to the cotangent.
+    #[inline]
+    pub fn accumulate(
+        &mut self,
+        input: Tensor<'t>,
+        op: impl Compute + 't,
+        args: &[Tensor<'t>],
+        layout: &'t Layout<'t>,
+        dtype: DType,
+    ) {
+        if !self.recording {
+            self.fill(input, layout, dtype, |out| op.run(args, out));
+        } else if self.needs(input) {
+            self.pass(input, self.core.compute(op, args, layout, dtype));
+        }
+    }
+
+    /// Like [`accumulate`](Self::accumulate) for a bare kernel, and so only for a sweep in place.
+    #[inline]
+    pub fn fill(&mut self, input: Tensor<'t>, layout: &'t Layout<'t>, dtype: DType, kernel: impl FnOnce(Target<'_>)) {
+        if !self.needs(input) {
+        } else if layout.len == input.len() && dtype == input.dtype().compute() {
+            kernel(self.target(input, layout));
+        } else {
+            assert!(!self.recording);
+            self.add(input, self.core.constant(self.core.value(layout, dtype, kernel)));
+        }
+    }
+
+    /// In a recorded sweep, pulls `g` back through the ops that `define` records: a fused op's route to higher orders.
+    pub fn pull_through(&mut self, g: Tensor<'t>, define: impl FnOnce() -> Tensor<'t>) {
+        assert!(self.recording);
+        let start = self.core.count();
+        let y = define();
+        self.slots.resize((self.core.count() - self.first) as usize, Slot::EMPTY);
+        self.mark_unneeded(y, start);
+        if self.needs(y) {
+            self.descend(y, g.converted(y.dtype().compute()), start, &mut |_, _| {});
+        }
+    }
+
+    /// In a sweep in place, runs a user's code on a tape of its own, so that it cannot keep what the sweep will free.
+    /// `work` hands back cotangents, each of its input's shape, through its second argument.
+    pub fn aside(&mut self, work: impl FnOnce(&Tape<'t>, &mut dyn FnMut(Tensor<'t>, View<'_>))) {
+        let temporary = self.core.temporary.take();
+        work(&Tape::within(self.core), &mut |input, g| {
+            if self.needs(input) {
+                copy(g, self.target(input, input.dense_layout()));
+            }
+        });
+        self.core.temporary.set(temporary);
+    }
+}

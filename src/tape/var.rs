@@ -1,0 +1,191 @@
+//! The handle to a node, and how its value is read.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use ndarray::{ArrayD, ArrayRef, ArrayViewD, Dimension};
+
+use super::core::Node;
+use super::{Core, Tape};
+use crate::kernel::map::copy;
+use crate::kernel::{Layout, Target, View};
+use crate::num::{DType, Dynamic, Kind, Stored, with_stored};
+
+/// A tensor on a [`Tape`]. It is `Copy`, so expressions need no `&` or `clone`.
+///
+/// The element type is static and the shape dynamic. An op whose operands do not fit panics at the call, naming the op
+/// and the shapes. Axes are `isize`, and negative ones count from the end.
+#[derive(Clone, Copy)]
+pub struct Var<'t, T = f32> {
+    node: &'t Node<'t>,
+    kind: PhantomData<T>,
+}
+
+/// The outcome of a comparison. It has no gradient.
+pub type Mask<'t> = Var<'t, bool>;
+/// Positions along an axis. They have no gradient.
+pub type Indices<'t> = Var<'t, usize>;
+/// A variable whose type is known at run time. Ops are written on these, and so are compiled once.
+pub type Tensor<'t> = Var<'t, Dynamic>;
+
+impl<'t, T: Kind> Var<'t, T> {
+    #[inline]
+    pub(super) fn at(node: &'t Node<'t>) -> Self {
+        Self { node, kind: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn node(self) -> &'t Node<'t> {
+        self.node
+    }
+
+    #[inline]
+    pub(crate) fn core(self) -> &'t Core {
+        self.node.core
+    }
+
+    #[inline]
+    pub(crate) fn data(self) -> View<'t> {
+        self.node.value
+    }
+
+    #[inline]
+    pub(crate) fn erased(self) -> Tensor<'t> {
+        self.typed()
+    }
+
+    /// The static type is only a promise to the user: memory is always read by the node's own.
+    #[inline]
+    pub(crate) fn typed<U: Kind>(self) -> Var<'t, U> {
+        Var::at(self.node)
+    }
+
+    /// The contiguous layout of its shape.
+    #[inline]
+    pub(crate) fn dense_layout(self) -> &'t Layout<'t> {
+        if self.data().layout().contiguous { self.data().layout() } else { self.core().dense(self.shape()) }
+    }
+
+    /// The inputs of an op that has `N`.
+    #[inline]
+    pub(crate) fn inputs<const N: usize>(self) -> [Tensor<'t>; N] {
+        *self.node.inputs.first_chunk().expect("an op knows its inputs")
+    }
+
+    /// This node and those before it, newest first.
+    pub(crate) fn history(self) -> impl Iterator<Item = Tensor<'t>> + Clone {
+        std::iter::successors(Some(self.erased()), |tensor| tensor.node.previous)
+    }
+
+    /// The tape that it is on, through which a layer reads parameters and makes constants.
+    pub fn tape(self) -> &'t Tape<'static> {
+        self.core().tape()
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(self) -> &'t [usize] {
+        self.data().shape()
+    }
+
+    /// The number of axes.
+    #[inline]
+    pub fn ndim(self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(self) -> usize {
+        self.data().len()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// The type in which the elements are held.
+    #[inline]
+    pub fn dtype(self) -> DType {
+        self.data().dtype()
+    }
+
+    /// Whether it depends on no variable, and so has no gradient.
+    pub fn is_constant(self) -> bool {
+        !self.node.tracked
+    }
+
+    /// The value in `dtype`: a copy only if it is held in another.
+    pub(crate) fn data_as(self, dtype: DType) -> View<'t> {
+        if self.dtype() == dtype { self.data() } else { self.core().copy_of(self.data(), dtype) }
+    }
+}
+
+impl<'t, T: Stored> Var<'t, T> {
+    /// The value, without a copy.
+    pub fn value(self) -> ArrayViewD<'t, T> {
+        self.data_as(T::DTYPE).array()
+    }
+
+    /// A copy of the value that outlives the tape.
+    pub fn to_array(self) -> ArrayD<T> {
+        ArrayD::from_shape_vec(self.shape(), self.to_vec()).expect("there are as many elements as the shape has")
+    }
+
+    /// The elements in row-major order.
+    pub fn to_vec(self) -> Vec<T> {
+        let mut elements = vec![T::default(); self.len()];
+        let out = Target::of(&mut elements, self.dense_layout(), false);
+        copy(self.data(), out);
+        elements
+    }
+
+    /// The only element.
+    ///
+    /// # Panics
+    /// Unless there is exactly one.
+    #[track_caller]
+    pub fn item(self) -> T {
+        assert!(self.len() == 1, "item of {:?}: it needs exactly one element", self.shape());
+        if self.dtype() == T::DTYPE {
+            return self.data().slice()[0];
+        }
+        with_stored!(self.dtype(), S => T::narrow(self.data().slice::<S>()[0].widen()))
+    }
+}
+
+/// Gives ndarray's arrays, such as gradients, the method [`Var::item`].
+pub trait Item<T> {
+    /// The only element.
+    ///
+    /// # Panics
+    /// Unless there is exactly one.
+    fn item(&self) -> T;
+}
+
+impl<T: Copy, D: Dimension> Item<T> for ArrayRef<T, D> {
+    #[track_caller]
+    fn item(&self) -> T {
+        match self.first() {
+            Some(&only) if self.len() == 1 => only,
+            _ => panic!("item of {:?}: it needs exactly one element", self.shape()),
+        }
+    }
+}
+
+/// The values, then the shape and the type. A precision, as in `{:.3}`, applies to each value.
+impl<T: Kind> fmt::Display for Var<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        with_stored!(self.dtype(), S => fmt::Display::fmt(&self.data().array::<S>(), f)?);
+        write!(f, ", shape={:?}, dtype={}", self.shape(), self.dtype())
+    }
+}
+
+/// As `Display`, with the op that made it.
+impl<T: Kind> fmt::Debug for Var<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)?;
+        write!(f, ", op={}", self.node.op.name())
+    }
+}
