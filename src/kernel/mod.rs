@@ -1,7 +1,9 @@
 //! Loops over memory, and the threads that share them. Nothing here knows of the tape.
 
+mod disjoint;
 pub mod gemm;
 pub mod index;
+pub mod layer_norm;
 mod layout;
 pub mod map;
 pub mod matmul;
@@ -15,6 +17,7 @@ mod stage;
 mod strided;
 pub mod threads;
 pub mod update;
+mod vectors;
 mod view;
 
 pub use layout::{Around, Dims, Layout, MAX_RANK, Strides, broadcast_shape, dense_strides};

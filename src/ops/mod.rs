@@ -12,6 +12,7 @@ mod elementwise;
 mod functions;
 mod index;
 mod join;
+mod layer_norm;
 mod linear;
 mod loss;
 mod matmul;
