@@ -1,12 +1,23 @@
-//! Optimizers.
+//! Optimizers, with PyTorch's rules and defaults, and the schedules, groups and clipping that steer them.
 
+mod accumulate;
 mod adam;
+mod average;
 mod optimizer;
+mod plan;
+mod rmsprop;
+mod schedule;
 mod sgd;
 mod state;
 
-pub use adam::Adam;
+pub use adam::{Adam, AdamW};
+pub use average::MovingAverage;
 pub use optimizer::Optimizer;
+pub use plan::Group;
+pub use rmsprop::RmsProp;
+pub use schedule::Schedule;
 pub use sgd::Sgd;
+pub(crate) use state::Memory;
+pub use state::Resumable;
 
 pub use crate::inspect::NotFinite;

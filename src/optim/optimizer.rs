@@ -1,21 +1,39 @@
-//! The training step, whole and in its two halves.
+//! The training step, and the settings that every first-order optimizer takes.
 
+use super::plan::{Group, Plan, non_negative};
+use super::{Resumable, Schedule};
 use crate::inspect::NotFinite;
 use crate::num::RealElement;
-use crate::store::{Grads, Params};
-use crate::tape::{Tape, Tensor, Var};
+use crate::store::{Grads, Key, Params};
+use crate::tape::{Tape, Var};
 
 /// A rule that turns gradients into new parameters.
-pub trait Optimizer {
+///
+/// It treats a complex parameter as two real ones, and updates an `f16` or `bf16` parameter through an `f32` copy.
+/// ```
+/// # use wengert::prelude::*;
+/// # let params = Params::new(0);
+/// let optimizer = AdamW::new(1e-3)
+///     .with_weight_decay(0.1)
+///     .with_group(Group::new(params.matching(|_, shape| shape.len() < 2)).with_weight_decay(0.0))
+///     .with_schedule(Schedule::cosine(2000, 0.1).with_warm_up(100))
+///     .with_clip_norm(1.0);
+/// ```
+/// A setting that is out of range, such as a negative or NaN rate, panics before it changes anything.
+pub trait Optimizer: Resumable {
+    #[doc(hidden)]
+    fn plan(&mut self) -> &mut Plan;
+
     /// Updates each parameter that has a gradient, which the caller has found finite.
     #[doc(hidden)]
-    fn update(&mut self, params: &mut Params, grads: &Grads);
+    fn update(&mut self, params: &mut Params, grads: &mut Grads);
 
     /// One training step: records `loss` on a new tape in training mode, sweeps it and updates the parameters that it
     /// reached. Returns the loss before the update.
     ///
     /// # Errors
-    /// If the loss or a gradient is not finite. Then neither the parameters nor the optimizer change.
+    /// If the loss or a gradient is not finite. Then nothing changes: no parameter or buffer, nothing in the optimizer,
+    /// and not the store's random state.
     ///
     /// # Panics
     /// Unless the loss is one number.
@@ -28,11 +46,12 @@ pub trait Optimizer {
     where
         Self: Sized,
     {
-        let mut grads = std::mem::take(&mut params.spare);
+        let (mut grads, streams) = (std::mem::take(&mut params.spare), *params.streams.get_mut());
         grads.clear();
         let outcome = grads.accumulate(params, loss);
-        if outcome.is_ok() {
-            commit(self, params, &grads);
+        match outcome {
+            Ok(_) => self.update(params, &mut grads),
+            Err(_) => *params.streams.get_mut() = streams,
         }
         params.spare = grads;
         outcome
@@ -46,51 +65,74 @@ pub trait Optimizer {
     fn apply(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
         let bad = grads.first_not_finite();
         if bad.is_none() {
-            commit(self, params, grads);
+            self.update(params, grads);
         }
         grads.clear();
         bad.map_or(Ok(()), |key| Err(NotFinite::new(format!("the gradient of {:?}", params.name(key)), None, true)))
     }
-}
 
-fn commit(optimizer: &mut (impl Optimizer + ?Sized), params: &mut Params, grads: &Grads) {
-    optimizer.update(params, grads);
-    for (key, value) in grads.buffers.iter() {
-        params.entry_mut(key).value.assign(value.view(&value.layout()), false);
-    }
-}
-
-impl Grads {
-    /// The first half of a step: records `loss` on a new tape in training mode, and adds its gradients to these.
-    ///
-    /// # Errors
-    /// If the loss or a gradient is not finite. A bad loss adds nothing; a bad gradient stays until these are cleared,
-    /// and no optimizer will apply it.
+    /// Adds `decay * w` to the gradient of each weight `w`. [`AdamW`](super::AdamW) shrinks the weight instead.
+    #[must_use]
     #[track_caller]
-    pub fn accumulate<'env, T: RealElement>(
-        &mut self,
-        params: &Params,
-        loss: impl for<'t> FnOnce(&'t Tape<'env>) -> Var<'t, T>,
-    ) -> Result<T, NotFinite> {
-        Tape::lend(params, |tape| {
-            tape.set_training(true);
-            let loss = loss(tape);
-            self.add_gradients(loss.erased(), params).map(|()| loss.item())
-        })
+    fn with_weight_decay(mut self, decay: f64) -> Self
+    where
+        Self: Sized,
+    {
+        self.plan().weight_decay = non_negative("weight decay", decay);
+        self
     }
 
+    /// Multiplies every learning rate by the schedule's factor for the step.
+    #[must_use]
+    fn with_schedule(mut self, schedule: Schedule) -> Self
+    where
+        Self: Sized,
+    {
+        self.plan().schedule = schedule;
+        self
+    }
+
+    /// Gives some parameters a rate or a weight decay of their own. Where groups overlap, the later setting stands.
+    #[must_use]
     #[track_caller]
-    fn add_gradients(&mut self, loss: Tensor<'_>, params: &Params) -> Result<(), NotFinite> {
-        let seed = loss.unit_seed("step");
-        if !loss.typed::<f64>().item().is_finite() {
-            return Err(NotFinite::in_value("the loss".into(), loss));
-        }
-        loss.sweep_into(seed, self);
-        let Some(key) = self.first_not_finite() else { return Ok(()) };
-        let (name, value) = (params.name(key), loss.core().param(key));
-        Err(match value.is_constant() {
-            true => NotFinite::in_value(format!("the new value of {name:?}"), value),
-            false => NotFinite::in_gradient(format!("the gradient of {name:?}"), loss, seed, value),
-        })
+    fn with_group(mut self, group: Group) -> Self
+    where
+        Self: Sized,
+    {
+        self.plan().add_group(&group);
+        self
+    }
+
+    /// Updates these parameters and no others, such as one half of a GAN. Clipping then looks at them alone.
+    #[must_use]
+    #[track_caller]
+    fn only(mut self, keys: impl IntoIterator<Item: Into<Key>>) -> Self
+    where
+        Self: Sized,
+    {
+        self.plan().restrict(keys.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Applies [`Grads::clip_norm`] before each update.
+    #[must_use]
+    #[track_caller]
+    fn with_clip_norm(mut self, limit: f64) -> Self
+    where
+        Self: Sized,
+    {
+        self.plan().clip_norm = Some(non_negative("clipping limit", limit));
+        self
+    }
+
+    /// Applies [`Grads::clip_value`] before each update, and before any clipping by norm.
+    #[must_use]
+    #[track_caller]
+    fn with_clip_value(mut self, limit: f64) -> Self
+    where
+        Self: Sized,
+    {
+        self.plan().clip_value = Some(non_negative("clipping limit", limit));
+        self
     }
 }

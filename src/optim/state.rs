@@ -17,19 +17,71 @@ pub struct State {
     pub master: Option<Dense>,
 }
 
-/// The states of a store's parameters, by the index of their keys.
-#[derive(Clone, Default)]
-pub struct States(Vec<Option<State>>);
+/// All that an optimizer carries from one step to the next, and so all that a checkpoint holds of it.
+#[derive(Clone)]
+pub struct Memory {
+    /// The name of the rule that it belongs to.
+    pub kind: &'static str,
+    /// What the rule calls its moments, in order.
+    pub moment_names: &'static [&'static str],
+    /// How many steps have been taken.
+    pub steps: u64,
+    /// By the index of the key.
+    states: Vec<Option<State>>,
+    /// What belongs to no one parameter.
+    pub vectors: Vec<Vec<f64>>,
+}
 
-impl States {
+impl Memory {
+    pub fn new(kind: &'static str, moment_names: &'static [&'static str]) -> Self {
+        Self { kind, moment_names, steps: 0, states: Vec::new(), vectors: Vec::new() }
+    }
+
     /// The state of a parameter, which starts as zeros.
+    #[inline]
     pub fn of(&mut self, key: Key) -> &mut State {
-        self.0.resize(self.0.len().max(key.index + 1), None);
-        let state = self.0[key.index].get_or_insert_with(|| State { key, steps: 0, moments: Vec::new(), master: None });
+        if self.states.len() <= key.index {
+            self.states.resize(key.index + 1, None);
+        }
+        let state =
+            self.states[key.index].get_or_insert_with(|| State { key, steps: 0, moments: Vec::new(), master: None });
         assert!(state.key == key, "this optimizer belongs to another store");
         state
     }
+
+    pub fn states(&self) -> impl Iterator<Item = &State> {
+        self.states.iter().flatten()
+    }
 }
+
+/// An optimizer, or anything else whose state a [`Checkpoint`](crate::nn::Checkpoint) can save and restore.
+pub trait Resumable {
+    #[doc(hidden)]
+    fn memory(&self) -> &Memory;
+    #[doc(hidden)]
+    fn memory_mut(&mut self) -> &mut Memory;
+
+    /// How many steps it has taken, counting those before a resume and none that failed.
+    fn steps(&self) -> u64 {
+        self.memory().steps
+    }
+}
+
+/// Implements [`Resumable`] by the field that holds the memory.
+macro_rules! resumable {
+    ($($Type:ty => $($field:ident).+;)*) => {$(
+        impl $crate::optim::Resumable for $Type {
+            fn memory(&self) -> &$crate::optim::Memory {
+                &self.$($field).+
+            }
+
+            fn memory_mut(&mut self) -> &mut $crate::optim::Memory {
+                &mut self.$($field).+
+            }
+        }
+    )*};
+}
+pub(super) use resumable;
 
 impl State {
     /// Applies `rule` to the parameter and its first `N - 1` moments.

@@ -1,11 +1,11 @@
 //! Gradients that outlive their tape.
 
-use ndarray::ArrayViewD;
+use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn};
 
 use super::{Dense, Entry, Key, Param};
 use crate::kernel::update::all_finite;
 use crate::kernel::with_float;
-use crate::num::Element;
+use crate::num::{Element, Float, Stored};
 
 /// A tensor that belongs to one parameter, and whose memory is kept while it is not in use.
 #[derive(Clone)]
@@ -23,14 +23,20 @@ impl PerParam {
     /// The tensor for `entry`, shaped like it, in the type that it computes in.
     #[track_caller]
     pub fn of(&mut self, entry: &Entry) -> &mut Held {
-        if self.0.len() <= entry.key.index {
-            self.0.resize(entry.key.index + 1, None);
+        self.like(entry.key, &entry.value)
+    }
+
+    #[track_caller]
+    fn like(&mut self, key: Key, model: &Dense) -> &mut Held {
+        if self.0.len() <= key.index {
+            self.0.resize(key.index + 1, None);
         }
-        let held = self.0[entry.key.index].get_or_insert_with(|| {
-            let value = Dense::zeros(entry.value.layout().shape, entry.value.dtype().compute());
-            Held { key: entry.key, value, in_use: false }
+        let held = self.0[key.index].get_or_insert_with(|| Held {
+            key,
+            value: Dense::zeros(model.layout().shape, model.dtype().compute()),
+            in_use: false,
         });
-        assert!(held.key == entry.key, "these gradients or this optimizer belong to another store");
+        assert!(held.key == key, "these gradients belong to another store");
         held
     }
 
@@ -39,8 +45,26 @@ impl PerParam {
         self.0.iter().flatten().filter(|held| held.in_use).map(|held| (held.key, &held.value))
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Key, &mut Dense)> {
+        self.0.iter_mut().flatten().filter(|held| held.in_use).map(|held| (held.key, &mut held.value))
+    }
+
+    /// Forgets those that fail the test, and keeps their memory.
+    pub fn retain(&mut self, keep: impl Fn(Key) -> bool) {
+        self.0.iter_mut().flatten().for_each(|held| held.in_use = held.in_use && keep(held.key));
+    }
+
     pub fn clear(&mut self) {
-        self.0.iter_mut().flatten().for_each(|held| held.in_use = false);
+        self.retain(|_| false);
+    }
+
+    #[track_caller]
+    fn take_from(&mut self, other: &Self, add: bool) {
+        for (key, value) in other.iter() {
+            let held = self.like(key, value);
+            held.value.assign(value.view(&value.layout()), add && held.in_use);
+            held.in_use = true;
+        }
     }
 }
 
@@ -72,9 +96,99 @@ impl Grads {
         Some(ArrayViewD::from_shape(value.layout().shape, value.slice()).expect("a dense tensor fills its shape"))
     }
 
+    /// Like [`get`](Self::get), to change: to add noise, say.
+    pub fn get_mut<T: Element>(&mut self, param: Param<T>) -> Option<ArrayViewMutD<'_, T::Compute>>
+    where
+        T::Compute: Element,
+    {
+        let (_, value) = self.gradients.iter_mut().find(|(key, _)| *key == param.into())?;
+        let shape = IxDyn(value.layout().shape);
+        Some(ArrayViewMutD::from_shape(shape, value.slice_mut()).expect("a dense tensor fills its shape"))
+    }
+
+    /// Adds the gradients of another set, such as one that another thread has filled. Where both have a new value for
+    /// a buffer, that of `other` stands.
+    ///
+    /// # Panics
+    /// If they are of unrelated stores.
+    #[track_caller]
+    pub fn add(&mut self, other: &Self) {
+        self.gradients.take_from(&other.gradients, true);
+        self.buffers.take_from(&other.buffers, false);
+    }
+
+    /// Multiplies every gradient by `factor`: by `1 / n` to turn the sum over `n` batches into their mean.
+    pub fn scale(&mut self, factor: f64) {
+        self.map_parts(|x| x * factor);
+    }
+
+    /// The Euclidean norm of all the gradients as one vector. No square overflows or underflows on the way.
+    pub fn norm(&self) -> f64 {
+        let (norm, unit) = self.norm_in_units();
+        norm * unit
+    }
+
+    /// Scales the gradients by `limit / (norm + 1e-6)` if that is below 1, as PyTorch does, and returns the
+    /// [`norm`](Self::norm) from before. If one is not finite, all stay as they are, for the optimizer to refuse.
+    ///
+    /// # Panics
+    /// If `limit` is negative or NaN.
+    #[track_caller]
+    pub fn clip_norm(&mut self, limit: f64) -> f64 {
+        assert!(limit >= 0.0, "clip_norm to {limit}: the limit must be 0 or more");
+        let (norm, unit) = self.norm_in_units();
+        let factor = limit / (norm + 1e-6 / unit);
+        if norm.is_finite() && factor < unit {
+            let per_unit = unit.recip();
+            self.map_parts(|x| x * per_unit * factor);
+        }
+        norm * unit
+    }
+
+    /// Holds each element, or each part of a complex one, within `±limit`. One that is not finite stays so, for the
+    /// optimizer to refuse.
+    ///
+    /// # Panics
+    /// If `limit` is negative or NaN.
+    #[track_caller]
+    pub fn clip_value(&mut self, limit: f64) {
+        assert!(limit >= 0.0, "clip_value to {limit}: the limit must be 0 or more");
+        self.map_parts(|x| if x.is_finite() { x.clamp(-limit, limit) } else { x });
+    }
+
+    fn map_parts(&mut self, change: impl Fn(f64) -> f64) {
+        for (_, value) in self.gradients.iter_mut() {
+            with_float!(value.dtype(), T => value.slice_mut::<T>().iter_mut().for_each(|x| *x = T::of(change(x.as_f64()))));
+        }
+    }
+
+    /// The norm as a multiple of a power of two, which is 1 unless the squares would leave the range of `f64`.
+    fn norm_in_units(&self) -> (f64, f64) {
+        let squares = |unit: f64| {
+            let of = |value: &Dense| with_float!(value.dtype(), T => sum_of_squares::<T>(value.slice(), unit.recip()));
+            self.gradients.iter().fold(0.0, |total, (_, value)| total + of(value))
+        };
+        let unit = match squares(1.0) {
+            ..1e-280 => 0.5_f64.powi(600),
+            f64::INFINITY => 2.0_f64.powi(600),
+            total => return (total.sqrt(), 1.0),
+        };
+        (squares(unit).sqrt(), unit)
+    }
+
     /// The first parameter whose gradient, or buffer whose new value, holds an infinity or a NaN.
     pub(crate) fn first_not_finite(&self) -> Option<Key> {
         let finite = |value: &Dense| with_float!(value.dtype(), T => all_finite::<T>(value.slice()));
         self.gradients.iter().chain(self.buffers.iter()).find(|(_, value)| !finite(value)).map(|(key, _)| key)
     }
+}
+
+/// `Σ (scale x)²` in double precision, in independent sums that the compiler can vectorize.
+fn sum_of_squares<T: Float>(x: &[T], scale: f64) -> f64 {
+    let mut sums = [0.0; 8];
+    let mut add = |chunk: &[T]| sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += (x.as_f64() * scale).powi(2));
+    let (whole, rest) = x.as_chunks::<8>();
+    whole.iter().for_each(|chunk| add(chunk));
+    add(rest);
+    sums.iter().sum()
 }

@@ -54,8 +54,16 @@ pub enum Role {
 pub struct Entry {
     pub key: Key,
     pub name: String,
+    /// Its other names, if it is tied.
+    pub aliases: Vec<String>,
     pub role: Role,
     pub value: Dense,
+}
+
+impl Entry {
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter().chain(&self.aliases)
+    }
 }
 
 /// The parameters of a model, with the seed of all its randomness.
@@ -98,15 +106,36 @@ impl Params {
     #[track_caller]
     pub fn zeros<T: Element>(&mut self, name: &str, shape: &[usize]) -> Param<T> {
         static IDENTITIES: AtomicU64 = AtomicU64::new(0);
-        assert!(!self.names.contains_key(name), "there is already a parameter named {name:?}");
+        self.check_unused(name);
         let (value, index) = (Dense::zeros(shape, T::DTYPE), self.entries.len());
         let slot = self.entries.insert_with_key(|slot| {
             let key = Key { slot, identity: IDENTITIES.fetch_add(1, Relaxed), index };
-            Entry { key, name: name.to_owned(), role: Role::Trainable, value }
+            Entry { key, name: name.to_owned(), aliases: Vec::new(), role: Role::Trainable, value }
         });
         let key = self.entries[slot].key;
         self.names.insert(name.to_owned(), key);
         Param { key, element: PhantomData }
+    }
+
+    /// Gives a tied parameter another name, so that a checkpoint holds it under both, as PyTorch's state dict does.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// # let mut params = Params::new(0);
+    /// let table: Param = params.normal("embedding.weight", &[100, 16], 0.02);
+    /// let head = Linear { weight: params.alias("head.weight", table), bias: None };
+    /// ```
+    #[track_caller]
+    pub fn alias<T>(&mut self, name: &str, param: Param<T>) -> Param<T> {
+        self.check_unused(name);
+        self.entry_mut(param.key).aliases.push(name.to_owned());
+        self.names.insert(name.to_owned(), param.key);
+        param
+    }
+
+    #[track_caller]
+    fn check_unused(&self, name: &str) {
+        assert!(!self.names.contains_key(name), "there is already a parameter named {name:?}");
     }
 
     /// Adds a trainable parameter drawn uniformly from `[-bound, bound)`, in each part if it is complex.
@@ -159,7 +188,35 @@ impl Params {
         self.entries.values().map(|entry| entry.key)
     }
 
-    /// The name of a parameter.
+    /// The keys of the tensors whose name and shape pass a test: `params.matching(|_, shape| shape.len() < 2)`.
+    pub fn matching(&self, test: impl Fn(&str, &[usize]) -> bool) -> Vec<Key> {
+        let passes = |entry: &&Entry| entry.names().any(|name| test(name, entry.value.layout().shape));
+        self.entries.values().filter(passes).map(|entry| entry.key).collect()
+    }
+
+    /// The seed that the store was made with, or that a checkpoint has restored.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Sets every tensor to its value in `source` without allocating: the hard update of a target network.
+    ///
+    /// # Panics
+    /// Unless one store is a clone of the other and both hold the same tensors.
+    #[track_caller]
+    pub fn copy_from(&mut self, source: &Self) {
+        self.check_twin(source);
+        for (own, other) in self.entries.values_mut().zip(source.entries.values()) {
+            own.value.assign(other.value.view(&other.value.layout()), false);
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn check_twin(&self, other: &Self) {
+        assert!(self.keys().eq(other.keys()), "these stores hold different tensors: make one by cloning the other");
+    }
+
+    /// The name of a parameter: the first, if it is tied.
     #[track_caller]
     pub fn name(&self, key: impl Into<Key>) -> &str {
         &self.entry(key.into()).name

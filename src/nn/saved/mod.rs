@@ -1,0 +1,185 @@
+//! Checkpoints: weights, optimizer state and random state, in safetensors.
+
+mod error;
+mod file;
+mod restore;
+mod tensor;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use error::{CheckpointError, Mismatch};
+use safetensors::Dtype;
+use tensor::Saved;
+
+use crate::optim::Resumable;
+use crate::store::{Entry, Params, Role};
+
+/// Starts the name of every tensor and metadata key that is the library's own.
+const RESERVED: &str = "__wengert__.";
+
+fn reserved(name: impl fmt::Display) -> String {
+    format!("{RESERVED}{name}")
+}
+
+/// The name of one piece of an optimizer's state.
+fn state_name(field: &str, owner: impl fmt::Display) -> String {
+    reserved(format_args!("optimizer.{field}.{owner}"))
+}
+
+/// A copy of a model's state, on its way to or from a safetensors file.
+///
+/// ```
+/// # use wengert::prelude::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("run.safetensors");
+/// # let (mut params, mut adam) = (Params::new(0), Adam::new(1e-3));
+/// Checkpoint::with_optimizer(&params, &adam).with_metadata("epoch", 3).save(&path)?;
+///
+/// let saved = Checkpoint::open(&path)?;
+/// assert_eq!(saved.metadata("epoch"), Some("3")); // before any model is built
+/// saved.resume(&mut params, &mut adam)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+/// To recompute a stretch of a tape instead of storing it, see the function [`checkpoint`](crate::checkpoint).
+#[derive(Clone, PartialEq)]
+#[must_use]
+pub struct Checkpoint {
+    tensors: BTreeMap<String, Saved>,
+    metadata: BTreeMap<String, String>,
+}
+
+impl Checkpoint {
+    /// The parameters and buffers alone, each under all its names: a state dict that PyTorch loads with `strict=True`.
+    ///
+    /// # Panics
+    /// If a tensor is named `__metadata__`, or its name starts with `__wengert__.`.
+    #[track_caller]
+    pub fn new(params: &Params) -> Self {
+        let mut tensors = BTreeMap::new();
+        for entry in params.entries.values() {
+            for name in entry.names() {
+                assert!(name != "__metadata__" && !name.starts_with(RESERVED), "the name {name:?} is reserved");
+                tensors.insert(name.clone(), counter(entry).unwrap_or_else(|| Saved::of(&entry.value)));
+            }
+        }
+        Self { tensors, metadata: BTreeMap::new() }
+    }
+
+    /// All that [`resume`](Self::resume) needs: the weights, the random state, and the optimizer's state and step count.
+    /// Settings, such as the rate and the schedule, are the program's to give again.
+    ///
+    /// # Panics
+    /// If the optimizer has been used on an unrelated store, or as [`new`](Self::new).
+    #[track_caller]
+    pub fn with_optimizer(params: &Params, optimizer: &(impl Resumable + ?Sized)) -> Self {
+        let (Self { mut tensors, mut metadata }, memory) = (Self::new(params), optimizer.memory());
+        metadata.insert(reserved("optimizer"), memory.kind.into());
+        for (key, number) in [("steps", memory.steps), ("seed", params.seed), ("streams", params.streams.load(Relaxed))]
+        {
+            metadata.insert(reserved(key), number.to_string());
+        }
+        for state in memory.states() {
+            let name = params.name(state.key);
+            tensors.insert(state_name("step", name), Saved::of_count(state.steps));
+            let moments = memory.moment_names.iter().copied().zip(&state.moments);
+            for (field, value) in moments.chain(state.master.iter().map(|master| ("master", master))) {
+                tensors.insert(state_name(field, name), Saved::of(value));
+            }
+        }
+        for (number, vector) in memory.vectors.iter().enumerate() {
+            tensors.insert(state_name("vector", number), Saved::of_vector(vector));
+        }
+        Self { tensors, metadata }
+    }
+
+    /// Adds a string of your own, such as the epoch or the sizes of the layers. The checksum covers it.
+    ///
+    /// # Panics
+    /// If `key` starts with `__wengert__.`.
+    #[track_caller]
+    pub fn with_metadata(mut self, key: &str, value: impl ToString) -> Self {
+        assert!(!key.starts_with(RESERVED), "the key {key:?} is reserved");
+        self.metadata.insert(key.into(), value.to_string());
+        self
+    }
+
+    /// The string that was saved under `key`.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.metadata.get(key).map(String::as_str)
+    }
+
+    /// The optimizer's step count, if the checkpoint can resume one.
+    pub fn steps(&self) -> Option<u64> {
+        self.number("steps").ok()
+    }
+
+    /// The name and the stored shape of each parameter and buffer, in the order of the names.
+    pub fn shapes(&self) -> impl Iterator<Item = (&str, &[usize])> {
+        let weights = self.tensors.iter().filter(|(name, _)| !name.starts_with(RESERVED));
+        weights.map(|(name, saved)| (name.as_str(), saved.shape.as_slice()))
+    }
+
+    /// Puts another checkpoint inside this one, so that a second store or optimizer is saved in the same atomic write.
+    ///
+    /// # Errors
+    /// As [`to_bytes`](Self::to_bytes) of `part`.
+    pub fn with_part(mut self, name: &str, part: &Self) -> Result<Self, CheckpointError> {
+        let bytes = part.to_bytes()?;
+        self.tensors
+            .insert(reserved(format_args!("part.{name}")), Saved { dtype: Dtype::U8, shape: vec![bytes.len()], bytes });
+        Ok(self)
+    }
+
+    /// The checkpoint that was [put inside](Self::with_part) under this name.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn part(&self, name: &str) -> Result<Self, CheckpointError> {
+        let saved = self.tensors.get(&reserved(format_args!("part.{name}")));
+        Self::from_bytes(&saved.ok_or_else(|| CheckpointError::NoSuchPart(name.into()))?.bytes)
+    }
+
+    fn number(&self, key: &str) -> Result<u64, CheckpointError> {
+        let number = self.metadata(&reserved(key)).and_then(|text| text.parse().ok());
+        number.ok_or_else(|| CheckpointError::Damaged(format!("it has no number for {key:?}")))
+    }
+}
+
+/// Batch norm's count of batches, which is a float here and an integer in PyTorch.
+fn counter(entry: &Entry) -> Option<Saved> {
+    let is_counter = entry.role == Role::Buffer && entry.name.rsplit('.').next() == Some("num_batches_tracked");
+    if !is_counter || !entry.value.layout().shape.is_empty() || entry.value.dtype().is_complex() {
+        return None;
+    }
+    let count = Saved::of(&entry.value).numbers()?.next()?;
+    (count == f64::from(count as u32)).then(|| Saved::of_count(count as u64))
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shapes: BTreeMap<_, _> = self.shapes().collect();
+        f.debug_struct("Checkpoint").field("shapes", &shapes).field("metadata", &self.metadata).finish()
+    }
+}
+
+impl Params {
+    /// Saves the parameters and buffers for inference or for PyTorch: [`Checkpoint::new`], then [`Checkpoint::save`].
+    ///
+    /// # Errors
+    /// If the file cannot be written.
+    #[track_caller]
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), CheckpointError> {
+        Checkpoint::new(self).save(path)
+    }
+
+    /// Loads the parameters and buffers, all or nothing: [`Checkpoint::open`], then [`Checkpoint::load`].
+    ///
+    /// # Errors
+    /// If the file cannot be read, is damaged, or is of another model.
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<(), CheckpointError> {
+        Checkpoint::open(path)?.load(self)
+    }
+}

@@ -1,0 +1,136 @@
+//! From a checkpoint into a store and an optimizer. Everything is decoded and checked before anything changes.
+
+use std::collections::BTreeMap;
+
+use safetensors::Dtype;
+
+use super::tensor::{Saved, saved_type};
+use super::{Checkpoint, CheckpointError, Mismatch, RESERVED, reserved, state_name};
+use crate::num::DType;
+use crate::optim::{Memory, Resumable};
+use crate::store::{Dense, Entry, Key, Params};
+
+impl Checkpoint {
+    /// Sets every parameter and buffer of `params`, converting between precisions. A tied parameter needs only one of
+    /// its names. The random state stays as it is.
+    ///
+    /// # Errors
+    /// If a tensor is missing, unexpected or misshapen. The error lists them all, and nothing changes.
+    pub fn load(&self, params: &mut Params) -> Result<(), CheckpointError> {
+        let mut reader = Reader::new(self, false);
+        let weights = reader.weights(params);
+        reader.finish().into_result()?;
+        install(weights, params);
+        Ok(())
+    }
+
+    /// Sets the tensors that fit and leaves the others, as for fine-tuning under a new head. Returns what did not fit.
+    #[must_use = "it may be that nothing was loaded"]
+    pub fn load_partial(&self, params: &mut Params) -> Mismatch {
+        let mut reader = Reader::new(self, false);
+        install(reader.weights(params), params);
+        reader.finish()
+    }
+
+    /// Restores the weights, the random state and the optimizer, so that training goes on with the same bits as if it
+    /// had not stopped.
+    ///
+    /// # Errors
+    /// As [`load`](Self::load), if the precision of a tensor differs, or if the checkpoint was not made
+    /// [with an optimizer](Self::with_optimizer) of this kind. Then nothing changes.
+    pub fn resume(
+        &self,
+        params: &mut Params,
+        optimizer: &mut (impl Resumable + ?Sized),
+    ) -> Result<(), CheckpointError> {
+        let mut memory = Memory::new(optimizer.memory().kind, optimizer.memory().moment_names);
+        let mut reader = Reader::new(self, true);
+        let weights = reader.weights(params);
+        reader.finish().into_result()?;
+        let saved = self.metadata(&reserved("optimizer"));
+        if saved != Some(memory.kind) {
+            return Err(CheckpointError::OtherOptimizer { saved: saved.map(Into::into), wanted: memory.kind });
+        }
+        let mut reader = Reader::among(self, |name| name.starts_with(&reserved("optimizer.")), true);
+        reader.states(params, &mut memory);
+        reader.finish().into_result()?;
+        (memory.steps, params.seed, *params.streams.get_mut()) =
+            (self.number("steps")?, self.number("seed")?, self.number("streams")?);
+        install(weights, params);
+        *optimizer.memory_mut() = memory;
+        Ok(())
+    }
+}
+
+fn install(weights: Vec<(Key, Dense)>, params: &mut Params) {
+    for (key, value) in weights {
+        params.entry_mut(key).value = value;
+    }
+}
+
+/// Takes tensors out of a checkpoint, and notes what does not fit.
+struct Reader<'a> {
+    unread: BTreeMap<&'a str, &'a Saved>,
+    /// Whether a change of precision is refused.
+    exact: bool,
+    mismatch: Mismatch,
+}
+
+impl<'a> Reader<'a> {
+    /// Of the parameters and buffers.
+    fn new(checkpoint: &'a Checkpoint, exact: bool) -> Self {
+        Self::among(checkpoint, |name| !name.starts_with(RESERVED), exact)
+    }
+
+    fn among(checkpoint: &'a Checkpoint, wanted: impl Fn(&str) -> bool, exact: bool) -> Self {
+        let all = checkpoint.tensors.iter().map(|(name, saved)| (name.as_str(), saved));
+        Self { unread: all.filter(|(name, _)| wanted(name)).collect(), exact, mismatch: Mismatch::default() }
+    }
+
+    fn finish(self) -> Mismatch {
+        Mismatch { unexpected: self.unread.into_keys().map(Into::into).collect(), ..self.mismatch }
+    }
+
+    fn decode(&mut self, name: &str, saved: &Saved, shape: &[usize], dtype: DType) -> Option<Dense> {
+        let value = match self.exact && saved.dtype != saved_type(dtype) && saved.dtype != Dtype::I64 {
+            true => Err(saved.contrast(shape, dtype)),
+            false => saved.decode(shape, dtype),
+        };
+        value.map_err(|reason| self.mismatch.misshapen.push((name.into(), reason))).ok()
+    }
+
+    fn weights(&mut self, params: &Params) -> Vec<(Key, Dense)> {
+        params.entries.values().filter_map(|entry| Some((entry.key, self.weight(entry)?))).collect()
+    }
+
+    fn weight(&mut self, entry: &Entry) -> Option<Dense> {
+        let found: Vec<_> = entry.names().filter_map(|name| self.unread.remove_entry(name.as_str())).collect();
+        let Some(&(name, saved)) = found.first() else {
+            self.mismatch.missing.push(entry.name.clone());
+            return None;
+        };
+        if let Some(&(other, _)) = found[1..].iter().find(|(_, copy)| *copy != saved) {
+            self.mismatch.misshapen.push((other.into(), format!("the model ties it to {name:?}, which differs")));
+            return None;
+        }
+        self.decode(name, saved, entry.value.layout().shape, entry.value.dtype())
+    }
+
+    fn states(&mut self, params: &Params, memory: &mut Memory) {
+        for entry in params.entries.values() {
+            let steps = self.unread.remove(state_name("step", &entry.name).as_str()).and_then(Saved::count);
+            let Some(steps) = steps else { continue };
+            let mut field = |field: &str| {
+                let (name, saved) = self.unread.remove_entry(state_name(field, &entry.name).as_str())?;
+                self.decode(name, saved, entry.value.layout().shape, entry.value.dtype().compute())
+            };
+            let moments = memory.moment_names.iter().map_while(|name| field(name)).collect();
+            let master = if entry.value.dtype().is_half() { field("master") } else { None };
+            let state = memory.of(entry.key);
+            (state.steps, state.moments, state.master) = (steps, moments, master);
+        }
+        let vector =
+            |number: usize| Some(self.unread.remove(state_name("vector", number).as_str())?.numbers()?.collect());
+        memory.vectors = (0..).map_while(vector).collect();
+    }
+}

@@ -1,0 +1,71 @@
+//! The first half of a step: from a loss to gradients.
+
+use crate::inspect::NotFinite;
+use crate::num::RealElement;
+use crate::store::{Grads, Params};
+use crate::tape::{Tape, Tensor, Var};
+
+impl Grads {
+    /// The first half of a step: records `loss` on a new tape in training mode, and adds its gradients to these.
+    ///
+    /// # Errors
+    /// If the loss or a gradient is not finite. A bad loss adds nothing; a bad gradient stays until these are cleared,
+    /// and no optimizer will apply it.
+    #[track_caller]
+    pub fn accumulate<'env, T: RealElement>(
+        &mut self,
+        params: &Params,
+        loss: impl for<'t> FnOnce(&'t Tape<'env>) -> Var<'t, T>,
+    ) -> Result<T, NotFinite> {
+        Tape::lend(params, |tape| {
+            tape.set_training(true);
+            // Running statistics carry on from the batches before, whose updates still wait here.
+            for (key, value) in self.buffers.iter() {
+                let (core, layout, dtype) = (tape.core(), value.layout(), params.entry(key).value.dtype());
+                core.log_update(key, core.constant(core.copy_of(value.view(&layout), dtype)));
+            }
+            let loss = loss(tape);
+            self.add_gradients(loss.erased(), params).map(|()| loss.item())
+        })
+    }
+
+    /// The gradients of each of `count` samples apart. `loss` records the loss of the sample with the given number, on
+    /// a tape of its own in training mode.
+    ///
+    /// # Errors
+    /// If a loss or a gradient is not finite.
+    #[track_caller]
+    pub fn per_sample<'env, T: RealElement>(
+        params: &Params,
+        count: usize,
+        mut loss: impl for<'t> FnMut(&'t Tape<'env>, usize) -> Var<'t, T>,
+    ) -> Result<Vec<Self>, NotFinite> {
+        let mut each = vec![Self::new(); count];
+        for (sample, grads) in each.iter_mut().enumerate() {
+            grads.accumulate(params, |tape| loss(tape, sample))?;
+        }
+        Ok(each)
+    }
+
+    /// Gives the buffers the new values that were noted for them.
+    pub(super) fn commit_buffers(&self, params: &mut Params) {
+        for (key, value) in self.buffers.iter() {
+            params.entry_mut(key).value.assign(value.view(&value.layout()), false);
+        }
+    }
+
+    #[track_caller]
+    fn add_gradients(&mut self, loss: Tensor<'_>, params: &Params) -> Result<(), NotFinite> {
+        let seed = loss.unit_seed("step");
+        if !loss.typed::<f64>().item().is_finite() {
+            return Err(NotFinite::in_value("the loss".into(), loss));
+        }
+        loss.sweep_into(seed, self);
+        let Some(key) = self.first_not_finite() else { return Ok(()) };
+        let (name, value) = (params.name(key), loss.core().param(key));
+        Err(match value.is_constant() {
+            true => NotFinite::in_value(format!("the new value of {name:?}"), value),
+            false => NotFinite::in_gradient(format!("the gradient of {name:?}"), loss, seed, value),
+        })
+    }
+}

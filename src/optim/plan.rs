@@ -1,0 +1,184 @@
+//! What surrounds an update rule: which parameters it meets, at what rate, with what decay and clipping.
+
+use super::{Memory, Schedule};
+use crate::kernel::update::Update;
+use crate::num::Lane;
+use crate::store::{Grads, Key, Params, Role};
+
+/// Parameters whose settings differ from their optimizer's. See [`with_group`](super::Optimizer::with_group).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Group {
+    keys: Vec<Key>,
+    own: Settings,
+}
+
+impl Group {
+    /// These parameters, such as those that [`Params::matching`] finds.
+    pub fn new(keys: impl IntoIterator<Item: Into<Key>>) -> Self {
+        Self { keys: keys.into_iter().map(Into::into).collect(), own: Settings::default() }
+    }
+
+    /// With this learning rate, which the optimizer's schedule scales too.
+    #[track_caller]
+    pub fn with_rate(mut self, rate: f64) -> Self {
+        self.own.rate = Some(non_negative("learning rate", rate));
+        self
+    }
+
+    /// With this weight decay.
+    #[track_caller]
+    pub fn with_weight_decay(mut self, decay: f64) -> Self {
+        self.own.weight_decay = Some(non_negative("weight decay", decay));
+        self
+    }
+}
+
+/// What is set for one parameter.
+#[derive(Clone, Copy, Debug, Default)]
+struct Settings {
+    rate: Option<f64>,
+    weight_decay: Option<f64>,
+    /// Whether `only` has named it.
+    chosen: bool,
+}
+
+/// The part that all first-order optimizers have in common.
+#[derive(Clone)]
+pub struct Plan {
+    pub(super) memory: Memory,
+    pub(super) weight_decay: f64,
+    /// Whether decay shrinks the weights directly, and so stays out of the moments.
+    pub(super) decoupled: bool,
+    pub(super) schedule: Schedule,
+    pub(super) clip_norm: Option<f64>,
+    pub(super) clip_value: Option<f64>,
+    /// By the index of the key.
+    settings: Vec<Option<(Key, Settings)>>,
+    /// Whether only the chosen parameters are updated.
+    restricted: bool,
+}
+
+impl Plan {
+    pub(super) fn new(kind: &'static str, moment_names: &'static [&'static str]) -> Self {
+        Self {
+            memory: Memory::new(kind, moment_names),
+            weight_decay: 0.0,
+            decoupled: false,
+            schedule: Schedule::constant(),
+            clip_norm: None,
+            clip_value: None,
+            settings: Vec::new(),
+            restricted: false,
+        }
+    }
+
+    #[track_caller]
+    fn settings_mut(&mut self, key: Key) -> &mut Settings {
+        self.settings.resize(self.settings.len().max(key.index + 1), None);
+        let (owner, settings) = self.settings[key.index].get_or_insert((key, Settings::default()));
+        assert!(*owner == key, "this optimizer's groups are of different stores");
+        settings
+    }
+
+    fn settings(&self, key: Key) -> Settings {
+        self.settings.get(key.index).copied().flatten().map(|(_, settings)| settings).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(super) fn add_group(&mut self, group: &Group) {
+        for &key in &group.keys {
+            let settings = self.settings_mut(key);
+            settings.rate = group.own.rate.or(settings.rate);
+            settings.weight_decay = group.own.weight_decay.or(settings.weight_decay);
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn restrict(&mut self, keys: Vec<Key>) {
+        self.restricted = true;
+        for key in keys {
+            self.settings_mut(key).chosen = true;
+        }
+    }
+
+    /// One step. `rule` is given a parameter's rate and the number of this update of it, from 1.
+    pub(super) fn run<U: Update<N>, const N: usize>(
+        &mut self,
+        rate: f64,
+        params: &mut Params,
+        grads: &mut Grads,
+        rule: impl Fn(f64, u64) -> U,
+    ) {
+        let (rate, factor) = (non_negative("learning rate", rate), self.schedule.factor(self.memory.steps));
+        self.prepare(params, grads);
+        for (key, gradient) in grads.gradients.iter() {
+            let own = self.settings(key);
+            let (rate, decay) = (own.rate.unwrap_or(rate) * factor, own.weight_decay.unwrap_or(self.weight_decay));
+            let (state, entry) = (self.memory.of(key), params.entry_mut(key));
+            let rule = rule(rate, state.steps + 1);
+            if decay == 0.0 {
+                state.update(rule, entry, gradient);
+            } else {
+                let (penalty, shrink) = if self.decoupled { (0.0, rate * decay) } else { (decay, 0.0) };
+                state.update(Decayed { rule, penalty, shrink }, entry, gradient);
+            }
+        }
+        grads.commit_buffers(params);
+        self.memory.steps += 1;
+    }
+
+    /// Leaves in `grads` just what is to be applied.
+    fn prepare(&self, params: &Params, grads: &mut Grads) {
+        // A group of another store would otherwise lend its settings to whatever has the same index.
+        self.settings.iter().flatten().for_each(|&(key, _)| _ = params.entry(key));
+        grads
+            .gradients
+            .retain(|key| params.role(key) == Role::Trainable && (!self.restricted || self.settings(key).chosen));
+        if let Some(limit) = self.clip_value {
+            grads.clip_value(limit);
+        }
+        if let Some(limit) = self.clip_norm {
+            grads.clip_norm(limit);
+        }
+    }
+}
+
+/// A rule with weight decay, in the same pass.
+#[derive(Clone, Copy)]
+struct Decayed<U> {
+    rule: U,
+    /// The multiple of the weight that joins the gradient.
+    penalty: f64,
+    /// The multiple of the weight that leaves the weight.
+    shrink: f64,
+}
+
+impl<U: Update<N>, const N: usize> Update<N> for Decayed<U> {
+    const COST: usize = U::COST;
+
+    #[inline(always)]
+    fn update<L: Lane>(self, mut values: [L; N], gradient: L) -> [L; N] {
+        let weight = values[0];
+        values[0] = weight.quick_mul_add(weight.lit(-self.shrink), weight);
+        self.rule.update(values, weight.quick_mul_add(weight.lit(self.penalty), gradient))
+    }
+}
+
+#[track_caller]
+pub(super) fn non_negative(setting: &str, value: f64) -> f64 {
+    assert!((0.0..f64::INFINITY).contains(&value), "the {setting} is {value}: it must be finite, and 0 or more");
+    value
+}
+
+#[track_caller]
+pub(super) fn below_one(setting: &str, value: f64) -> f64 {
+    assert!((0.0..1.0).contains(&value), "the {setting} is {value}: it must be 0 or more, and below 1");
+    value
+}
+
+#[track_caller]
+pub(super) fn positive(setting: &str, value: f64) -> f64 {
+    assert!(value > 0.0 && value.is_finite(), "the {setting} is {value}: it must be finite, and above 0");
+    value
+}
