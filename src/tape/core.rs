@@ -11,6 +11,7 @@ use num_complex::Complex64;
 
 use super::arena::{Arena, Pool};
 use super::context::Bindings;
+use super::probe::{self, Event};
 use super::sweep::Workspace;
 use super::{Compute, Context, Leaf, Op, Tape, Tensor};
 use crate::kernel::map::copy;
@@ -167,6 +168,7 @@ impl Core {
     #[track_caller]
     pub fn value<'t>(&'t self, layout: &'t Layout<'t>, dtype: DType, write: impl FnOnce(Target<'_>)) -> View<'t> {
         assert!(layout.contiguous);
+        probe::tell(|| Event::Filling(layout.len * dtype.size()));
         // SAFETY: the memory is new and large enough, and nothing reads it until it has been written.
         unsafe {
             let value = View::new(self.memory().bytes(layout.len * dtype.size()), layout, dtype);
@@ -209,6 +211,7 @@ impl Core {
             self.count.set(node.id + 1);
             self.last.set(Some(NonNull::from(node).cast()));
         }
+        probe::tell(|| Event::Recorded(Tensor::at(node)));
         Tensor::at(node)
     }
 

@@ -8,6 +8,7 @@ mod handle;
 mod input;
 mod linear;
 mod op;
+pub mod probe;
 mod sweep;
 mod var;
 

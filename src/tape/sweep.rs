@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::arena::Arena;
 use super::core::Node;
 use super::linear::Unbroadcast;
+use super::probe::{self, Event, Sweeping};
 use super::{Assemble, Compute, Core, Tape, Tensor, Window};
 use crate::kernel::map::copy;
 use crate::kernel::{Layout, Target, View};
@@ -155,7 +156,11 @@ impl<'t> Sweep<'t> {
             // SAFETY: a field of a live box.
             self.core.temporary.set(NonNull::new(unsafe { &raw mut (*self.work.as_ptr()).temporary }));
         }
-        self.descend(root, seed, self.first, &mut watch);
+        let _sweeping = Sweeping::start();
+        self.descend(root, seed, self.first, &mut |y, sweep| {
+            probe::tell(|| Event::Pulled(y));
+            watch(y, sweep);
+        });
         self.core.temporary.set(self.outer.0);
         self.core.site.set(self.outer.1);
     }
@@ -261,6 +266,7 @@ impl<'t> Sweep<'t> {
         if slot.state == State::Reserved {
             slot.state = State::Lent;
         } else if !accumulate {
+            probe::tell(|| Event::Filling(layout.len * dtype.size()));
             (slot.data, slot.state) = (core.pool.take(layout.len * dtype.size(), &core.arena), State::Pooled);
         }
         // SAFETY: the buffer has that size, and only this slot points at it.
