@@ -175,6 +175,10 @@ impl Op for Elementwise {
         self.rule.name
     }
 
+    fn is_elementwise(&self) -> bool {
+        true
+    }
+
     fn pullback<'t>(&'t self, mut y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         let inputs = y.node().inputs;
         let widened: SmallVec<[Tensor<'t>; 3]>;

@@ -22,6 +22,10 @@ impl Op for Pass {
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         y.node().inputs.iter().for_each(|&input| sweep.pass(input, g));
     }
+
+    fn is_elementwise(&self) -> bool {
+        true
+    }
 }
 
 /// Sums its input over the axes along which the result would be broadcast to it.

@@ -13,6 +13,11 @@ pub trait Op {
     /// at once; a recorded sweep puts them on the tape, which gives derivatives of any order.
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>);
 
+    /// Whether each element of the result depends only on the elements of the inputs that broadcast to it.
+    fn is_elementwise(&self) -> bool {
+        false
+    }
+
     /// Whether it may run a user's pullback, which need not be linear or differentiable.
     fn is_opaque(&self) -> bool {
         false
