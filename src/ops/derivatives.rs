@@ -56,7 +56,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// # Panics
     /// If `x` is a constant or the tangent has another shape, or on the way through a [`CustomOp`](crate::CustomOp).
     #[track_caller]
-    pub fn jvp<'a, U: Element>(self, x: Var<'t, U>, tangent: impl Input<'a, Element = U>) -> Self {
+    pub fn jvp<'a, U: Numeric>(self, x: Var<'t, U>, tangent: impl Input<'a, Element = U>) -> Self {
         self.erased().push_forward(x.erased(), x.erased().alike("jvp", tangent)).typed()
     }
 
@@ -93,7 +93,7 @@ impl<'t, T: RealNumeric> Var<'t, T> {
 
     /// The Hessian of this number times `vector`, in two sweeps.
     #[track_caller]
-    pub fn hvp<'a, U: Element>(self, x: Var<'t, U>, vector: impl Input<'a, Element = U>) -> Var<'t, U> {
+    pub fn hvp<'a, U: Numeric>(self, x: Var<'t, U>, vector: impl Input<'a, Element = U>) -> Var<'t, U> {
         self.grad(x).erased().recorded_sweep(x, x.erased().alike("hvp", vector))
     }
 }
@@ -112,6 +112,6 @@ pub fn value_and_grad<T: Element, U: RealElement>(
     let tape = Tape::new();
     let x = tape.var(x);
     let y = function(x);
-    let gradient = y.backward().of(x.erased()).typed::<T>().to_vec();
+    let gradient = y.backward().of(x).to_vec();
     (y.item(), gradient)
 }

@@ -2,7 +2,7 @@
 
 use crate::kernel::softmax::{cross_entropy_pullback, normalisers};
 use crate::kernel::{View, with_float};
-use crate::num::{Element, Float, RealNumeric};
+use crate::num::{Float, Numeric, RealNumeric};
 use crate::rules::Number;
 use crate::rules::losses::SquaredError;
 use crate::tape::{Input, Op, Sweep, Tensor, Var};
@@ -78,7 +78,7 @@ impl<'t, T: RealNumeric> Var<'t, T> {
     }
 }
 
-impl<'t, T: Element> Var<'t, T> {
+impl<'t, T: Numeric> Var<'t, T> {
     /// The mean squared error, `mean(|self - target|²)`.
     ///
     /// # Panics

@@ -30,7 +30,13 @@ impl<'t> Gradients<'t> {
     /// If `x` is a constant or belongs to another tape.
     #[track_caller]
     pub fn wrt<T: Element>(&self, x: Var<'t, T>) -> ArrayViewD<'t, T> {
-        self.of(x.erased()).typed::<T>().value()
+        self.of(x).value()
+    }
+
+    /// [`wrt`](Self::wrt) as a constant on the tape.
+    #[track_caller]
+    pub fn of<T: Numeric>(&self, x: Var<'t, T>) -> Var<'t, T> {
+        self.unrounded(x.erased()).converted(x.dtype()).typed()
     }
 
     /// The gradient by a parameter.
@@ -44,7 +50,7 @@ impl<'t> Gradients<'t> {
 
     /// The gradient as a constant, in the type that `x` computes in.
     #[track_caller]
-    pub(crate) fn of(&self, x: Tensor<'t>) -> Tensor<'t> {
+    pub(crate) fn unrounded(&self, x: Tensor<'t>) -> Tensor<'t> {
         self.root.check_target(x);
         let found = if x.node().inputs.is_empty() {
             self.reached(x).map(|gradient| x.core().constant(gradient))
@@ -133,9 +139,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     pub fn grad<W: Wrt<'t>>(self, x: W) -> W::Gradient {
         self.erased().recorded_sweep(x, self.erased().unit_seed("grad"))
     }
-}
 
-impl<'t, T: Element> Var<'t, T> {
     /// Like [`backward`](Self::backward) for a tensor of any shape and type: pulls back `cotangent`.
     ///
     /// # Panics

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use super::core::Owner;
 use super::{Context, Core, Input, Var};
-use crate::num::Element;
+use crate::num::{Element, Numeric};
 use crate::store::{Param, Params};
 
 /// A Wengert list: it runs ops as they are called and records them, so that gradients can flow back.
@@ -108,7 +108,7 @@ impl<'env> Tape<'env> {
 
     /// A variable: a tensor that has a gradient. See [`Input`] for what it can be made from.
     #[track_caller]
-    pub fn var<I: Input<'env, Element: Element>>(&self, value: I) -> Var<'_, I::Element> {
+    pub fn var<I: Input<'env, Element: Numeric>>(&self, value: I) -> Var<'_, I::Element> {
         self.core().variable(value.enter(self)).typed()
     }
 

@@ -7,7 +7,7 @@ use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, Data, Dimension};
 use super::core::mixed_tapes;
 use super::{Core, Tape, Tensor, Var};
 use crate::kernel::{Layout, View};
-use crate::num::Stored;
+use crate::num::{Kind, Stored};
 
 /// Data that can become a tensor.
 ///
@@ -20,7 +20,7 @@ use crate::num::Stored;
 /// Where an op takes an `Input`, such as the labels of a loss, a `Var` is used as it is and anything else is copied.
 pub trait Input<'env>: Sized {
     /// The type of the elements.
-    type Element: Stored;
+    type Element: Kind;
 
     #[doc(hidden)]
     fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R;
@@ -104,7 +104,7 @@ impl<T: Stored, const N: usize> Input<'_> for [T; N] {
     }
 }
 
-impl<'env, 'a: 'env, T: Stored> Input<'env> for Var<'a, T> {
+impl<'env, 'a: 'env, T: Kind> Input<'env> for Var<'a, T> {
     type Element = T;
 
     fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R {

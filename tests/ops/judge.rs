@@ -1,0 +1,236 @@
+//! What every entry of the table is put through.
+
+use std::panic::catch_unwind;
+
+use wengert::ndarray::{IxDyn, Slice};
+use wengert::prelude::*;
+use wengert::{DType, Isa};
+
+use crate::table::{self, Case, Tensor, Values};
+
+pub fn enter<'t>(tape: &'t Tape<'_>, x: &Values, dtype: DType) -> Tensor<'t> {
+    tape.copy(x).cast_to(dtype).to_var()
+}
+
+pub fn read(x: Tensor<'_>) -> Values {
+    x.cast::<Complex64>().to_array()
+}
+
+/// Numbers within ±1 that `dtype` holds exactly.
+pub fn noise(shape: &[usize], dtype: DType, random: &mut Random) -> Values {
+    let mut part = || random.below(255) as f64 / 128.0 - 127.0 / 128.0;
+    Values::from_shape_simple_fn(shape, || Complex::new(part(), if dtype.is_complex() { part() } else { 0.0 }))
+}
+
+/// The real inner product, under which a pullback is the adjoint of a pushforward.
+pub fn inner(a: &Values, b: &Values) -> f64 {
+    assert_eq!(a.shape(), b.shape());
+    a.iter().zip(b).map(|(a, b)| (a.conj() * b).re).sum()
+}
+
+/// `Re Σ conj(weights) y` on the tape.
+pub fn weighed<'t>(y: Tensor<'t>, weights: &Values) -> Tensor<'t> {
+    (y * y.tape().copy(weights).cast_to(y.dtype().compute()).conj()).sum().real()
+}
+
+pub fn gradients<'t>(loss: Tensor<'t>, inputs: &[Tensor<'t>]) -> Vec<Values> {
+    let grads = loss.backward();
+    inputs.iter().map(|&x| read(grads.of(x))).collect()
+}
+
+#[track_caller]
+pub fn assert_close(what: &str, got: &Values, want: &Values, tolerance: f64) {
+    assert_eq!(got.shape(), want.shape(), "{what}");
+    let scale = want.iter().fold(1.0, |scale: f64, z| scale.max(z.norm()));
+    for ((at, got), want) in got.indexed_iter().zip(want) {
+        assert!(got == want || (got - want).norm() <= tolerance * scale, "{what} at {at:?}: {got}, not {want}");
+    }
+}
+
+/// Checks a slope along `direction` against a central difference of `function`.
+#[track_caller]
+pub fn assert_slope(what: &str, slope: f64, at: &Values, direction: &Values, function: impl Fn(Values) -> f64) {
+    const STEP: f64 = 1e-6;
+    let [ahead, behind] = [STEP, -STEP].map(|step| function(at + direction * Complex::from(step)));
+    let (difference, scale) = ((ahead - behind) / (2.0 * STEP), 1.0 + slope.abs() + 0.01 * ahead.abs());
+    assert!((slope - difference).abs() <= 1e-6 * scale, "{what}: slope {slope}, but differences give {difference}");
+}
+
+/// One case at one point.
+struct Trial<'a> {
+    case: &'a Case,
+    inputs: Vec<Values>,
+    dtypes: Vec<DType>,
+    random: Random,
+}
+
+impl Trial<'_> {
+    fn record<'t>(&self, tape: &'t Tape<'_>, inputs: &[Values]) -> (Vec<Tensor<'t>>, Tensor<'t>) {
+        let x: Vec<_> = inputs.iter().zip(&self.dtypes).map(|(x, &dtype)| enter(tape, x, dtype)).collect();
+        let y = (self.case.op)(&x);
+        (x, y)
+    }
+
+    fn noise_like(&self, x: Tensor<'_>, stream: usize) -> Values {
+        noise(x.shape(), x.dtype(), &mut self.random.branch(stream as u64))
+    }
+
+    /// The value and then the gradients.
+    fn outcome(&self) -> Vec<Values> {
+        let tape = Tape::new();
+        let (x, y) = self.record(&tape, &self.inputs);
+        [vec![read(y)], gradients(weighed(y, &self.noise_like(y, 0)), &x)].concat()
+    }
+
+    fn with(&self, which: usize, value: Values) -> Vec<Values> {
+        let mut inputs = self.inputs.clone();
+        inputs[which] = value;
+        inputs
+    }
+}
+
+/// Runs `test` on each case and set of shapes: on real inputs, on complex ones, and with only one of them complex.
+fn each_trial(test: fn(Trial<'_>)) {
+    let mut failed = Vec::new();
+    for case in &table::all() {
+        for (seed, shapes) in case.shapes.iter().enumerate() {
+            let mixes: &[u32] = match (case.complex, shapes.len()) {
+                (false, _) => &[0],
+                (true, 1) => &[0, 1],
+                (true, _) => &[0, 1, 2, !0],
+            };
+            for mix in mixes {
+                let mut random = Random::new(seed as u64);
+                let dtypes: Vec<_> = (0..shapes.len()).map(|i| [DType::F64, DType::C64][(mix >> i & 1) as usize]).collect();
+                let inputs = shapes.iter().zip(&dtypes).map(|(s, t)| case.sample(s, t.is_complex(), &mut random)).collect();
+                let label = format!("{} of {shapes:?} in {dtypes:?}", case.name);
+                if catch_unwind(|| test(Trial { case, inputs, dtypes, random })).is_err() {
+                    eprintln!("    in {label}");
+                    failed.push(label);
+                }
+            }
+        }
+    }
+    assert!(failed.is_empty(), "failed: {failed:#?}");
+}
+
+#[test]
+fn value() {
+    each_trial(|trial| assert_close("value", &trial.outcome()[0], &(trial.case.reference)(&trial.inputs), 1e-13));
+}
+
+#[test]
+fn gradient() {
+    each_trial(|trial| {
+        let tape = Tape::new();
+        let (x, y) = trial.record(&tape, &trial.inputs);
+        let g = trial.noise_like(y, 0);
+        for (i, gradient) in gradients(weighed(y, &g), &x).iter().enumerate() {
+            assert!(x[i].dtype().is_complex() || gradient.iter().all(|z| z.im == 0.0));
+            let direction = trial.noise_like(x[i], 1 + i);
+            let reference = |moved| inner(&g, &(trial.case.reference)(&trial.with(i, moved)));
+            assert_slope("gradient", inner(gradient, &direction), &trial.inputs[i], &direction, reference);
+            let pushed = y.jvp(x[i], tape.copy(&direction).cast_to(x[i].dtype()));
+            assert_slope("jvp", inner(&g, &read(pushed)), &trial.inputs[i], &direction, reference);
+        }
+    });
+}
+
+/// A pullback must add to a gradient that is there, and leave one that a later pullback can add to.
+#[test]
+fn accumulation() {
+    each_trial(|trial| {
+        let tape = Tape::new();
+        let (x, first) = trial.record(&tape, &trial.inputs);
+        let g = trial.noise_like(first, 0);
+        let twice = weighed(first, &g) + weighed((trial.case.op)(&x), &g);
+        let recorded = twice.grad(&x[..]);
+        for ((got, recorded), once) in gradients(twice, &x).iter().zip(recorded).zip(&trial.outcome()[1..]) {
+            assert_close("in place", got, &(once + once), 1e-13);
+            assert_close("recorded", &read(recorded), &(once + once), 1e-13);
+        }
+    });
+}
+
+#[test]
+fn second_and_third_order() {
+    /// The directional derivative of this order of a loss that is not linear in the result, and its gradients.
+    fn derivative(trial: &Trial<'_>, inputs: &[Values], order: usize) -> (f64, Vec<Values>) {
+        let tape = Tape::new();
+        let (x, y) = trial.record(&tape, inputs);
+        let mut loss = weighed(y + y.square() * 0.125, &trial.noise_like(y, 0));
+        for round in 0..order {
+            let parts = loss.grad(&x[..]).into_iter().enumerate();
+            loss = add_n(&parts.map(|(i, part)| weighed(part, &trial.noise_like(part, 10 * round + i))).collect::<Vec<_>>());
+        }
+        (loss.cast::<f64>().item(), gradients(loss, &x))
+    }
+    each_trial(|trial| {
+        for order in 1..=2 {
+            for (i, gradient) in derivative(&trial, &trial.inputs, order).1.iter().enumerate() {
+                let direction = noise(gradient.shape(), trial.dtypes[i], &mut trial.random.branch(99));
+                let lower = |moved| derivative(&trial, &trial.with(i, moved), order).0;
+                assert_slope(&format!("order {}", order + 1), inner(gradient, &direction), &trial.inputs[i], &direction, lower);
+            }
+        }
+    });
+}
+
+/// The same values, transposed, stepped or reversed in memory.
+pub fn laid_out<'t>(x: Tensor<'t>, layout: usize) -> Tensor<'t> {
+    match layout {
+        0 => x.t().contiguous().t(),
+        1 => stack(&[x * f64::NAN, x], -1).detach().index_axis(-1, 1).to_var(),
+        _ => x.flip(..).contiguous().flip(..),
+    }
+}
+
+#[test]
+fn strided() {
+    each_trial(|mut trial| {
+        for layout in 0..4 {
+            // The last layout is a broadcast: every position along the first axis is the same memory.
+            let first = |x: &Values| x.slice_each_axis(|axis| Slice::from(..if axis.axis.0 == 0 { axis.len.min(1) } else { axis.len })).to_owned();
+            let stored = |x: &Values| if layout == 3 { first(x).broadcast(IxDyn(x.shape())).unwrap().to_owned() } else { x.clone() };
+            trial.inputs = trial.inputs.iter().map(stored).collect();
+            let tape = Tape::new();
+            let lay = |x: &Values, dtype| match layout {
+                3 => enter(&tape, &first(x), dtype).broadcast(x.shape()).detach().to_var(),
+                _ => laid_out(enter(&tape, x, dtype), layout).detach().to_var(),
+            };
+            let (plain_x, plain_y) = trial.record(&tape, &trial.inputs);
+            let x: Vec<_> = trial.inputs.iter().zip(&trial.dtypes).map(|(x, &dtype)| lay(x, dtype)).collect();
+            let (y, g) = ((trial.case.op)(&x), stored(&trial.noise_like(plain_y, 0)));
+            assert_close("value", &read(y), &read(plain_y), 1e-13);
+            let (in_place, recorded) = (y.backward_with(lay(&g, y.dtype())), y.vjp(&x[..], lay(&g, y.dtype())));
+            for (i, want) in gradients(weighed(plain_y, &g), &plain_x).iter().enumerate() {
+                assert_close("gradient", &read(in_place.of(x[i])), want, 1e-13);
+                assert_close("recorded gradient", &read(recorded[i]), want, 1e-13);
+            }
+        }
+    });
+}
+
+#[test]
+fn narrow_types_on_every_instruction_set() {
+    each_trial(|mut trial| {
+        let (wide, complex) = (trial.dtypes.clone(), trial.dtypes.contains(&DType::C64));
+        for (dtype, epsilon) in [(DType::F64, f64::EPSILON), (DType::F32, f32::EPSILON.into()), (DType::F16, 1e-3), (DType::BF16, 8e-3)] {
+            if complex && dtype.is_half() {
+                continue;
+            }
+            let narrow: Vec<_> = wide.iter().map(|wide| if wide.is_complex() { dtype.complex() } else { dtype }).collect();
+            trial.inputs = trial.inputs.iter().zip(&narrow).map(|(x, &dtype)| read(enter(&Tape::new(), x, dtype))).collect();
+            trial.dtypes = wide.clone();
+            let want = trial.outcome();
+            trial.dtypes = narrow;
+            let result = trial.record(&Tape::new(), &trial.inputs).1.dtype();
+            assert!(result == dtype || result == dtype.complex(), "{dtype} gives {result}");
+            for isa in Isa::available() {
+                for (got, want) in isa.run(|| trial.outcome()).iter().zip(&want) {
+                    assert_close(&format!("{dtype} on {isa:?}"), got, want, epsilon * if dtype.is_half() { 4.0 } else { 32.0 });
+                }
+            }
+        }
+    });
+}

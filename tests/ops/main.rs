@@ -1,0 +1,5 @@
+//! The tensor ops: the table of cases, and what differences cannot judge.
+
+mod judge;
+mod programs;
+mod table;
