@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::stage::Walk;
 use super::{Target, View, threads};
-use crate::num::stream::{Job, Kernel, MAX_INPUTS};
+use crate::num::stream::{Job, Kernel, MAX_INPUTS, MAX_PACKET};
 use crate::num::{DType, Float, Lane, real, with_lanes};
 use crate::rules::operators::Identity;
 use crate::rules::{Functor, Rule};
@@ -16,8 +16,6 @@ use crate::rules::{Functor, Rule};
 const BLOCK_BYTES: usize = 4096;
 /// Rows at least this long are used where they lie.
 const LONG_ROW: usize = 512;
-/// Elements in the widest packet.
-const PACKET: usize = 16;
 
 #[repr(align(64))]
 struct Block(#[expect(dead_code, reason = "used through pointers")] MaybeUninit<[u8; BLOCK_BYTES]>);
@@ -73,7 +71,7 @@ impl Loop {
         }
         // SAFETY: the walks cover the views, and the ranges are disjoint.
         let work = |range| unsafe { self.run_range(&walks, accumulate, range) };
-        threads::split(over.len, 4 * PACKET, over.len.saturating_mul(self.cost), work);
+        threads::split(over.len, MAX_PACKET, over.len.saturating_mul(self.cost), work);
     }
 
     /// `walks` holds the output and then the inputs.
@@ -110,7 +108,7 @@ impl Loop {
                         continue;
                     }
                     let (phase, needed) =
-                        (start % walk.period(), if repeats(walk) { count.min(PACKET) } else { count });
+                        (start % walk.period(), if repeats(walk) { count.min(MAX_PACKET) } else { count });
                     if held[i].0 != phase || held[i].1 < needed {
                         walk.gather(start, needed, blocks.add(i).cast(), self.dtype);
                         held[i] = (phase, needed);
@@ -149,7 +147,7 @@ pub fn copy(from: View<'_>, out: Target<'_>) {
         let source = Walk::new(from.data(), from.dtype(), from.layout(), over);
         let target = Walk::new(out.data(), to, over, over);
         // SAFETY: the walks cover the views, the ranges are disjoint, and the side taken as a run is contiguous.
-        threads::split(over.len, 4 * PACKET, over.len, |range| unsafe {
+        threads::split(over.len, MAX_PACKET, over.len, |range| unsafe {
             if over.contiguous {
                 source.gather(range.start, range.len(), target.at(range.start), to);
             } else {
@@ -169,7 +167,7 @@ pub fn sin_cos<T: Float>(x: &[T], sines: &mut [T], cosines: &mut [T]) {
             cosine.store(cosines);
         }
     }
-    threads::split_rows([sines, cosines], x.len(), 4 * PACKET, 6 * x.len(), |range, outputs| {
+    threads::split_rows([sines, cosines], x.len(), MAX_PACKET, 6 * x.len(), |range, outputs| {
         with_lanes!(T, |zero| on(zero, &x[range], outputs));
     });
 }

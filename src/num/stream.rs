@@ -7,6 +7,9 @@ use super::{Arithmetic, Cx, Lane};
 /// The most inputs that a functor reads: three arguments, their result and its cotangent.
 pub const MAX_INPUTS: usize = 5;
 
+/// The most elements that the loop takes at once, and so how many a repeating input must hold.
+pub const MAX_PACKET: usize = 64;
+
 /// One run of a functor over contiguous elements.
 #[derive(Clone, Copy)]
 pub struct Job {
@@ -100,6 +103,7 @@ impl<L: Lane> Packet for Cx<L> {
 /// The job's pointers must be valid for its length, in elements of `P`.
 #[inline(always)]
 pub unsafe fn run<P: Packet>(witness: P, job: &Job, arity: usize, functor: impl Fn([P; MAX_INPUTS]) -> P) {
+    const { assert!(P::WIDTH <= MAX_PACKET) };
     let Job { inputs, advance, output, len, accumulate } = *job;
     // An ordinary number in the idle lanes keeps a tail off the functions' rare paths.
     let idle = witness.lit(0.5);
