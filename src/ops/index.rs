@@ -1,5 +1,6 @@
 //! Picking elements by index, and adding to them.
 
+use super::elementwise::common_dtype;
 use crate::kernel::index::{Picks, gather, scatter_add};
 use crate::kernel::{Around, Dims, Target};
 use crate::num::{Kind, Numeric};
@@ -54,13 +55,13 @@ impl Gather {
 
     #[track_caller]
     fn add<'t>(self, x: Tensor<'t>, indices: Tensor<'t>, values: Tensor<'t>) -> Tensor<'t> {
-        let op = Scatter(self).name();
+        let (op, dtype) = (Scatter(self).name(), common_dtype(&[x, values]));
         let (indices, shape) = self.check(op, x, indices);
         let Some(values) = values.computable().stretched(&shape) else {
             panic!("{op} of {:?} to {:?}: the indices pick {shape:?}", values.shape(), x.shape())
         };
         let added = x.core().compute(Scatter(self), &[values.contiguous(), indices], x.dense_layout(), values.dtype());
-        (x + added).converted(x.dtype())
+        (x + added).converted(dtype)
     }
 }
 

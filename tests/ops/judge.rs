@@ -43,7 +43,8 @@ pub fn assert_close(what: &str, got: &Values, want: &Values, tolerance: f64) {
     assert_eq!(got.shape(), want.shape(), "{what}");
     let scale = want.iter().fold(1.0, |scale: f64, z| scale.max(z.norm()));
     for ((at, got), want) in got.indexed_iter().zip(want) {
-        assert!(got == want || (got - want).norm() <= tolerance * scale, "{what} at {at:?}: {got}, not {want}");
+        let same = got == want || (got.is_nan() && want.is_nan());
+        assert!(same || (got - want).norm() <= tolerance * scale, "{what} at {at:?}: {got}, not {want}");
     }
 }
 
@@ -101,8 +102,10 @@ fn each_trial(test: fn(Trial<'_>)) {
             };
             for mix in mixes {
                 let mut random = Random::new(seed as u64);
-                let dtypes: Vec<_> = (0..shapes.len()).map(|i| [DType::F64, DType::C64][(mix >> i & 1) as usize]).collect();
-                let inputs = shapes.iter().zip(&dtypes).map(|(s, t)| case.sample(s, t.is_complex(), &mut random)).collect();
+                let dtypes: Vec<_> =
+                    (0..shapes.len()).map(|i| [DType::F64, DType::C64][(mix >> i & 1) as usize]).collect();
+                let inputs =
+                    shapes.iter().zip(&dtypes).map(|(s, t)| case.sample(s, t.is_complex(), &mut random)).collect();
                 let label = format!("{} of {shapes:?} in {dtypes:?}", case.name);
                 if catch_unwind(|| test(Trial { case, inputs, dtypes, random })).is_err() {
                     eprintln!("    in {label}");
@@ -161,7 +164,9 @@ fn second_and_third_order() {
         let mut loss = weighed(y + y.square() * 0.125, &trial.noise_like(y, 0));
         for round in 0..order {
             let parts = loss.grad(&x[..]).into_iter().enumerate();
-            loss = add_n(&parts.map(|(i, part)| weighed(part, &trial.noise_like(part, 10 * round + i))).collect::<Vec<_>>());
+            loss = add_n(
+                &parts.map(|(i, part)| weighed(part, &trial.noise_like(part, 10 * round + i))).collect::<Vec<_>>(),
+            );
         }
         (loss.cast::<f64>().item(), gradients(loss, &x))
     }
@@ -170,7 +175,13 @@ fn second_and_third_order() {
             for (i, gradient) in derivative(&trial, &trial.inputs, order).1.iter().enumerate() {
                 let direction = noise(gradient.shape(), trial.dtypes[i], &mut trial.random.branch(99));
                 let lower = |moved| derivative(&trial, &trial.with(i, moved), order).0;
-                assert_slope(&format!("order {}", order + 1), inner(gradient, &direction), &trial.inputs[i], &direction, lower);
+                assert_slope(
+                    &format!("order {}", order + 1),
+                    inner(gradient, &direction),
+                    &trial.inputs[i],
+                    &direction,
+                    lower,
+                );
             }
         }
     });
@@ -190,8 +201,13 @@ fn strided() {
     each_trial(|mut trial| {
         for layout in 0..4 {
             // The last layout is a broadcast: every position along the first axis is the same memory.
-            let first = |x: &Values| x.slice_each_axis(|axis| Slice::from(..if axis.axis.0 == 0 { axis.len.min(1) } else { axis.len })).to_owned();
-            let stored = |x: &Values| if layout == 3 { first(x).broadcast(IxDyn(x.shape())).unwrap().to_owned() } else { x.clone() };
+            let first = |x: &Values| {
+                x.slice_each_axis(|axis| Slice::from(..if axis.axis.0 == 0 { axis.len.min(1) } else { axis.len }))
+                    .to_owned()
+            };
+            let stored = |x: &Values| {
+                if layout == 3 { first(x).broadcast(IxDyn(x.shape())).unwrap().to_owned() } else { x.clone() }
+            };
             trial.inputs = trial.inputs.iter().map(stored).collect();
             let tape = Tape::new();
             let lay = |x: &Values, dtype| match layout {
@@ -215,12 +231,16 @@ fn strided() {
 fn narrow_types_on_every_instruction_set() {
     each_trial(|mut trial| {
         let (wide, complex) = (trial.dtypes.clone(), trial.dtypes.contains(&DType::C64));
-        for (dtype, epsilon) in [(DType::F64, f64::EPSILON), (DType::F32, f32::EPSILON.into()), (DType::F16, 1e-3), (DType::BF16, 8e-3)] {
+        for (dtype, epsilon) in
+            [(DType::F64, f64::EPSILON), (DType::F32, f32::EPSILON.into()), (DType::F16, 1e-3), (DType::BF16, 8e-3)]
+        {
             if complex && dtype.is_half() {
                 continue;
             }
-            let narrow: Vec<_> = wide.iter().map(|wide| if wide.is_complex() { dtype.complex() } else { dtype }).collect();
-            trial.inputs = trial.inputs.iter().zip(&narrow).map(|(x, &dtype)| read(enter(&Tape::new(), x, dtype))).collect();
+            let narrow: Vec<_> =
+                wide.iter().map(|wide| if wide.is_complex() { dtype.complex() } else { dtype }).collect();
+            trial.inputs =
+                trial.inputs.iter().zip(&narrow).map(|(x, &dtype)| read(enter(&Tape::new(), x, dtype))).collect();
             trial.dtypes = wide.clone();
             let want = trial.outcome();
             trial.dtypes = narrow;
@@ -228,7 +248,12 @@ fn narrow_types_on_every_instruction_set() {
             assert!(result == dtype || result == dtype.complex(), "{dtype} gives {result}");
             for isa in Isa::available() {
                 for (got, want) in isa.run(|| trial.outcome()).iter().zip(&want) {
-                    assert_close(&format!("{dtype} on {isa:?}"), got, want, epsilon * if dtype.is_half() { 4.0 } else { 32.0 });
+                    assert_close(
+                        &format!("{dtype} on {isa:?}"),
+                        got,
+                        want,
+                        epsilon * if dtype.is_half() { 4.0 } else { 32.0 },
+                    );
                 }
             }
         }

@@ -19,7 +19,8 @@ pub fn zip<R: Into<Complex64>>(a: &Values, b: &Values, f: impl Fn(Complex64, Com
 
 /// A function of all the elements that differ only along `axes`.
 pub fn fold<R: Into<Complex64>>(x: &Values, axes: &[usize], f: impl Fn(&[Complex64]) -> R) -> Values {
-    let without = |all: &[usize]| -> Vec<usize> { (0..all.len()).filter(|i| !axes.contains(i)).map(|i| all[i]).collect() };
+    let without =
+        |all: &[usize]| -> Vec<usize> { (0..all.len()).filter(|i| !axes.contains(i)).map(|i| all[i]).collect() };
     let mut groups = ArrayD::from_elem(without(x.shape()), Vec::new());
     x.indexed_iter().for_each(|(at, &value)| groups[&without(at.slice())[..]].push(value));
     groups.map(|group| f(group).into())
@@ -59,7 +60,9 @@ pub fn contract(terms: &[(&str, &Values)], output: &str) -> Values {
     }
     let mut sums = Values::zeros(letters(output).iter().map(|&i| sizes[i]).collect::<Vec<_>>());
     for at in indices(&sizes[..]) {
-        let place = |text: &str, shape: &[usize]| -> Vec<usize> { letters(text).iter().zip(shape).map(|(&i, len)| at[i] % len).collect() };
+        let place = |text: &str, shape: &[usize]| -> Vec<usize> {
+            letters(text).iter().zip(shape).map(|(&i, len)| at[i] % len).collect()
+        };
         let to = place(output, sums.shape());
         sums[&to[..]] += terms.iter().map(|(text, x)| x[&place(text, x.shape())[..]]).product::<Complex64>();
     }

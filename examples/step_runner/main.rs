@@ -1,0 +1,59 @@
+//! Our side of the benchmark in `benches/peers`, whose README gives the protocol.
+
+mod case;
+mod dense;
+mod measure;
+mod unary;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+
+use case::Case;
+use measure::Step;
+
+/// Times a training step of one benchmark case and prints one line of JSON.
+#[derive(Parser)]
+struct Arguments {
+    /// A case from benches/peers/cases.py
+    case: PathBuf,
+    #[arg(long, default_value = "1")]
+    threads: std::num::NonZero<usize>,
+    /// How long to time it for
+    #[arg(long, default_value_t = 1.0)]
+    seconds: f64,
+    #[arg(long, default_value = "default", value_parser = ["default"])]
+    mode: String,
+}
+
+fn build(case: &Case) -> Option<Step<'_>> {
+    match case.text("model") {
+        "mlp" => dense::mlp(case),
+        "pinn" => dense::pinn(case),
+        "tree" => dense::tree(case),
+        "complex" => dense::complex(case),
+        "unary" => unary::step(case),
+        _ => None,
+    }
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    wengert::set_threads(arguments.threads.get());
+    let case = match Case::load(&arguments.case) {
+        Ok(case) => case,
+        Err(error) => {
+            eprintln!("{}: {error}", arguments.case.display());
+            return ExitCode::from(2);
+        }
+    };
+    let start = Instant::now();
+    let report = match build(&case) {
+        Some(step) => measure::measure(&case, step, start, arguments.seconds),
+        None => serde_json::json!({ "unsupported": format!("no such model, function or optimizer: {:?}", case.meta) }),
+    };
+    println!("{report}");
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,48 @@
+//! The timing, done as the peers' harnesses do it.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use crate::case::Case;
+
+const BLOCKS: usize = 15;
+
+/// Runs a step on the batch with this index and gives its loss. The flag tells `unary`, whose loss is no part of the
+/// step, whether it is wanted.
+pub type Step<'a> = Box<dyn FnMut(usize, bool) -> f64 + 'a>;
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+fn peak_megabytes() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find(|line| line.starts_with("VmHWM:"))?;
+    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
+}
+
+pub fn measure(case: &Case, mut step: Step<'_>, loaded: Instant, seconds: f64) -> Value {
+    let mut batches = (0..case.batch_count()).cycle();
+    let mut run = |wants_loss| step(batches.next().unwrap_or(0), wants_loss);
+    let mut losses = vec![run(true)];
+    let first_step_s = loaded.elapsed().as_secs_f64();
+    losses.extend((1..5).map(|_| run(true)));
+
+    // Trees differ in size, so only a whole pass over them has a steady time.
+    let pass = if case.text("model") == "tree" { case.batch_count() } else { 1 };
+    let mut time = |passes: usize| {
+        let start = Instant::now();
+        (0..passes * pass).for_each(|_| _ = black_box(run(false)));
+        start.elapsed().as_secs_f64() / passes as f64
+    };
+    let (warming, mut warm_up) = (Instant::now(), vec![time(1)]);
+    while warming.elapsed().as_secs_f64() < seconds / 4.0 {
+        warm_up.push(time(1));
+    }
+    let passes = ((seconds / BLOCKS as f64 / median(warm_up)).round() as usize).max(1);
+    let step_us = 1e6 * median((0..BLOCKS).map(|_| time(passes)).collect()) / pass as f64;
+    json!({ "losses": losses, "step_us": step_us, "first_step_s": first_step_s, "peak_rss_mb": peak_megabytes() })
+}
