@@ -21,5 +21,6 @@ pub use ops::{
     Activation, Axes, CustomOp, INFER, Keep, Operand, Promote, Scalar, Size, add_n, checkpoint, concat, custom, einsum,
     mul_n, stack, value_and_grad,
 };
+pub use ops::{ConvOptions, PerAxis, Pool};
 pub use store::{Grads, Key, Param, Params, Random, Role};
 pub use tape::{Gradients, Indices, Input, Item, Mask, Tape, Var, Wrt};

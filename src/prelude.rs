@@ -9,6 +9,7 @@ pub use num_complex::{Complex, Complex32, Complex64};
 pub use crate::nn::*;
 pub use crate::optim::*;
 pub use crate::rules::{Arithmetic, Dual, Gelu, Number, Relu, Sigmoid, Silu, Tanh, select};
+pub use crate::{ConvOptions, Pool};
 pub use crate::{
     CustomOp, Element, Grads, INFER, Indices, Item, Keep, Mask, Param, Params, Random, RealElement, Role, Tape, Var,
     add_n, checkpoint, concat, custom, einsum, elementwise, mul_n, stack, value_and_grad,

@@ -1,6 +1,8 @@
 //! Loops over memory, and the threads that share them. Nothing here knows of the tape.
 
+pub mod channels;
 mod disjoint;
+pub mod dropout;
 pub mod gemm;
 pub mod index;
 pub mod layer_norm;
@@ -19,6 +21,7 @@ pub mod threads;
 pub mod update;
 mod vectors;
 mod view;
+pub mod window;
 
 pub use layout::{Around, Dims, Layout, MAX_RANK, Strides, broadcast_shape, dense_strides};
 pub use scratch::Scratch;

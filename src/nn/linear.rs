@@ -1,5 +1,6 @@
 //! Fully connected layers.
 
+use super::layer::layers;
 use crate::num::Element;
 use crate::ops::Activation;
 use crate::store::{Param, Params};
@@ -50,7 +51,8 @@ impl<T: Element> Linear<T> {
     }
 }
 
-fn bound(inputs: usize) -> f64 {
+/// PyTorch draws a weight and its bias uniformly within this, for outputs that each see this many inputs.
+pub(super) fn bound(inputs: usize) -> f64 {
     if inputs == 0 { 0.0 } else { (inputs as f64).sqrt().recip() }
 }
 
@@ -86,4 +88,9 @@ impl<T: Element> Mlp<T> {
         }
         x
     }
+}
+
+layers! {
+    [T: Element] Linear<T>, fused;
+    [T: Element] Mlp<T>;
 }

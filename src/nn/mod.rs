@@ -1,13 +1,23 @@
 //! Layers: plain structs of parameter keys, with PyTorch's names, layouts and initial values.
 
 mod batches;
+mod channel_norm;
+mod conv;
 mod embedding;
+mod layer;
 mod layer_norm;
 mod linear;
+mod pool;
 mod saved;
+mod stateless;
 
 pub use batches::{Batch, Batches};
+pub use channel_norm::{BatchNorm, GroupNorm};
+pub use conv::{Conv, Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d};
 pub use embedding::Embedding;
+pub use layer::{Layer, Sequential};
 pub use layer_norm::{LayerNorm, RmsNorm};
 pub use linear::{Linear, Mlp};
+pub use pool::{AvgPool1d, AvgPool2d, GlobalAvgPool, GlobalMaxPool, MaxPool1d, MaxPool2d};
 pub use saved::{Checkpoint, CheckpointError, Mismatch};
+pub use stateless::{Dropout, Flatten};

@@ -1,12 +1,15 @@
 //! The tensor ops, a family to a file: each one's method, shape check, forward call and pullback side by side.
 
 mod axes;
+mod channel_norm;
 mod checkpoint;
 mod compare;
 mod control;
+mod conv;
 mod create;
 mod custom;
 mod derivatives;
+mod dropout;
 mod einsum;
 mod elementwise;
 mod functions;
@@ -17,6 +20,7 @@ mod linear;
 mod loss;
 mod matmul;
 mod operators;
+mod pool;
 mod reduce;
 mod scan;
 mod softmax;
@@ -25,6 +29,8 @@ mod views;
 
 pub use axes::{Axes, INFER, Keep, Size};
 pub use checkpoint::checkpoint;
+pub(crate) use conv::per_axis_setters;
+pub use conv::{ConvOptions, PerAxis};
 pub use custom::{CustomOp, custom};
 pub use derivatives::value_and_grad;
 pub use einsum::einsum;
@@ -32,3 +38,4 @@ pub use elementwise::Activation;
 pub use functions::{add_n, mul_n};
 pub use join::{concat, stack};
 pub use operators::{Operand, Promote, Scalar};
+pub use pool::Pool;

@@ -1,0 +1,142 @@
+//! Batch and group normalisation.
+
+use ndarray::Array1;
+
+use super::layer::layers;
+use crate::num::RealElement;
+use crate::store::{Param, Params, Role};
+use crate::tape::{Tensor, Var};
+
+/// Adds `name.weight`, of ones, and `name.bias`, of zeros.
+#[track_caller]
+fn affine<T: RealElement>(params: &mut Params, name: &str, channels: usize) -> [Option<Param<T>>; 2] {
+    let weight = params.add(&format!("{name}.weight"), &Array1::from_elem(channels, T::of(1.0)));
+    [Some(weight), Some(params.zeros(&format!("{name}.bias"), &[channels]))]
+}
+
+/// [`Var::batch_norm`] of `[batch, channels, ..]` with running statistics: PyTorch's `BatchNorm1d` and `BatchNorm2d`.
+///
+/// In training it uses the statistics of the batch, and notes new running ones, which the optimizer's step commits. In
+/// evaluation it uses the running ones.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchNorm<T = f32> {
+    /// `[channels]`
+    pub weight: Option<Param<T>>,
+    /// `[channels]`
+    pub bias: Option<Param<T>>,
+    /// A buffer of `[channels]`.
+    pub running_mean: Param<T>,
+    /// A buffer of `[channels]`. It follows the unbiased variance, which is divided by `n - 1`.
+    pub running_var: Param<T>,
+    /// A buffer of one number. PyTorch converts it to its integer on loading.
+    pub num_batches_tracked: Param<f64>,
+    /// Added to the variance: 1e-5 by default.
+    pub eps: f64,
+    /// The weight of a new batch in the running statistics: 0.1 by default. With `None`, all batches weigh the same.
+    pub momentum: Option<f64>,
+}
+
+impl<T: RealElement> BatchNorm<T> {
+    /// Adds `name.weight` and `name.bias`, and the buffers `name.running_mean`, `name.running_var` and
+    /// `name.num_batches_tracked`. Weights and variances start at 1, the others at 0.
+    #[track_caller]
+    pub fn new(params: &mut Params, name: &str, channels: usize) -> Self {
+        let [weight, bias] = affine(params, name, channels);
+        Self { weight, bias, ..Self::without_affine(params, name, channels) }
+    }
+
+    /// Adds only the buffers.
+    #[track_caller]
+    pub fn without_affine(params: &mut Params, name: &str, channels: usize) -> Self {
+        let running_mean = params.zeros(&format!("{name}.running_mean"), &[channels]);
+        let running_var = params.add(&format!("{name}.running_var"), &Array1::from_elem(channels, T::of(1.0)));
+        let num_batches_tracked = params.zeros(&format!("{name}.num_batches_tracked"), &[]);
+        params.set_role(running_mean, Role::Buffer);
+        params.set_role(running_var, Role::Buffer);
+        params.set_role(num_batches_tracked, Role::Buffer);
+        Self {
+            weight: None,
+            bias: None,
+            running_mean,
+            running_var,
+            num_batches_tracked,
+            eps: 1e-5,
+            momentum: Some(0.1),
+        }
+    }
+
+    /// Normalises each channel.
+    ///
+    /// # Panics
+    /// If the channels differ from the layer's, or in training if each has only one value.
+    #[track_caller]
+    pub fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
+        let tape = x.tape();
+        let [weight, bias] = [self.weight, self.bias].map(|param| param.map(|param| tape.param(param)));
+        let running = [tape.param(self.running_mean), tape.param(self.running_var)];
+        if !tape.is_training() {
+            return x.batch_norm(Some(running), weight, bias, self.eps);
+        }
+        let channels = running[0].len();
+        assert!(x.shape().get(1) == Some(&channels), "BatchNorm of {:?}: it takes [batch, {channels}, ..]", x.shape());
+        let (y, batch) = x.batch_norm_and_statistics(None, [weight, bias], self.eps);
+        let batches = tape.param(self.num_batches_tracked) + 1.0;
+        let (count, momentum) = ((x.len() / channels.max(1)) as f64, self.momentum.unwrap_or(1.0 / batches.item()));
+        tape.update(self.num_batches_tracked, batches);
+        tape.update(self.running_mean, blend(running[0].erased(), batch[0].erased(), momentum, 1.0).typed());
+        tape.update(
+            self.running_var,
+            blend(running[1].erased(), batch[1].erased(), momentum, count / (count - 1.0)).typed(),
+        );
+        y
+    }
+}
+
+#[track_caller]
+fn blend<'t>(running: Tensor<'t>, batch: Tensor<'t>, momentum: f64, correction: f64) -> Tensor<'t> {
+    (running.computable() * (1.0 - momentum) + batch * (momentum * correction)).converted(running.dtype())
+}
+
+/// [`Var::group_norm`] with its parameters.
+#[derive(Clone, Copy, Debug)]
+pub struct GroupNorm<T = f32> {
+    /// `[channels]`
+    pub weight: Option<Param<T>>,
+    /// `[channels]`
+    pub bias: Option<Param<T>>,
+    /// How many groups the channels are split into.
+    pub groups: usize,
+    /// Added to the variance: 1e-5 by default.
+    pub eps: f64,
+}
+
+impl<T: RealElement> GroupNorm<T> {
+    /// Adds `name.weight`, of ones, and `name.bias`, of zeros.
+    ///
+    /// # Panics
+    /// Unless `groups` divides `channels`.
+    #[track_caller]
+    pub fn new(params: &mut Params, name: &str, groups: usize, channels: usize) -> Self {
+        let divides = groups > 0 && channels.is_multiple_of(groups);
+        assert!(divides, "{name}: {channels} channels cannot be split into {groups} groups");
+        let [weight, bias] = affine(params, name, channels);
+        Self { weight, bias, ..Self::without_affine(groups) }
+    }
+
+    /// A layer with no parameters.
+    pub fn without_affine(groups: usize) -> Self {
+        Self { weight: None, bias: None, groups, eps: 1e-5 }
+    }
+
+    /// Normalises each group of each sample of `[batch, channels, ..]`.
+    #[track_caller]
+    pub fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
+        let [weight, bias] = [self.weight, self.bias].map(|param| param.map(|param| x.tape().param(param)));
+        x.group_norm(self.groups, weight, bias, self.eps)
+    }
+}
+
+layers! {
+    [T: RealElement] BatchNorm<T>;
+    [T: RealElement] GroupNorm<T>;
+}

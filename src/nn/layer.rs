@@ -1,0 +1,144 @@
+//! What layers have in common, and a chain of them.
+
+use std::any::type_name;
+use std::fmt;
+
+use crate::num::Element;
+use crate::ops::Activation;
+use crate::rules::Rule;
+use crate::tape::Var;
+
+/// A function from one tensor to another that may read parameters. An activation such as `Relu` is one too.
+pub trait Layer<T: Element = f32> {
+    /// Applies the layer.
+    #[track_caller]
+    fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T>;
+
+    /// [`forward`](Self::forward) and then `activation`, which some layers do in one op.
+    #[track_caller]
+    fn forward_activated<'t>(&self, x: Var<'t, T>, activation: Activation) -> Var<'t, T> {
+        self.forward(x).map(activation)
+    }
+
+    /// The function, if the layer is nothing but an activation.
+    fn as_activation(&self) -> Option<Activation> {
+        None
+    }
+
+    /// What a summary calls it: by default, the name of its type.
+    fn label(&self) -> &str {
+        let path = type_name::<Self>().split('<').next().unwrap_or_default();
+        path.rsplit("::").next().unwrap_or(path)
+    }
+}
+
+/// Implements [`Layer`] for types with a method `forward`, and with `fused`, a method `forward_then`.
+macro_rules! layers {
+    ($([$($generics:tt)*] $type:ty $(, $fused:ident)?;)*) => {$(
+        impl<$($generics)*> $crate::nn::Layer<T> for $type {
+            fn forward<'t>(&self, x: $crate::Var<'t, T>) -> $crate::Var<'t, T> {
+                <$type>::forward(self, x)
+            }
+
+            $($crate::nn::layer::layers!(@ $fused);)?
+        }
+    )*};
+    (@ fused) => {
+        fn forward_activated<'t>(&self, x: $crate::Var<'t, T>, activation: $crate::Activation) -> $crate::Var<'t, T> {
+            self.forward_then(x, activation)
+        }
+    };
+}
+pub(super) use layers;
+
+impl<T: Element, F: Rule<1> + Copy> Layer<T> for F {
+    fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
+        x.map(*self)
+    }
+
+    fn as_activation(&self) -> Option<Activation> {
+        Some((*self).into())
+    }
+}
+
+impl<T: Element> Layer<T> for Activation {
+    fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
+        x.map(*self)
+    }
+
+    fn as_activation(&self) -> Option<Activation> {
+        Some(*self)
+    }
+}
+
+struct Function<F>(F);
+
+impl<T: Element, F: for<'t> Fn(Var<'t, T>) -> Var<'t, T>> Layer<T> for Function<F> {
+    fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
+        self.0(x)
+    }
+}
+
+/// Layers that are applied one after another. An activation is fused with the layer before it where that can be done.
+///
+/// ```
+/// use wengert::prelude::*;
+///
+/// let mut params = Params::new(0);
+/// let model: Sequential = Sequential::new()
+///     .then(Linear::new(&mut params, "0", 4, 8))
+///     .then(Relu)
+///     .then(Dropout::new(0.1))
+///     .then_fn(|x| x * 2.0);
+/// let tape = Tape::with_params(&params);
+/// assert_eq!(model.forward(tape.ones([3, 4])).shape(), [3, 8]);
+/// ```
+#[derive(Default)]
+pub struct Sequential<T: Element = f32> {
+    /// In the order in which they are applied.
+    pub layers: Vec<Box<dyn Layer<T> + Send + Sync>>,
+}
+
+impl<T: Element> Sequential<T> {
+    /// An empty chain, which returns its input.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Appends a layer.
+    #[must_use]
+    pub fn then(mut self, layer: impl Layer<T> + Send + Sync + 'static) -> Self {
+        self.layers.push(Box::new(layer));
+        self
+    }
+
+    /// Appends a function, such as `|x| x.leaky_relu(0.2)`.
+    #[must_use]
+    pub fn then_fn(self, function: impl for<'t> Fn(Var<'t, T>) -> Var<'t, T> + Send + Sync + 'static) -> Self {
+        self.then(Function(function))
+    }
+
+    /// Applies each layer in turn.
+    #[track_caller]
+    pub fn forward<'t>(&self, mut x: Var<'t, T>) -> Var<'t, T> {
+        let mut layers = self.layers.iter().peekable();
+        while let Some(layer) = layers.next() {
+            x = match layers.peek().and_then(|next| next.as_activation()) {
+                Some(activation) => {
+                    layers.next();
+                    layer.forward_activated(x, activation)
+                }
+                None => layer.forward(x),
+            };
+        }
+        x
+    }
+}
+
+impl<T: Element> fmt::Debug for Sequential<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.layers.iter().map(|layer| layer.label())).finish()
+    }
+}
+
+layers! { [T: Element] Sequential<T>; }

@@ -1,0 +1,350 @@
+//! Convolution and transposed convolution.
+
+use super::elementwise::{Activation, Elementwise, common_dtype};
+use crate::kernel::map::copy;
+use crate::kernel::window::Slide;
+use crate::kernel::window::conv::Geometry;
+use crate::kernel::{Dims, Target, View, with_float};
+use crate::num::Numeric;
+use crate::rules::Number;
+use crate::rules::Rectangular;
+use crate::tape::{Compute, Op, Sweep, Tensor, Var};
+
+/// A size for each of `D` axes: an array, or one number for all of them.
+pub trait PerAxis<const D: usize> {
+    /// The sizes, from the slowest axis to the fastest.
+    fn per_axis(self) -> [usize; D];
+}
+
+impl<const D: usize> PerAxis<D> for usize {
+    fn per_axis(self) -> [usize; D] {
+        [self; D]
+    }
+}
+
+impl<const D: usize> PerAxis<D> for [usize; D] {
+    fn per_axis(self) -> [usize; D] {
+        self
+    }
+}
+
+/// Defines methods that each set the field of their name, within `self` or within one of its fields.
+macro_rules! per_axis_setters {
+    ($($(#[$doc:meta])* $name:ident $(in $within:ident)?;)*) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(mut self, $name: impl $crate::PerAxis<D>) -> Self {
+            self$(.$within)?.$name = $name.per_axis();
+            self
+        }
+    )*};
+}
+pub(crate) use per_axis_setters;
+
+/// How a convolution over `D` axes moves its kernel, as in `ConvOptions::new().stride(2).padding([1, 0])`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ConvOptions<const D: usize> {
+    /// The step from one window to the next.
+    pub stride: [usize; D],
+    /// The zeros on each side of the input. A transposed convolution cuts as many from each side of its output.
+    pub padding: [usize; D],
+    /// The step from one tap of the kernel to the next.
+    pub dilation: [usize; D],
+    /// What a transposed convolution adds to the end of its output. It must be below the stride or the dilation.
+    pub output_padding: [usize; D],
+    /// The channels are split into this many groups, which do not mix.
+    pub groups: usize,
+}
+
+impl<const D: usize> Default for ConvOptions<D> {
+    fn default() -> Self {
+        Self { stride: [1; D], padding: [0; D], dilation: [1; D], output_padding: [0; D], groups: 1 }
+    }
+}
+
+impl<const D: usize> ConvOptions<D> {
+    /// Stride 1, no padding, dilation 1 and one group.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    per_axis_setters! {
+        /// Sets the stride.
+        stride;
+        /// Sets the padding.
+        padding;
+        /// Sets the dilation.
+        dilation;
+        /// Sets the output padding.
+        output_padding;
+    }
+
+    /// Sets the number of groups.
+    #[must_use]
+    pub fn groups(self, groups: usize) -> Self {
+        Self { groups, ..self }
+    }
+
+    /// A signal is an image that is one element wide.
+    fn for_images(self) -> ConvOptions<2> {
+        let extend = |sizes: [usize; D], rest| [sizes[0], sizes.get(1).copied().unwrap_or(rest)];
+        ConvOptions {
+            stride: extend(self.stride, 1),
+            padding: extend(self.padding, 0),
+            dilation: extend(self.dilation, 1),
+            output_padding: extend(self.output_padding, 0),
+            groups: self.groups,
+        }
+    }
+}
+
+/// `Σ y · conv(x, w)` is linear in each of three tensors. Its gradient in one is a function of the other two: the
+/// convolution, the transposed convolution or the weight's gradient. So the pullback of each is the other two.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Input,
+    Weight,
+    Output,
+}
+
+impl Part {
+    /// What it is computed from, in order.
+    fn others(self) -> [Self; 2] {
+        match self {
+            Self::Input => [Self::Output, Self::Weight],
+            Self::Weight => [Self::Input, Self::Output],
+            Self::Output => [Self::Input, Self::Weight],
+        }
+    }
+}
+
+/// Its inputs are the [other](Part::others) parts, real and contiguous. The output may have a bias as a third.
+#[derive(Clone, Copy)]
+struct Conv {
+    result: Part,
+    geometry: Geometry,
+    /// Only one whose slope follows from its result, since it overwrites its argument.
+    activation: Option<Elementwise>,
+}
+
+impl Op for Conv {
+    fn name(&self) -> &'static str {
+        match self.result {
+            Part::Input => "conv_transpose",
+            Part::Weight => "conv_weight_gradient",
+            Part::Output => "conv",
+        }
+    }
+
+    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        let g = self.activation.map_or(g, |activation| activation.pull_from_result(y, g, sweep)).contiguous();
+        if let Some(&bias) = y.node().inputs.get(2) {
+            sweep.pass(bias, g);
+        }
+        let (parts, inputs) = (self.result.others(), y.inputs::<2>());
+        for (which, (result, input)) in parts.into_iter().zip(inputs).enumerate() {
+            let args = result.others().map(|part| if part == self.result { g } else { inputs[1 - which] });
+            sweep.accumulate(input, Self { result, activation: None, ..*self }, &args, input.dense_layout(), g.dtype());
+        }
+    }
+}
+
+impl Compute for Conv {
+    fn run(&self, inputs: &[Tensor<'_>], mut out: Target<'_>) {
+        let (a, b, bias) = (inputs[0].data(), inputs[1].data(), inputs.get(2).map(|bias| bias.data()));
+        let (geometry, add) = (&self.geometry, out.accumulate);
+        if a.len() == 0 || b.len() == 0 || out.layout().len == 0 {
+            let mut out = out.reborrow().zeroed();
+            bias.into_iter().for_each(|bias| copy(bias, out.reborrow()));
+        } else if self.result == Part::Output && add {
+            let core = inputs[0].core();
+            copy(core.value(core.dense(out.layout().shape), out.dtype(), |out| self.run(inputs, out)), out.reborrow());
+        } else {
+            with_float!(out.dtype(), T => {
+                let (a, b, out) = (a.slice::<T>(), b.slice(), out.reborrow().slice());
+                match self.result {
+                    Part::Input => geometry.input(a, b, out, add),
+                    Part::Weight => geometry.weight(a, b, out, add),
+                    Part::Output => geometry.output(a, b, bias.map(View::slice), out),
+                }
+            });
+        }
+        if let Some(activation) = self.activation {
+            activation.forward(out.dtype()).run_in_place(out, None);
+        }
+    }
+}
+
+/// One call of a convolution, whatever its number of axes.
+#[derive(Clone, Copy)]
+struct Call {
+    axes: usize,
+    transposed: bool,
+    options: ConvOptions<2>,
+}
+
+impl Call {
+    /// The sizes of the convolution that this is, or is the transpose of; or else the rule that is broken.
+    fn geometry(self, x: &[usize], weight: &[usize], bias: Option<&[usize]>) -> Result<Geometry, String> {
+        let Self { axes, transposed, options } = self;
+        let (groups, sizes) = (options.groups, if axes == 1 { "length" } else { "height, width" });
+        if weight.len() != axes + 2 || !(axes + 1..=axes + 2).contains(&x.len()) {
+            let channels = if transposed { "in, out / groups" } else { "out, in / groups" };
+            return Err(format!("it takes [batch, in, {sizes}] or [in, {sizes}], and [{channels}, {sizes}]"));
+        }
+        if groups == 0 || !weight[0].is_multiple_of(groups) {
+            return Err(format!("{} channels cannot be split into {groups} groups", weight[0]));
+        }
+        let (leading, image) = x.split_at(x.len() - axes - 1);
+        let [taken, made] = if transposed { [weight[0], groups * weight[1]] } else { [groups * weight[1], weight[0]] };
+        if image[0] != taken {
+            return Err(format!("the input has {} channels, but the weight takes {taken}", image[0]));
+        }
+        if let Some(bias) = bias.filter(|&bias| bias != [made]) {
+            return Err(format!("the bias is {bias:?}, but there are {made} output channels"));
+        }
+        let mut slides = [Slide::NONE; 2];
+        for (axis, slide) in slides.iter_mut().enumerate().take(axes) {
+            *slide = self.slide(axis, image[1 + axis], weight[2 + axis])?;
+        }
+        let ([rows, columns], batch) = (slides, leading.iter().product());
+        Ok(Geometry { batch, groups, inputs: weight[1], outputs: weight[0] / groups, rows, columns })
+    }
+
+    fn slide(self, axis: usize, size: usize, taps: usize) -> Result<Slide, String> {
+        let ConvOptions { stride, padding, dilation, output_padding, .. } = self.options;
+        let (stride, padding, dilation, extra) = (stride[axis], padding[axis], dilation[axis], output_padding[axis]);
+        if [size, taps, stride, dilation].contains(&0) {
+            return Err("the input's size, the kernel's size, the stride and the dilation must be positive".into());
+        }
+        if [stride, padding, dilation].iter().any(|&number| number > i32::MAX as usize) {
+            return Err("the stride, the padding and the dilation must be below 2^31".into());
+        }
+        let span = (taps - 1).saturating_mul(dilation).saturating_add(1);
+        let (input, output) = if self.transposed {
+            if extra >= stride.max(dilation) {
+                return Err(format!("the output padding {extra} must be below the stride or the dilation"));
+            }
+            let uncut = (size - 1).saturating_mul(stride).saturating_add(span).saturating_add(extra);
+            if uncut <= 2 * padding {
+                return Err(format!("the padding {padding} leaves nothing of {uncut} outputs"));
+            }
+            (uncut - 2 * padding, size)
+        } else if extra > 0 {
+            return Err("only a transposed convolution has output padding".into());
+        } else if span > size + 2 * padding {
+            return Err(format!("the kernel spans {span}, but the padded input only {}", size + 2 * padding));
+        } else {
+            (size, (size + 2 * padding - span) / stride + 1)
+        };
+        Ok(Slide { input, output, taps, stride, padding, dilation })
+    }
+
+    #[track_caller]
+    fn apply<'t>(
+        self,
+        x: Tensor<'t>,
+        weight: Tensor<'t>,
+        bias: Option<Tensor<'t>>,
+        activation: Option<Activation>,
+    ) -> Tensor<'t> {
+        let geometry = match self.geometry(x.shape(), weight.shape(), bias.map(Tensor::shape)) {
+            Ok(geometry) => geometry,
+            Err(rule) => {
+                let op = if self.transposed { "conv_transpose" } else { "conv" };
+                panic!("{op}{}d of {:?} with weight {:?}: {rule}", self.axes, x.shape(), weight.shape())
+            }
+        };
+        let Geometry { groups, inputs, outputs, rows, columns, .. } = geometry;
+        let (result, image) = match self.transposed {
+            true => (Part::Input, [groups * inputs, rows.input, columns.input]),
+            false => (Part::Output, [groups * outputs, rows.output, columns.output]),
+        };
+        let shape: Dims = x.shape()[..x.ndim() - self.axes - 1].iter().chain(&image[..=self.axes]).copied().collect();
+        let (core, dtype) = (x.core(), common_dtype(&[x, weight, bias.unwrap_or(weight)]));
+        let (layout, mut op) = (core.dense(&shape), Conv { result, geometry, activation: None });
+        core.at_caller(|| {
+            let (x, weight) = (x.converted(dtype.compute()), weight.converted(dtype.compute()));
+            let mut bias =
+                bias.map(|bias| bias.converted(x.dtype()).contiguous().reshaped(&[image[0], 1, 1][..=self.axes]));
+            let activation = activation.map(|activation| activation.0.after(x));
+            let mut y = if dtype.is_complex() {
+                let real = |x, weight| core.compute(op, &[x, weight], layout, dtype.real());
+                let [[a, b], [c, d]] = [x, weight].map(|z| [z.real(), z.imag()].map(Tensor::contiguous));
+                Tensor::apply::<Rectangular, 2>([real(a, c) - real(b, d), real(a, d) + real(b, c)])
+            } else if self.transposed {
+                core.compute(op, &[x.contiguous(), weight.contiguous()], layout, x.dtype())
+            } else {
+                op.activation = activation.filter(|activation| activation.forgets_input(x.dtype()));
+                let inputs = [x.contiguous(), weight.contiguous(), bias.unwrap_or(weight)];
+                core.compute(op, &inputs[..2 + usize::from(bias.take().is_some())], layout, x.dtype())
+            };
+            if let Some(bias) = bias {
+                y = y + bias;
+            }
+            if let (Some(activation), None) = (activation, op.activation) {
+                y = activation.apply(&[y]);
+            }
+            y.converted(dtype)
+        })
+    }
+}
+
+impl<T: Numeric> Var<'_, T> {
+    /// Any convolution, and then an activation.
+    #[track_caller]
+    pub(crate) fn convolve<const D: usize>(
+        self,
+        (weight, bias): (Self, Option<Self>),
+        options: ConvOptions<D>,
+        transposed: bool,
+        activation: Option<Activation>,
+    ) -> Self {
+        let call = Call { axes: D, transposed, options: options.for_images() };
+        call.apply(self.erased(), weight.erased(), bias.map(Self::erased), activation).typed()
+    }
+
+    /// [`conv2d`](Self::conv2d) along one axis: `[batch, in, length]` with a weight `[out, in / groups, taps]`.
+    #[track_caller]
+    pub fn conv1d(self, weight: Self, bias: impl Into<Option<Self>>, options: ConvOptions<1>) -> Self {
+        self.convolve((weight, bias.into()), options, false, None)
+    }
+
+    /// The cross-correlation of `[batch, in, height, width]` with a weight `[out, in / groups, rows, columns]`, plus a
+    /// bias `[out]`, as in PyTorch. The batch axis may be left out. A complex weight is not conjugated.
+    ///
+    /// Along each axis `y[o] = Σₖ weight[k] x[o * stride + k * dilation - padding]`, for as many `o` as fit in the padded
+    /// input. Padding is multiplied like any zero, so an infinite weight makes NaN of it.
+    ///
+    /// ```
+    /// use wengert::prelude::*;
+    ///
+    /// let tape = Tape::new();
+    /// let (x, weight) = (tape.ones::<f32>([8, 3, 32, 32]), tape.ones([16, 3, 3, 3]));
+    /// assert_eq!(x.conv2d(weight, None, ConvOptions::new().stride(2).padding(1)).shape(), [8, 16, 16, 16]);
+    /// ```
+    ///
+    /// # Panics
+    /// If the shapes do not fit, or the kernel spans more than the padded input.
+    #[track_caller]
+    pub fn conv2d(self, weight: Self, bias: impl Into<Option<Self>>, options: ConvOptions<2>) -> Self {
+        self.convolve((weight, bias.into()), options, false, None)
+    }
+
+    /// [`conv_transpose2d`](Self::conv_transpose2d) along one axis, with a weight `[in, out / groups, taps]`.
+    #[track_caller]
+    pub fn conv_transpose1d(self, weight: Self, bias: impl Into<Option<Self>>, options: ConvOptions<1>) -> Self {
+        self.convolve((weight, bias.into()), options, true, None)
+    }
+
+    /// The transpose of [`conv2d`](Self::conv2d), with a weight `[in, out / groups, rows, columns]`, plus a bias `[out]`.
+    ///
+    /// An axis of size `n` becomes `(n - 1) * stride + (taps - 1) * dilation + 1 + output_padding - 2 * padding`.
+    ///
+    /// # Panics
+    /// If the shapes do not fit, or that size is not positive.
+    #[track_caller]
+    pub fn conv_transpose2d(self, weight: Self, bias: impl Into<Option<Self>>, options: ConvOptions<2>) -> Self {
+        self.convolve((weight, bias.into()), options, true, None)
+    }
+}
