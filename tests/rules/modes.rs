@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use wengert::rules::{self, Domain, Dual, Number, PlainNumber};
-use wengert::{Complex64, DType};
+use wengert::{Complex64, DType, Tape};
 
 use crate::rows::{Row, rows};
 
@@ -60,6 +60,23 @@ fn two_orders_of_derivative_match_differences() {
                 "{} at {x:?}, order {order}: {got}, not {difference}",
                 row.name
             );
+        }
+    });
+}
+
+/// A pullback is itself recorded and differentiated, with real and complex tensors mixed.
+#[test]
+fn the_tape_agrees_with_nested_duals() {
+    each_case(|row, dtype, x, t, g| {
+        let tape = Tape::new();
+        let args = x.map(|x| tape.var(x));
+        let mut term =
+            ((row.record)(args.map(|x| x.cast_to(dtype))).cast::<Complex64>() * tape.constant(g.conj())).real();
+        for (order, right) in (row.forward)(dtype, &x, &t).into_iter().enumerate() {
+            let (got, size) = (term.item(), g.norm() * right.norm() + 1e-2);
+            assert!((got - inner(g, right)).abs() < 1e-11 * size, "{} in {dtype} at {x:?}, order {order}", row.name);
+            let [a, b] = [0, 1].map(|i| (term.grad(args[i]) * tape.constant(t[i].conj())).real());
+            term = a + b;
         }
     });
 }

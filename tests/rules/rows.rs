@@ -5,7 +5,7 @@ use std::path::Path;
 
 use libm::{cos, cosh, erfc, exp, expm1, hypot, log, log1p, pow, sin, sinh, sqrt, tanh};
 use wengert::rules::{self, Domain, Dual, Number, PlainNumber, Rule};
-use wengert::{Complex64, DType, Element, bf16, f16, slices};
+use wengert::{Complex64, DType, Dynamic, Element, Var, bf16, f16, slices};
 
 /// Numbers of any element type, widened.
 pub type Column = Vec<Complex64>;
@@ -50,6 +50,8 @@ pub struct Row {
     pub reverse: Mode,
     /// The value and its first two derivatives along a tangent.
     pub forward: Mode,
+    /// The rule on tape variables.
+    pub record: for<'t> fn([Var<'t, Dynamic>; 2]) -> Var<'t, Dynamic>,
 }
 
 impl Row {
@@ -65,7 +67,7 @@ impl Row {
         self.domain != if dtype.is_complex() { Domain::Real } else { Domain::ToComplex }
     }
 
-    fn new<F: Rule<N> + Default, const N: usize>(references: Vec<Reference>, notes: Vec<Note>) -> Self {
+    fn new<F: Rule<N> + OnTape<N>, const N: usize>(references: Vec<Reference>, notes: Vec<Note>) -> Self {
         Self {
             name: F::NAME,
             domain: F::DOMAIN,
@@ -86,6 +88,7 @@ impl Row {
                 slope.fill(0.0);
                 slices::backward(F::default(), 0, [x; N], y, ones, slope);
             },
+            record: F::record,
             reverse: |dtype, x, g| {
                 if dtype.is_complex() { reverse::<F, Complex64, N>(x, g[0]) } else { reverse::<F, f64, N>(x, g[0]) }
             },
@@ -93,6 +96,22 @@ impl Row {
                 if dtype.is_complex() { forward::<F, Complex64, N>(x, t) } else { forward::<F, f64, N>(x, t) }
             },
         }
+    }
+}
+
+trait OnTape<const N: usize>: Default {
+    fn record(x: [Var<'_, Dynamic>; 2]) -> Var<'_, Dynamic>;
+}
+
+impl<F: Rule<1> + Default> OnTape<1> for F {
+    fn record([x, _]: [Var<'_, Dynamic>; 2]) -> Var<'_, Dynamic> {
+        x.map(F::default())
+    }
+}
+
+impl<F: Rule<2> + Default> OnTape<2> for F {
+    fn record([a, b]: [Var<'_, Dynamic>; 2]) -> Var<'_, Dynamic> {
+        a.zip_map(b, F::default())
     }
 }
 
