@@ -1,5 +1,6 @@
 //! Tape-based reverse-mode automatic differentiation on SIMD kernels.
 
+pub mod check;
 pub mod inspect;
 mod kernel;
 pub mod nn;

@@ -1,0 +1,85 @@
+//! How much rounding a tape carries to its result: to first order, each value's last digit times its cotangent.
+
+use super::subject::{Direction, Subject, has_last_derivative, largest, reals, recorded_gradients, tensor_like};
+use crate::tape::{Sweep, Tensor};
+
+/// Ops that only move or choose numbers. One that is missing here makes a bound wider, never wrong.
+const EXACT: &str = "var slice narrow index_axis reshape flatten transpose permute squeeze unsqueeze broadcast flip \
+    diagonal contiguous cast concat stack take gather neg conj real imag complex where relu maximum minimum max min";
+
+/// Every node up to `y`, oldest first, so that a node's id is its index.
+pub fn nodes(y: Tensor<'_>) -> Vec<Tensor<'_>> {
+    let mut nodes: Vec<_> = y.history().collect();
+    nodes.reverse();
+    nodes
+}
+
+/// A sweep that keeps the cotangent of every node.
+pub fn sweep_keeping<'t>(y: Tensor<'t>) -> Sweep<'t> {
+    Sweep::to(y, y.history().filter(|node| !node.is_constant()), false)
+}
+
+/// The Euclidean norm of the finite terms, whose squares may be out of range.
+pub fn norm(terms: impl Iterator<Item = f64> + Clone) -> f64 {
+    let scale = largest(terms.clone()).max(f64::MIN_POSITIVE);
+    scale * terms.filter(|term| term.is_finite()).map(|term| (term / scale).powi(2)).sum::<f64>().sqrt()
+}
+
+/// Lends `each` every node that `seed` reaches, with `|cotangent| |value|` for each of its elements.
+fn sensitivities<'t>(y: Tensor<'t>, seed: Tensor<'t>, mut each: impl FnMut(Tensor<'t>, &[f64])) {
+    /// A value below the normal range may have been flushed to zero.
+    const FLUSHED: f64 = f64::MIN_POSITIVE / f64::EPSILON;
+    let mut sweep = sweep_keeping(y);
+    sweep.run(y, seed, |_, _| {});
+    for node in y.history() {
+        let Some(cotangent) = sweep.cotangent(node) else { continue };
+        let (cotangent, value) = (reals(cotangent), reals(node.data()));
+        let parts = 1 + usize::from(node.dtype().is_complex());
+        let size = |element: &[f64]| element.iter().map(|part| part.abs()).sum::<f64>();
+        let term = |(g, value)| size(g) * (size(value) + FLUSHED);
+        each(node, &cotangent.chunks(parts).zip(value.chunks(parts)).map(term).collect::<Vec<_>>());
+    }
+}
+
+/// For each of `x`, the noise that moving it stirs up in `⟨seed, y⟩`, in units of epsilon.
+pub fn noise<'t>(x: &[Tensor<'t>], y: Tensor<'t>, seed: Tensor<'t>) -> Vec<f64> {
+    // Variables share a bit beyond the 64th, which only overstates their noise.
+    let bit = |variable: usize| 1_u64 << (variable % 64);
+    let mut moves_with = vec![0; y.core().count() as usize];
+    x.iter().enumerate().for_each(|(variable, x)| moves_with[x.node().id as usize] = bit(variable));
+    for node in nodes(y).iter().map(|node| node.node()) {
+        moves_with[node.id as usize] |= node.inputs.iter().fold(0, |bits, x| bits | moves_with[x.node().id as usize]);
+    }
+    let mut noise = vec![0.0_f64; x.len()];
+    sensitivities(y, seed, |node, terms| {
+        let node = node.node();
+        if !node.inputs.is_empty() && !EXACT.split_whitespace().any(|name| name == node.op.name()) {
+            let own = norm(terms.iter().copied());
+            let stirred = noise.iter_mut().enumerate().filter(|(i, _)| moves_with[node.id as usize] & bit(*i) != 0);
+            stirred.for_each(|(_, noise)| *noise = noise.hypot(own));
+        }
+    });
+    noise
+}
+
+impl Subject<'_, '_> {
+    /// A bound on the rounding in the derivative of `⟨cotangent, y⟩` along `direction`, in units of epsilon.
+    ///
+    /// The gradient is recorded, which makes it a result like any other. There is none through a `CustomOp`.
+    pub fn slope_rounding(&self, cotangent: &[(usize, f64)], direction: &Direction) -> Option<f64> {
+        self.run(|x, y| {
+            let own = x[direction.variable];
+            let claimed = self.claimed(direction.variable, x).filter(|claimed| !claimed.is_constant());
+            // As a variable, the cotangent puts the whole sweep under the bound, even where it is linear.
+            let seed = tensor_like(y, cotangent, 1.0).to_var();
+            let gradient = claimed.unwrap_or_else(|| recorded_gradients(&[own], y, seed)[0]);
+            (!has_last_derivative(y.core())).then(|| {
+                let mut bound = 0.0;
+                sensitivities(gradient, tensor_like(own, &direction.weights, 1.0), |_, terms| {
+                    bound += terms.iter().filter(|term| term.is_finite()).sum::<f64>();
+                });
+                bound
+            })
+        })
+    }
+}
