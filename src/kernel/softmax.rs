@@ -5,6 +5,7 @@
 use super::reduce::{Max, Min, Monoid, Sum, sum};
 use super::{Scratch, threads};
 use crate::num::{Float, Lane, Stored, real, select, with_lanes};
+use crate::rules::Number;
 
 /// The work on one element, in additions.
 const COST: usize = 6;
@@ -84,20 +85,17 @@ pub fn log_softmax<T: Float>(x: &[T], rows: usize, out: &mut [T]) {
 pub fn softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, scale: f64, out: &mut [T], accumulate: bool) {
     #[inline(always)]
     fn on<L: Lane>(zero: L, [y, g]: [&[L::Float]; 2], scale: f64, out: &mut [L::Float], accumulate: bool) {
-        // An entry that is masked out takes no part, whatever its cotangent.
         let mut total = zero;
         for (y, g) in y.chunks(GROUP).zip(g.chunks(GROUP)) {
             let mut part = zero;
             for (y, g) in y.chunks(L::LEN).zip(g.chunks(L::LEN)) {
-                let y = zero.load(y);
-                part = y.quick_mul_add(select(y.equals(0.0), zero, zero.load(g)), part);
+                part = part + zero.load(y).mul0(zero.load(g));
             }
             total = total + part;
         }
         let total = Sum::across(total);
         for ((y, g), out) in y.chunks(L::LEN).zip(g.chunks(L::LEN)).zip(out.chunks_mut(L::LEN)) {
-            let y = zero.load(y);
-            select(y.equals(0.0), zero, y * scale * (zero.load(g) - total)).put(out, accumulate);
+            (zero.load(y).mul0(zero.load(g) - total) * scale).put(out, accumulate);
         }
     }
     map_rows(out, rows, |_, range, out| {
@@ -117,7 +115,7 @@ pub fn cross_entropy_pullback<T: Float>(probabilities: &[T], labels: &[usize], g
             for (i, (p, out)) in p.chunks(L::LEN).zip(out.chunks_mut(L::LEN)).enumerate() {
                 let lane = label.wrapping_sub(i * L::LEN).min(L::LEN) as u8;
                 let miss = zero.load(p) - select(positions.equals(f64::from(lane)), one, zero);
-                select(g.equals(0.0), zero, miss * g).put(out, add);
+                miss.mul0(g).put(out, add);
             }
         }
     }

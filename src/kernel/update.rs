@@ -72,7 +72,7 @@ pub fn all_finite<T: Float>(x: &[T]) -> bool {
     }
     #[inline(always)]
     fn on<L: Lane>(zero: L, x: &[L::Float]) -> bool {
-        !L::any(Zeros::of_row(zero, x).is_nan())
+        !L::any(Zeros::join(zero, Zeros::of_row(zero, x)).is_nan())
     }
     let finite = AtomicBool::new(true);
     threads::split(x.len(), 64, x.len(), |range| {

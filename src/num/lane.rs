@@ -107,9 +107,6 @@ macro_rules! constant_operators {
 }
 pub(crate) use constant_operators;
 
-/// The most lanes that any instruction set has.
-pub const MAX_LANES: usize = 16;
-
 /// A SIMD vector of floats, or one float. Holding one proves that its instruction set is present.
 #[allow(missing_docs, reason = "the undocumented methods are their namesakes on `f64`, lane by lane")]
 pub trait Lane: Arithmetic {
