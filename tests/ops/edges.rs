@@ -1,0 +1,146 @@
+//! Ties, zeros, masks and extremes: the points that differences cannot judge.
+
+use std::f64::consts::LN_2;
+
+use wengert::prelude::*;
+
+const INF: f64 = f64::INFINITY;
+
+/// Asserts the value at `x` and the gradient of its sum, from both kinds of sweep.
+#[track_caller]
+fn pin(op: impl Fn(Var<'_, f64>) -> Var<'_, f64>, x: &[f64], value: &[f64], gradient: &[f64]) {
+    let tape = Tape::new();
+    let x = tape.var(x);
+    let y = op(x);
+    for (got, want) in [(y, value), (y.sum().backward().of(x), gradient), (y.sum().grad(x), gradient)] {
+        let close = |(a, b): (&f64, &f64)| a == b || (a - b).abs() <= 1e-14 * b.abs() || (a.is_nan() && b.is_nan());
+        assert!(got.len() == want.len() && got.to_vec().iter().zip(want).all(close), "{got}, not {want:?}");
+    }
+}
+
+#[test]
+fn ties_share_one_gradient() {
+    pin(|x| x.max(), &[1.0, 2.0, 2.0, 2.0], &[2.0], &[0.0, 1.0 / 3.0, 1.0 / 3.0, 1.0 / 3.0]);
+    pin(|x| x.reshape([2, 2]).min_over(0), &[1.0, -INF, 1.0, 0.0], &[1.0, -INF], &[0.5, 1.0, 0.5, 0.0]);
+    pin(|x| x.top_k(1, 0).0, &[1.0, 2.0, 2.0], &[2.0], &[0.0, 1.0, 0.0]);
+    pin(|x| x.clamp(0.0, 1.0), &[-1.0, 0.0, 1.0, 2.0], &[0.0, 0.0, 1.0, 1.0], &[0.0, 1.0, 1.0, 0.0]);
+}
+
+#[test]
+fn a_nan_is_never_hidden() {
+    for len in [2, 17, 70, 5000] {
+        for at in [0, len / 2, len - 1] {
+            let tape = Tape::new();
+            let x = tape.var(Array::from_shape_fn(len, |i| if i == at { f32::NAN } else { i as f32 }));
+            let columns = x.unsqueeze(1).broadcast([len, 3]);
+            for y in
+                [x.max(), x.min(), x.norm(), x.logsumexp(), columns.max_over(0), x.softmax(0), x.sort(0).slice(s![-1])]
+            {
+                assert!(y.to_vec().iter().all(|y| y.is_nan()), "{y:?}");
+            }
+            assert_eq!((x.argmax(0).item(), x.argmin(0).item(), x.max().backward().wrt(x)[at]), (at, at, 1.0));
+        }
+    }
+}
+
+#[test]
+fn products_are_exact_at_zeros() {
+    pin(|x| x.prod(), &[2.0, 0.0, 3.0, 4.0], &[0.0], &[0.0, 24.0, 0.0, 0.0]);
+    pin(|x| x.prod(), &[0.0, 0.0, 3.0], &[0.0], &[0.0; 3]);
+    pin(|x| x.prod().hessian(x).index_axis(0, 0), &[0.0, 0.0, 3.0], &[0.0, 3.0, 0.0], &[0.0, 1.0, 1.0]);
+    pin(|x| x.cumprod(0), &[2.0, 0.0, 3.0], &[2.0, 0.0, 0.0], &[1.0, 8.0, 0.0]);
+    pin(|x| mul_n(&x.chunks::<3>(0)), &[2.0, 0.0, 3.0], &[0.0], &[0.0, 6.0, 0.0]);
+    pin(|x| x.pow(0.0) + x.powi(0), &[0.0, 1.0, -3.0], &[2.0; 3], &[0.0; 3]);
+}
+
+#[test]
+fn removable_singularities_are_finite() {
+    pin(|x| x.norm(), &[0.0, 0.0], &[0.0], &[0.0, 0.0]);
+    pin(|x| x.std(), &[3.0, 3.0], &[0.0], &[0.0, 0.0]);
+    pin(|x| x.norm().square(), &[0.0, 0.0], &[0.0], &[0.0, 0.0]);
+    pin(|w| w.lt(0.0).select(w / 0.0, w), &[1.0], &[1.0], &[1.0]);
+    pin(|x| x.gt(0.0).select(x.sqrt(), 0.0), &[-1.0, 4.0], &[0.0, 2.0], &[0.0, 0.25]);
+    pin(|x| x.eq(0.0).select(x.lit(1.0), x.sin() / x), &[0.0], &[1.0], &[0.0]);
+    pin(|x| x.ln().slice(s![1..]), &[0.0, 1.0], &[0.0], &[0.0, 1.0]);
+    pin(|x| x.reshape([2, 1]).softmax(1).slice(s![1..]), &[INF, 1.0], &[1.0], &[0.0, 0.0]);
+}
+
+#[test]
+fn masked_logits_take_no_part() {
+    pin(|x| x.logsumexp(), &[-INF, 1.0], &[1.0], &[0.0, 1.0]);
+    pin(|x| x.logsumexp(), &[-INF, -INF], &[-INF], &[0.0, 0.0]);
+    pin(|x| x.logsumexp(), &[], &[-INF], &[]);
+    pin(|x| x.softmax(0), &[-INF, -INF], &[0.0, 0.0], &[0.0, 0.0]);
+    pin(|x| x.softmax(0).sqrt().square(), &[-INF, 1.0], &[0.0, 1.0], &[0.0, 0.0]);
+    pin(|x| x.log_softmax(0).slice(s![1]), &[-INF, 0.0, 0.0], &[-LN_2], &[0.0, 0.5, -0.5]);
+    pin(|x| x.cross_entropy(1), &[-INF, 0.0, 0.0], &[LN_2], &[0.0, -0.5, 0.5]);
+}
+
+#[test]
+fn large_values_neither_overflow_nor_swallow_small_ones() {
+    pin(|x| x.norm(), &[3e300, 4e300], &[5e300], &[0.6, 0.8]);
+    pin(|x| x.norm(), &[3e-300, 4e-300], &[5e-300], &[0.6, 0.8]);
+    pin(|x| x.std(), &[1e300, -1e300], &[1e300], &[0.5, -0.5]);
+    pin(|x| x.var(), &[1e9 + 1.0, 1e9 + 3.0], &[1.0], &[-1.0, 1.0]);
+    pin(|x| x.cross_entropy(0), &[1e20, 1e20], &[LN_2], &[-0.5, 0.5]);
+    pin(|x| x.log_softmax(0), &[1e20, 1e20], &[-LN_2; 2], &[0.0; 2]);
+    pin(|x| x.logsumexp(), &[1e20, 1e20], &[1e20], &[0.5; 2]);
+}
+
+#[test]
+fn long_sums_stay_accurate() {
+    let tape = Tape::new();
+    assert_eq!(tape.ones::<f32>([1, 2]).broadcast([20_000_000, 2]).mean_over(0).to_vec(), [1.0, 1.0]);
+    let tenths = tape.full([3_000_000], 0.1_f32).to_var();
+    let shared = tape.var(1.0_f32);
+    let totals = [
+        tenths.sum(),
+        tenths.cumsum(0).slice(s![-1]),
+        tenths.dot(tape.ones::<f32>([3_000_000])),
+        (tenths * shared).sum().backward().of(shared),
+    ];
+    for total in totals.into_iter().chain([tenths.reshape([-1, 100]).sum_over(0).slice(s![7]) * 100.0]) {
+        assert!((total.item() / 300_000.0 - 1.0).abs() < 2e-6, "{total}");
+    }
+}
+
+#[test]
+fn constants_are_made_as_numpy_makes_them() {
+    let tape = Tape::new();
+    assert_eq!(tape.eye::<f32>(2).to_vec(), [1.0, 0.0, 0.0, 1.0]);
+    assert_eq!(tape.arange(1_usize, 8, 3).to_vec(), [1, 4, 7]);
+    assert_eq!(tape.arange(1.0, 0.0, -0.5).to_vec(), [1.0, 0.5]);
+    assert_eq!((tape.arange(0.0_f32, 0.3, 0.1).len(), tape.arange(1.0, 0.0, 1.0).len()), (3, 0));
+    assert_eq!(
+        (tape.linspace(1.0, 2.0, 3).to_vec(), tape.linspace(1.0, 2.0, 1).to_vec()),
+        (vec![1.0, 1.5, 2.0], vec![1.0])
+    );
+    assert_eq!(tape.constant([2_usize, 0]).one_hot::<f64>(3).to_vec(), [0.0, 0.0, 1.0, 1.0, 0.0, 0.0]);
+    assert_eq!(tape.constant([2_usize, 0, 2]).eq(2).count(), 2);
+}
+
+#[test]
+fn random_numbers_have_their_moments_and_follow_their_seed() {
+    let draw = |seed: Option<u64>| {
+        let tape = Tape::new();
+        seed.inspect(|&seed| tape.set_seed(seed));
+        [tape.normal::<f64>([2]).to_vec(), tape.normal([2]).to_vec()]
+    };
+    assert!(draw(Some(1)) == draw(Some(1)) && draw(Some(1)) != draw(Some(2)) && draw(None) != draw(None));
+    assert_ne!(draw(Some(1))[0], draw(Some(1))[1]);
+    let tape = Tape::new();
+    tape.set_seed(0);
+    let (uniform, normal) = (tape.uniform::<f64>([100_001]), tape.normal::<f64>([100_001]));
+    let neighbours = (normal.slice(s![1..]) * normal.slice(s![..-1])).mean();
+    let moments = [
+        uniform.mean() - 0.5,
+        uniform.var() * 12.0 - 1.0,
+        normal.mean(),
+        normal.var() - 1.0,
+        normal.powi(4).mean() / 3.0 - 1.0,
+        neighbours,
+    ];
+    assert!(moments.iter().all(|error| error.item().abs() < 0.03), "{moments:?}");
+    assert!((tape.normal::<Complex32>([100_000]).var().item() - 1.0).abs() < 0.03);
+    assert!(tape.uniform::<bf16>([10_000]).max().item() < bf16::ONE);
+}
