@@ -1,0 +1,141 @@
+//! Trains a small network on embedded handwritten digits, or on your own data. See docs/train.md.
+
+mod data;
+mod model;
+mod options;
+mod plot;
+mod predict;
+mod report;
+mod run;
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+use indicatif::{ProgressBar, ProgressFinish};
+
+use data::Data;
+use options::Options;
+use run::{Run, Trainer};
+
+/// An error is a message for the user.
+type Result<T> = std::result::Result<T, String>;
+
+/// Puts the name of a file before an error.
+fn about<E: Display>(path: &Path) -> impl Fn(E) -> String {
+    move |error| format!("{}: {error}", path.display())
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    if let Some(threads) = options.threads {
+        wengert::set_threads(threads.get());
+    }
+    let output = match (&options.predict, &options.resume) {
+        (Some(examples), Some(saved)) => predict::predict(examples, saved, &options),
+        _ => train(&options),
+    };
+    match output.and_then(print) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(message) => {
+            eprintln!("error: {message}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn print(text: String) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("standard output: {error}")),
+        _ => Ok(()),
+    }
+}
+
+/// Returns the summary.
+fn train(options: &Options) -> Result<String> {
+    let start = Instant::now();
+    check_outputs(options)?;
+    let (mut run, data, checkpoint) = match &options.resume {
+        Some(path) => {
+            let (run, checkpoint) = Run::open(path, &options.choices)?;
+            let data = same_data(&run, options).map_err(about(path))?;
+            (run, data, Some((path, checkpoint)))
+        }
+        None => {
+            let data = Data::load(options.data.as_deref(), &options.choices)?;
+            (Run::new(options.choices.clone(), &data), data, None)
+        }
+    };
+    report::notes(&data.notes);
+    if options.data.is_some() && options.choices.task.is_none() {
+        report::notes(&[format!("the task is {} (--task overrides)", report::task(&data))]);
+    }
+    let done = run.history.len();
+    run.epochs = options.epochs.map_or(run.epochs, usize::from);
+    let mut trainer = Trainer::new(run, &data)?;
+    if let Some((path, checkpoint)) = checkpoint {
+        if trainer.run.epochs < done {
+            return Err(about(path)(format!(
+                "{done} epochs are done already; --epochs is the total, so give no fewer"
+            )));
+        }
+        checkpoint.resume(&mut trainer.params, &mut trainer.optimizer).map_err(run::describe(path))?;
+    }
+
+    finish(&mut trainer, model::batches(data.train.len()).per_epoch(), options)?;
+    if let Some(path) = &options.plot {
+        std::fs::write(path, plot::learning_curves(&trainer.run, &data.name)).map_err(about(path))?;
+    }
+    let seconds = start.elapsed().as_secs_f64();
+    Ok(if options.json { report::json(&trainer.run, seconds) } else { report::summary(&trainer, &data, done, seconds) })
+}
+
+/// Trains for the epochs that are left.
+fn finish(trainer: &mut Trainer, steps: usize, options: &Options) -> Result<()> {
+    let (done, total) = (trainer.run.history.len(), trainer.run.epochs);
+    let save = |trainer: &Trainer| options.save.as_ref().map_or(Ok(()), |path| trainer.save(path));
+    let bar = if options.json {
+        ProgressBar::hidden()
+    } else {
+        report::progress_bar(done * steps, total.saturating_mul(steps))
+    };
+    let bar = bar.with_finish(ProgressFinish::AndClear);
+    for _ in done..total {
+        let epoch = trainer.train_epoch(|| bar.inc(1))?;
+        bar.set_message(report::progress(&trainer.run, epoch));
+        save(trainer)?;
+    }
+    if done == total { save(trainer) } else { Ok(()) }
+}
+
+/// The data of `--data`, if it is what `run` was trained on.
+fn same_data(run: &Run, options: &Options) -> Result<Data> {
+    let advice = "--resume needs the --data that it was trained on";
+    match Data::load(options.data.as_deref(), &run.choices) {
+        Ok(data) if run.was_trained_on(&data) => Ok(data),
+        Ok(data) => Err(format!("the checkpoint is of another model than one of {}: {advice}", data.name)),
+        Err(cause) => Err(format!("the checkpoint may be of another model: {advice}; {cause}")),
+    }
+}
+
+/// Finds out before training, rather than after it, that a file has nowhere to go.
+fn check_outputs(options: &Options) -> Result<()> {
+    for path in options.save.iter().chain(&options.plot) {
+        if path.is_dir() {
+            return Err(about(path)("this is a folder; give the name of a file"));
+        }
+        if path.parent().is_some_and(|folder| !Path::new(".").join(folder).is_dir()) {
+            return Err(about(path)("its folder does not exist"));
+        }
+    }
+    if let Some(path) =
+        options.plot.as_ref().filter(|&plot| [&options.save, &options.resume].contains(&&Some(plot.clone())))
+    {
+        return Err(about(path)("the plot would replace the checkpoint; choose another name"));
+    }
+    options.save.as_deref().map_or(Ok(()), run::check_replaceable)
+}

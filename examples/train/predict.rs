@@ -1,0 +1,69 @@
+//! A saved model's answers for new examples.
+
+use std::path::Path;
+
+use serde_json::json;
+use wengert::prelude::*;
+
+use crate::data::{Scale, Target};
+use crate::options::Options;
+use crate::run::{Run, describe};
+use crate::{Result, model, report};
+
+/// CSV with one row for each example in `examples`, or JSON.
+pub fn predict(examples: &Path, saved: &Path, options: &Options) -> Result<String> {
+    let (Run { choices, encoding, .. }, checkpoint) = Run::open(saved, &options.choices)?;
+    let mut params = Params::new(0);
+    let network = model::network(choices.kind(), &encoding, &mut params)?;
+    checkpoint.load(&mut params).map_err(describe(saved))?;
+    let mut notes = Vec::new();
+    let inputs = encoding.inputs.read_new(examples, &mut notes)?;
+    report::notes(&notes);
+
+    let (outputs, name) = (model::infer(&network, &params, &inputs), as_text(&encoding.target_name));
+    Ok(match &encoding.target {
+        Target::Classes(classes) => {
+            let chances = Tape::new().constant(&outputs).softmax(-1).to_array();
+            let answer = |chances: ArrayViewD<f32>| {
+                let class = model::most_likely(chances.view());
+                (&classes[class], (f64::from(chances[class]) * 1e4).round() / 1e4)
+            };
+            let answers = chances.outer_iter().map(answer);
+            if options.json {
+                let (classes, chances): (Vec<_>, Vec<_>) = answers.unzip();
+                format!("{}\n", json!({"predictions": classes, "probabilities": chances}))
+            } else {
+                csv([name, "probability".into()], answers.map(|(class, chance)| [as_text(class), chance.to_string()]))
+            }
+        }
+        Target::Number(scale) => {
+            let numbers = outputs.iter().map(|&output| without_noise(output, *scale));
+            if options.json {
+                format!("{}\n", json!({"predictions": Vec::from_iter(numbers)}))
+            } else {
+                csv([name], numbers.map(|number| [number.to_string()]))
+            }
+        }
+    })
+}
+
+/// An output in the target's unit, with only the decimals that an `f32` resolves.
+fn without_noise(output: f32, scale: Scale) -> f64 {
+    let decimals = (5.0 - scale.deviation.log10().floor()).min(300.0) as usize;
+    format!("{:.decimals$}", scale.undo(output)).parse().expect("a printed number parses")
+}
+
+/// Puts an apostrophe before text that a spreadsheet would run as a formula. Numbers and lone signs are harmless.
+fn as_text(text: &str) -> String {
+    let is_formula =
+        text.starts_with(['=', '+', '-', '@']) && text.len() > 1 && !text.parse().is_ok_and(f64::is_finite);
+    if is_formula { format!("'{text}") } else { text.to_owned() }
+}
+
+fn csv<const N: usize>(header: [String; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in [header].into_iter().chain(rows) {
+        writer.write_record(row).expect("writing to memory succeeds");
+    }
+    String::from_utf8(writer.into_inner().expect("writing to memory succeeds")).expect("the cells are text")
+}

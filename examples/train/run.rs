@@ -1,0 +1,147 @@
+//! The training loop, and what a checkpoint remembers of it.
+
+use std::num::NonZero;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use wengert::prelude::*;
+
+use crate::data::{Data, Encoding, Examples, Inputs, Target, Targets};
+use crate::options::Choices;
+use crate::{Result, about, model};
+
+/// The key of a checkpoint's metadata that holds the [`Run`], as JSON.
+const KEY: &str = "train.run";
+
+/// What is known of a run apart from its tensors.
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    /// With the defaults filled in.
+    pub choices: Choices,
+    pub encoding: Encoding,
+    /// Of the examples.
+    checksum: u32,
+    /// How many epochs were asked for.
+    pub epochs: usize,
+    /// The epochs that are done.
+    pub history: Vec<Epoch>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Epoch {
+    /// The mean over the epoch's steps.
+    pub train_loss: f64,
+    pub test_loss: f64,
+    /// On the held-out examples: the accuracy, or the root mean squared error in the target's unit.
+    pub score: f64,
+}
+
+impl Run {
+    pub fn new(choices: Choices, data: &Data) -> Self {
+        let (encoding, default_epochs) =
+            (data.encoding.clone(), model::default_epochs(choices.kind(), data.train.len()));
+        let epochs = choices.decay_epochs.map_or(default_epochs, usize::from);
+        let choices = Choices {
+            target: matches!(encoding.inputs, Inputs::Columns(_)).then(|| encoding.target_name.clone()),
+            task: Some(encoding.target.task()),
+            model: Some(choices.kind()),
+            seed: Some(choices.seed()),
+            decay_epochs: NonZero::new(epochs),
+            ..choices
+        };
+        Self { choices, encoding, checksum: data.checksum(), epochs, history: Vec::new() }
+    }
+
+    /// Reads a checkpoint of a run with which `choices` agree.
+    pub fn open(path: &Path, choices: &Choices) -> Result<(Self, Checkpoint)> {
+        let checkpoint = Checkpoint::open(path).map_err(describe(path))?;
+        let run = checkpoint.metadata(KEY).and_then(|json| serde_json::from_str::<Self>(json).ok());
+        let run =
+            run.ok_or_else(|| about(path)("the checkpoint is of another model: train --save did not write it"))?;
+        match choices.conflict_with(&run.choices) {
+            Some(option) => Err(about(path)(format!("the checkpoint is of another model, trained with {option}"))),
+            None => Ok((run, checkpoint)),
+        }
+    }
+
+    pub fn was_trained_on(&self, data: &Data) -> bool {
+        self.checksum == data.checksum() && self.encoding.inputs.image() == data.encoding.inputs.image()
+    }
+}
+
+/// A checkpoint's error, with the name of its file.
+pub fn describe(path: &Path) -> impl Fn(CheckpointError) -> String {
+    move |error| if matches!(error, CheckpointError::Io { .. }) { error.to_string() } else { about(path)(error) }
+}
+
+pub struct Trainer<'a> {
+    pub run: Run,
+    pub params: Params,
+    pub optimizer: AdamW,
+    network: Sequential,
+    data: &'a Data,
+}
+
+impl<'a> Trainer<'a> {
+    pub fn new(run: Run, data: &'a Data) -> Result<Self> {
+        let mut params = Params::new(run.choices.seed());
+        let network = model::network(run.choices.kind(), &run.encoding, &mut params)?;
+        let decay_epochs = run.choices.decay_epochs.map_or(run.epochs, usize::from);
+        let optimizer = model::optimizer(&params, data.train.len(), decay_epochs);
+        Ok(Self { run, params, optimizer, network, data })
+    }
+
+    /// Makes the next pass over the training examples, calling `stepped` after each batch.
+    pub fn train_epoch(&mut self, stepped: impl Fn()) -> Result<Epoch> {
+        let (examples, done) = (&self.data.train, self.run.history.len());
+        let mut total = 0.0;
+        for batch in model::batches(examples.len()).shuffled(self.run.choices.seed()).epoch(done) {
+            let (inputs, targets) = (batch.of(&examples.inputs), examples.targets.select(&batch));
+            let step = self
+                .optimizer
+                .step(&mut self.params, |tape| loss(self.network.forward(tape.constant(&inputs)), &targets));
+            total += f64::from(step.map_err(|error| format!("in epoch {}: {error}", done + 1))?) * batch.len() as f64;
+            stepped();
+        }
+        let (test_loss, score) = self.evaluate(&self.data.test);
+        let epoch = Epoch { train_loss: total / examples.len() as f64, test_loss, score };
+        self.run.history.push(epoch);
+        Ok(epoch)
+    }
+
+    fn evaluate(&self, examples: &Examples) -> (f64, f64) {
+        let outputs = model::infer(&self.network, &self.params, &examples.inputs);
+        let loss = f64::from(loss(Tape::new().constant(&outputs), &examples.targets).item());
+        let score = match (&examples.targets, &self.run.encoding.target) {
+            (Targets::Labels(labels), _) => {
+                let guesses = outputs.outer_iter().map(model::most_likely);
+                guesses.zip(labels).filter(|(guess, label)| guess == *label).count() as f64 / labels.len() as f64
+            }
+            (_, Target::Number(scale)) => loss.sqrt() * scale.deviation,
+            (_, Target::Classes(_)) => unreachable!("classes have labels"),
+        };
+        (loss, score)
+    }
+
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let run = serde_json::to_string(&self.run).map_err(about(path))?;
+        let checkpoint = Checkpoint::with_optimizer(&self.params, &self.optimizer).with_metadata(KEY, run);
+        checkpoint.save(path).map_err(describe(path))
+    }
+}
+
+/// Refuses to let `--save` replace what is not a checkpoint of this program, such as the data.
+pub fn check_replaceable(path: &Path) -> Result<()> {
+    let is_ours = || Checkpoint::open(path).is_ok_and(|checkpoint| checkpoint.metadata(KEY).is_some());
+    if path.metadata().is_ok_and(|file| file.len() > 0) && !is_ours() {
+        return Err(about(path)("--save would replace this, and it is not a checkpoint of train; choose another name"));
+    }
+    Ok(())
+}
+
+fn loss<'t>(outputs: Var<'t>, targets: &Targets) -> Var<'t> {
+    match targets {
+        Targets::Labels(labels) => outputs.cross_entropy(labels),
+        Targets::Values(values) => outputs.flatten().mse(values),
+    }
+}

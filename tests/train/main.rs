@@ -1,0 +1,7 @@
+//! The `train` example, run as a user runs it.
+
+mod checkpoints;
+mod images;
+mod output;
+mod program;
+mod tables;

@@ -1,0 +1,72 @@
+//! The default run, and what the program prints and draws.
+
+use serde_json::Value;
+
+use crate::program::{Folder, assert_mentions, fruit, with_line};
+
+#[test]
+fn the_digits_reach_97_percent_over_seeds() {
+    let runs = Vec::from_iter((0..5).map(|seed| Folder::new().json(&format!("--seed {seed}"))));
+    let mean = runs.iter().map(|run| run["test_accuracy"].as_f64().unwrap()).sum::<f64>() / 5.0;
+    assert!(mean >= 0.97, "{runs:?}");
+    assert_ne!(runs[0], runs[1]);
+}
+
+#[test]
+fn json_is_one_object_and_nothing_else() {
+    let printed = Folder::new().run("--epochs 1 --json");
+    let object: serde_json::Map<String, Value> = serde_json::from_str(&printed.out).unwrap();
+    assert_eq!(Vec::from_iter(object.keys()), ["final_loss", "seconds", "test_accuracy"]);
+    assert!(object.values().all(Value::is_f64));
+    assert_eq!(printed.notes, "");
+}
+
+#[test]
+fn the_summary_describes_the_run() {
+    let size = 65 * 256 + 257 * 128 + 129 * 10;
+    let words = ["1438 examples to train on, 359 held out", &format!("{size} parameters"), "2 epochs", "accuracy"];
+    assert_mentions(&Folder::new().run("--epochs 2").out, &words);
+    assert_mentions(&Folder::new().run("--epochs 1 --model cnn").out, &["cnn, 64 inputs"]);
+}
+
+#[test]
+fn a_senseless_option_is_refused() {
+    for options in ["--epochs 0", "--threads 0", "--model rnn", "--predict new.csv"] {
+        Folder::new().refuses(options, &["error"]);
+    }
+}
+
+#[test]
+fn a_users_text_stays_text() {
+    let table = with_line(&fruit(), 1, "length,width,colour,=<b>&\u{1b}kind");
+    let folder = Folder::with("d.csv", table.replace("pear", "\"=SUM(1,\"\"2\"\")\"").replace("plum", "-1"));
+    let printed = folder.run("--data d.csv --epochs 20 --save m --plot p.svg");
+    assert!(!(printed.out + &printed.notes).contains('\u{1b}'));
+    assert_mentions(&String::from_utf8(folder.read("p.svg")).unwrap(), &["d.csv: =&lt;b&gt;&amp; kind"]);
+
+    folder.write("new.csv", "length,width,colour\n9.5,3.5,red\n4.5,3.5,red\n");
+    assert_eq!(folder.json("--resume m --predict new.csv")["predictions"], Value::from(["=SUM(1,\"2\")", "-1"]));
+    let printed = folder.run("--resume m --predict new.csv").out;
+    let mut rows = csv::ReaderBuilder::new().has_headers(false).from_reader(printed.as_bytes());
+    let first_cells = Vec::from_iter(rows.records().map(|row| row.unwrap()[0].to_owned()));
+    assert_eq!(first_cells, ["'=<b>&\u{1b}kind", "'=SUM(1,\"2\")", "-1"]);
+}
+
+#[test]
+fn the_plot_has_a_point_inside_its_axes_for_each_epoch() {
+    let folder = Folder::with("d.csv", fruit());
+    for epochs in [1, 12] {
+        folder.run(&format!("--data d.csv --epochs {epochs} --plot p.svg"));
+        let svg = String::from_utf8(folder.read("p.svg")).unwrap();
+        let curves = Vec::from_iter(svg.split("points=\"").skip(1).map(|rest| rest.split('"').next().unwrap()));
+        assert_eq!(curves.len(), 3);
+        for curve in &curves {
+            let heights =
+                Vec::from_iter(curve.split(' ').map(|point| point.split(',').nth(1).unwrap().parse().unwrap()));
+            assert_eq!(heights.len(), epochs);
+            assert!(heights.iter().all(|y: &f64| (0.0..=260.0).contains(y)), "{curve}");
+            // The training loss falls, which is downwards on the page.
+            assert!(epochs == 1 || *curve != curves[0] || heights[0] < heights[epochs - 1], "{curve}");
+        }
+    }
+}
