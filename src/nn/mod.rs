@@ -10,6 +10,7 @@ mod linear;
 mod pool;
 mod saved;
 mod stateless;
+mod summary;
 
 pub use batches::{Batch, Batches};
 pub use channel_norm::{BatchNorm, GroupNorm};
@@ -21,3 +22,4 @@ pub use linear::{Linear, Mlp};
 pub use pool::{AvgPool1d, AvgPool2d, GlobalAvgPool, GlobalMaxPool, MaxPool1d, MaxPool2d};
 pub use saved::{Checkpoint, CheckpointError, Mismatch};
 pub use stateless::{Dropout, Flatten};
+pub use summary::Summary;
