@@ -1,6 +1,7 @@
 //! Our side of the benchmark in `benches/peers`, whose README gives the protocol.
 
 mod case;
+mod cnn;
 mod dense;
 mod measure;
 mod unary;
@@ -31,6 +32,7 @@ struct Arguments {
 fn build(case: &Case) -> Option<Step<'_>> {
     match case.text("model") {
         "mlp" => dense::mlp(case),
+        "cnn" => cnn::step(case),
         "pinn" => dense::pinn(case),
         "tree" => dense::tree(case),
         "complex" => dense::complex(case),

@@ -74,7 +74,7 @@ impl Params {
 
 impl<T: Element> Sequential<T> {
     /// Lists each layer with the shape of its output and the parameters that it is the first to read. It evaluates the
-    /// model on zeros of the shape `input`.
+    /// model on zeros of the shape `input`, and its totals cover the tensors which that reads.
     ///
     /// # Panics
     /// If the model does on such an input.

@@ -35,7 +35,7 @@ layer        output        parameters
 2 Relu       [1, 2, 4, 4]           0
 3 Conv       [1, 2, 2, 2]           0
 4 Flatten    [1, 8]                 0
-40 trainable, 2 frozen, 5 in buffers; 192 bytes";
+40 trainable, 2 frozen, 4 in buffers; 184 bytes";
     assert_eq!(model.summary(&params, [1, 2, 6, 6]).to_string(), layers);
     let tensors = "\
 tensor                      type              elements

@@ -1,6 +1,7 @@
 //! Convolution, pooling, normalisation over channels, dropout and chains of layers.
 
 mod chains;
+mod derivatives;
 mod dropout;
 mod edges;
 mod loops;
