@@ -18,6 +18,7 @@ pub use kernel::threads::{set_threads, threads};
 pub use ndarray;
 pub use num::{DType, Dynamic, Element, Float, Isa, Kind, Numeric, RealElement, RealNumeric, Stored};
 pub use num_complex::{self, Complex, Complex32, Complex64};
+pub use ops::Attention;
 pub use ops::{
     Activation, Axes, CustomOp, INFER, Keep, Operand, Promote, Scalar, Size, add_n, checkpoint, concat, custom, einsum,
     mul_n, stack, value_and_grad,

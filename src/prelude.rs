@@ -6,6 +6,7 @@ pub use ndarray::{
 };
 pub use num_complex::{Complex, Complex32, Complex64};
 
+pub use crate::Attention;
 pub use crate::check::{Check, Verdict, gradcheck, gradcheck_model, gradcheck_plain};
 pub use crate::nn::*;
 pub use crate::optim::*;

@@ -3,6 +3,8 @@
 mod case;
 mod cnn;
 mod dense;
+mod gpt;
+mod lstm;
 mod measure;
 mod unary;
 
@@ -33,6 +35,8 @@ fn build(case: &Case) -> Option<Step<'_>> {
     match case.text("model") {
         "mlp" => dense::mlp(case),
         "cnn" => cnn::step(case),
+        "lstm" => lstm::step(case),
+        "gpt" => gpt::step(case),
         "pinn" => dense::pinn(case),
         "tree" => dense::tree(case),
         "complex" => dense::complex(case),

@@ -1,5 +1,6 @@
 //! Loops over memory, and the threads that share them. Nothing here knows of the tape.
 
+pub mod attention;
 pub mod channels;
 mod disjoint;
 pub mod dropout;
@@ -10,6 +11,7 @@ mod layout;
 pub mod map;
 pub mod matmul;
 mod pack;
+pub mod recurrent;
 pub mod reduce;
 pub mod scan;
 mod scratch;

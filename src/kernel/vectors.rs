@@ -1,4 +1,9 @@
-//! A loop over the vectors of a row.
+//! Rows as whole vectors: what the fused kernels share.
+
+use super::Scratch;
+use super::gemm::Matrix;
+use super::pack::{SQUARE, pack};
+use crate::num::{Float, Lane, with_lanes};
 
 /// Evaluates `$body` with `$at` as the place of each vector in a row of `$len` elements. The last may be short.
 ///
@@ -42,4 +47,28 @@ impl At {
     pub fn plus(self, offset: usize) -> Self {
         Self { start: self.start + offset, ..self }
     }
+}
+
+/// Copies `source` to rows that are `width` apart, filling each up to a whole vector with zeros.
+///
+/// `width` is a whole number of vectors, and `to` has room for a multiple of [`SQUARE`] rows.
+#[inline(never)]
+pub fn repack<T: Float>(source: Matrix<'_, T>, to: &mut [T], width: usize) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, source: Matrix<'_, L::Float>, to: &mut [L::Float], width: usize) {
+        assert!(source.columns.next_multiple_of(L::LEN) <= width);
+        assert!(source.rows.next_multiple_of(SQUARE) * width <= to.len());
+        if source.columns > 0 {
+            // SAFETY: there is room, as just checked.
+            unsafe { pack(zero, source, to.as_mut_ptr(), width) }
+        }
+    }
+    with_lanes!(T, |zero| on(zero, source, to, width));
+}
+
+/// Scratch slices of at least these lengths, each starting on a cache line. `room` holds their memory.
+pub fn carve<T: Float, const N: usize>(room: &mut Option<Scratch<T>>, lens: [usize; N]) -> [&mut [T]; N] {
+    let lens = lens.map(|len| len.next_multiple_of(SQUARE));
+    let mut rest = &mut room.insert(Scratch::new(lens.iter().sum()))[..];
+    lens.map(|len| rest.split_off_mut(..len).expect("the lengths add up"))
 }

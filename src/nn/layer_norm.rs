@@ -1,5 +1,6 @@
 //! Layers that normalise each position by its own statistics.
 
+use super::layer::layers;
 use crate::num::{DType, RealElement};
 use crate::store::{Param, Params};
 use crate::tape::Var;
@@ -66,4 +67,9 @@ impl<T: RealElement> RmsNorm<T> {
     pub fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
         x.rms_norm(x.tape().param(self.weight), self.eps)
     }
+}
+
+layers! {
+    [T: RealElement] LayerNorm<T>;
+    [T: RealElement] RmsNorm<T>;
 }

@@ -1,5 +1,6 @@
 //! Layers: plain structs of parameter keys, with PyTorch's names, layouts and initial values.
 
+mod attention;
 mod batches;
 mod channel_norm;
 mod conv;
@@ -8,10 +9,12 @@ mod layer;
 mod layer_norm;
 mod linear;
 mod pool;
+mod recurrent;
 mod saved;
 mod stateless;
 mod summary;
 
+pub use attention::{MultiheadAttention, MultiheadOptions, Projections, TransformerBlock, TransformerOptions};
 pub use batches::{Batch, Batches};
 pub use channel_norm::{BatchNorm, GroupNorm};
 pub use conv::{Conv, Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d};
@@ -20,6 +23,7 @@ pub use layer::{Layer, Sequential};
 pub use layer_norm::{LayerNorm, RmsNorm};
 pub use linear::{Linear, Mlp};
 pub use pool::{AvgPool1d, AvgPool2d, GlobalAvgPool, GlobalMaxPool, MaxPool1d, MaxPool2d};
+pub use recurrent::{Gru, Lstm, RecurrentOptions, RecurrentWeights};
 pub use saved::{Checkpoint, CheckpointError, Mismatch};
 pub use stateless::{Dropout, Flatten};
 pub use summary::Summary;

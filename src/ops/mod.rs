@@ -1,5 +1,6 @@
 //! The tensor ops, a family to a file: each one's method, shape check, forward call and pullback side by side.
 
+mod attention;
 mod axes;
 mod channel_norm;
 mod checkpoint;
@@ -21,12 +22,14 @@ mod loss;
 mod matmul;
 mod operators;
 mod pool;
+pub(crate) mod recurrent;
 mod reduce;
 mod scan;
 mod softmax;
 mod sort;
 mod views;
 
+pub use attention::Attention;
 pub use axes::{Axes, INFER, Keep, Size};
 pub use checkpoint::checkpoint;
 pub(crate) use conv::per_axis_setters;

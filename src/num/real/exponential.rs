@@ -93,6 +93,13 @@ pub fn exp<L: Lane>(x: L) -> L {
     exponential(x, LOG2_E_PARTS, 1.0 - exponent_bias::<L>())
 }
 
+/// `eˣ` for `x ≤ 0`, with no branch: `-∞` gives 0 as cheaply as any other argument. The error grows slowly with `|x|`.
+#[inline(always)]
+pub fn exp_of_negative<L: Lane>(x: L) -> L {
+    let (fraction, power) = exp2_parts(x.at_least(-exponent_bias::<L>() * LN_2), LOG2_E, 0.0);
+    fraction * power
+}
+
 /// `2ˣ`
 #[inline(always)]
 pub fn exp2<L: Lane>(x: L) -> L {

@@ -30,11 +30,20 @@ mod elementwise;
 mod products;
 mod reductions;
 mod reference;
+mod sequences;
 mod shapes;
 
 /// Every entry.
 pub fn all() -> Vec<Case> {
-    [elementwise::cases(), shapes::cases(), reductions::cases(), products::cases(), control::cases()].concat()
+    [
+        elementwise::cases(),
+        shapes::cases(),
+        reductions::cases(),
+        products::cases(),
+        control::cases(),
+        sequences::cases(),
+    ]
+    .concat()
 }
 
 pub type Tensor<'t> = Var<'t, wengert::Dynamic>;

@@ -1,0 +1,141 @@
+//! Trains a small GPT on the characters of a text file, and writes some text of its own.
+
+mod model;
+
+use std::collections::BTreeSet;
+use std::error::Error;
+use std::io::{Write, stdout};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+use indicatif::{ProgressBar, ProgressStyle};
+use wengert::prelude::*;
+
+use model::{CONTEXT, Gpt};
+
+const BATCH: usize = 12;
+/// The shortest text whose last tenth holds a prediction.
+const SHORTEST: usize = 20;
+
+/// Trains a 4-layer GPT on the characters of a text, judges it on the last tenth, and prints a sample.
+#[derive(Parser)]
+struct Arguments {
+    /// A text in UTF-8
+    file: PathBuf,
+    /// How many batches to train on
+    #[arg(long, default_value = "2000")]
+    steps: NonZero<u64>,
+    /// Decides the first weights, the batches and the sample
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// How many threads to use [default: all cores]
+    #[arg(long)]
+    threads: Option<NonZero<usize>>,
+    /// How many characters to write
+    #[arg(long, default_value_t = 500)]
+    sample: usize,
+    /// Print only {"val_loss": ..., "seconds": ...}
+    #[arg(long)]
+    json: bool,
+}
+
+/// The distinct characters of a text, and the text as positions among them.
+fn tokenise(text: &str) -> (Vec<char>, Vec<usize>) {
+    let alphabet: Vec<char> = text.chars().collect::<BTreeSet<_>>().into_iter().collect();
+    let tokens = text.chars().map(|character| alphabet.partition_point(|&other| other < character)).collect();
+    (alphabet, tokens)
+}
+
+fn train(
+    model: &Gpt,
+    params: &mut Params,
+    text: &[usize],
+    random: &mut Random,
+    progress: &ProgressBar,
+    steps: u64,
+) -> Result<(), NotFinite> {
+    let mut optimizer = AdamW::new(1e-3)
+        .with_betas(0.9, 0.99)
+        .with_weight_decay(0.1)
+        .with_group(Group::new(params.matching(|_, shape| shape.len() < 2)).with_weight_decay(0.0))
+        .with_schedule(Schedule::cosine(steps, 0.1).with_warm_up(steps / 20))
+        .with_clip_norm(1.0);
+    let (length, mut recent) = (text.len().min(CONTEXT + 1), None);
+    let mut windows = Array2::zeros([BATCH, length]);
+    for _ in 0..steps {
+        for mut window in windows.rows_mut() {
+            window.assign(&ArrayView1::from(&text[random.below(text.len() - length + 1)..][..length]));
+        }
+        let loss = optimizer.step(params, |tape| model.loss(tape.constant(&windows)))?;
+        let smooth = *recent.insert(0.95 * recent.unwrap_or(loss) + 0.05 * loss);
+        progress.set_message(format!("loss {smooth:.3}"));
+        progress.inc(1);
+    }
+    progress.finish();
+    Ok(())
+}
+
+/// The mean loss of every character but the first, in consecutive windows.
+fn evaluate(model: &Gpt, params: &Params, text: &[usize]) -> f64 {
+    let window = |start: usize| {
+        let window = &text[start..text.len().min(start + CONTEXT + 1)];
+        f64::from(model.loss(Tape::with_params(params).constant(window)).item()) * (window.len() - 1) as f64
+    };
+    (0..text.len() - 1).step_by(CONTEXT).map(window).sum::<f64>() / (text.len() - 1) as f64
+}
+
+/// `count` tokens that follow `first`, each drawn from the model's prediction.
+fn sample(model: &Gpt, params: &Params, first: usize, count: usize, random: &mut Random) -> Vec<usize> {
+    let mut tokens = vec![first];
+    for _ in 0..count {
+        let tape = Tape::with_params(params);
+        let logits = model.logits(tape.copy(&tokens[tokens.len().saturating_sub(CONTEXT)..]));
+        let (totals, drawn) = (logits.slice(s![-1]).softmax(0).cumsum(0).to_vec(), random.uniform() as f32);
+        tokens.push(totals.partition_point(|&total| total <= drawn).min(totals.len() - 1));
+    }
+    tokens
+}
+
+fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+    let start = Instant::now();
+    let (alphabet, tokens) = tokenise(std::fs::read_to_string(&arguments.file)?.trim_start_matches('\u{feff}'));
+    if tokens.len() < SHORTEST {
+        return Err(format!("it has {} characters, and training needs at least {SHORTEST}", tokens.len()).into());
+    }
+    let (training, held_out) = tokens.split_at(tokens.len() * 9 / 10);
+    let (mut params, mut random) = (Params::new(arguments.seed), Random::new(arguments.seed));
+    let model = Gpt::new(&mut params, alphabet.len(), &mut random);
+
+    let (steps, mut out) = (arguments.steps.get(), stdout());
+    let progress = if arguments.json { ProgressBar::hidden() } else { ProgressBar::new(steps) };
+    progress.set_style(ProgressStyle::with_template("{bar:30} step {pos}/{len}, {msg}, {eta} left")?);
+    if !arguments.json {
+        writeln!(out, "{} characters of {} kinds, the last {} held out", tokens.len(), alphabet.len(), held_out.len())?;
+    }
+    train(&model, &mut params, training, &mut random, &progress, steps)?;
+    let (loss, seconds) = (evaluate(&model, &params, held_out), start.elapsed().as_secs_f64());
+    if arguments.json {
+        return Ok(writeln!(out, "{}", serde_json::json!({ "val_loss": loss, "seconds": seconds }))?);
+    }
+    writeln!(out, "held-out loss {loss:.3} nats a character, after {seconds:.1} s\n")?;
+    let written =
+        sample(&model, &params, tokens[0], arguments.sample, &mut random).into_iter().map(|token| alphabet[token]);
+    // A terminal would obey a control character that the text had taught the model.
+    let shown = written
+        .filter(|&c| c != '\r')
+        .map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c });
+    Ok(writeln!(out, "{}", shown.skip(1).collect::<String>())?)
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    if let Some(threads) = arguments.threads {
+        wengert::set_threads(threads.get());
+    }
+    let Err(error) = run(&arguments) else { return ExitCode::SUCCESS };
+    eprintln!("{}: {error}", arguments.file.display());
+    ExitCode::from(2)
+}
