@@ -13,7 +13,7 @@ use super::threads;
 use crate::num::{Float, Lane, with_lanes};
 
 /// The most terms that one pass over the result adds.
-const DEPTH: usize = 256;
+const DEPTH: usize = 160;
 /// The most rows that meet one panel, so that their part of `a` stays in the second-level cache.
 const HEIGHT: usize = 504;
 /// Bytes in a row of the widest panel.
@@ -205,8 +205,13 @@ unsafe fn panels<T: Float>(product: &Product<'_, T>) {
         for top in (0..m).step_by(HEIGHT) {
             for first in (0..k.max(1)).step_by(depth) {
                 let terms = first..k.min(first + depth);
-                for left in (0..n).step_by(width) {
-                    let mut block = product.part(top..m.min(top + HEIGHT), left..n.min(left + width));
+                let mut left = 0;
+                while left < n {
+                    // A last panel of one vector would be bound by its loads, so the one before it gives one up.
+                    let leaves_one = width > 2 * L::LEN && (width + 1..=width + L::LEN).contains(&(n - left));
+                    let right = n.min(left + width - if leaves_one { L::LEN } else { 0 });
+                    let mut block = product.part(top..m.min(top + HEIGHT), left..right);
+                    left = right;
                     block.a = block.a.part(0..block.a.rows, terms.clone());
                     block.b = block.b.part(terms.clone(), 0..block.b.columns);
                     if first > 0 {

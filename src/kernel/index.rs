@@ -2,8 +2,10 @@
 
 use std::cmp::Ordering;
 
+use super::pack::positions;
+use super::reduce::{Max, Monoid};
 use super::{Around, Scratch, Target, View, threads, with_float};
-use crate::num::{Float, Lane, Stored, with_lanes, with_stored};
+use crate::num::{Float, Lane, Stored, select, with_lanes, with_stored};
 
 /// Which elements along an axis are picked.
 #[derive(Clone, Copy)]
@@ -88,6 +90,19 @@ fn rank<T: Float>(x: T, descending: bool) -> u64 {
     if descending { !ascending } else { ascending }
 }
 
+#[inline(always)]
+fn first_greatest<L: Lane>(zero: L, row: &[L::Float]) -> usize {
+    let (greatest, positions) = (Max::of_row(zero, row), positions(zero));
+    for (chunk, x) in row.chunks(L::LEN).enumerate() {
+        let x = zero.lit(f64::NEG_INFINITY).load(x);
+        let hits = x.equals(greatest) | x.is_nan();
+        if L::any(hits) {
+            return chunk * L::LEN + -select(hits, -positions, zero.lit(-16.0)).reduce_max().as_f64() as usize;
+        }
+    }
+    unreachable!("the greatest is one of the elements")
+}
+
 /// For each row of `x`, the positions of its first elements in sorted order, as many as `out` has room for.
 /// Equal elements keep their order.
 pub fn sorted_positions<T: Float>(x: &[T], width: usize, descending: bool, out: &mut [usize]) {
@@ -96,17 +111,20 @@ pub fn sorted_positions<T: Float>(x: &[T], width: usize, descending: bool, out: 
     }
     let rows = x.len() / width;
     let count = out.len() / rows;
-    threads::split_rows([out], rows, 1, x.len() * if count == 1 { 8 } else { 100 }, |rows, [out]| {
+    if count == 1 && descending {
+        return threads::split_rows([out], rows, 1, 4 * x.len(), |rows, [out]| {
+            with_lanes!(T, |zero| for (x, out) in x.chunks_exact(width).skip(rows.start).zip(out) {
+                *out = first_greatest(zero, x);
+            })
+        });
+    }
+    threads::split_rows([out], rows, 1, 100 * x.len(), |rows, [out]| {
         // Pairs of a rank and a position, kept in the bits of floats.
-        let mut pairs = Scratch::<f64>::new(if count == 1 { 0 } else { 2 * width });
+        let mut pairs = Scratch::<f64>::new(2 * width);
         let pairs = pairs.as_chunks_mut::<2>().0;
         let order = |a: &[f64; 2], b: &[f64; 2]| -> Ordering { a.map(f64::to_bits).cmp(&b.map(f64::to_bits)) };
         for (x, out) in x.chunks_exact(width).skip(rows.start).zip(out.chunks_exact_mut(count)) {
             let ranks = x.iter().map(|&x| rank(x, descending)).zip(0_u64..);
-            if count == 1 {
-                out[0] = ranks.min_by_key(|&(rank, _)| rank).map_or(0, |(_, position)| position as usize);
-                continue;
-            }
             pairs
                 .iter_mut()
                 .zip(ranks)

@@ -1,14 +1,15 @@
 //! Brings tensors of any layout and type to the one functor loop.
 
+use std::cmp::Reverse;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::stage::Walk;
-use super::{Target, View, threads};
+use super::{Dims, Layout, Scratch, Strided, Target, View, dense_strides, threads, transpose};
 use crate::num::stream::{Job, Kernel, MAX_INPUTS, MAX_PACKET};
-use crate::num::{DType, Float, Lane, real, with_lanes};
+use crate::num::{DType, Float, Lane, Plain, real, with_lanes};
 use crate::rules::operators::Identity;
 use crate::rules::{Functor, Rule};
 
@@ -39,18 +40,25 @@ impl Loop {
     /// Runs on `inputs`, broadcast to the shape of `out`. There must be as many as the functor takes.
     #[inline]
     pub fn run(self, inputs: &[View<'_>], out: Target<'_>) {
+        self.run_on(inputs.len(), |i| inputs[i], out);
+    }
+
+    /// Like [`run`](Self::run), for a caller that has no slice of views and should not spend time making one.
+    #[inline(always)]
+    pub fn run_on<'a>(self, count: usize, input: impl Fn(usize) -> View<'a>, out: Target<'_>) {
         let len = out.layout().len;
         let mut job = Job::new(out.data(), len, out.accumulate);
-        let mut direct = out.layout().contiguous && out.dtype() == self.dtype;
-        for (input, start) in inputs.iter().zip(&mut job.inputs) {
-            direct &= input.len() == len && input.layout().contiguous && input.dtype() == self.dtype;
+        let mut direct = out.layout().contiguous & (out.dtype() == self.dtype);
+        for (i, start) in job.inputs[..count].iter_mut().enumerate() {
+            let input = input(i);
+            direct &= (input.len() == len) & input.layout().contiguous & (input.dtype() == self.dtype);
             *start = input.data();
         }
         if direct && !threads::is_large(len.saturating_mul(self.cost)) {
             // SAFETY: every stream is `len` contiguous elements of the kernel's type.
             unsafe { (self.kernel)(&job) }
         } else if len > 0 {
-            self.run_in_blocks(inputs, &out);
+            self.run_in_blocks(count, &input, &out);
         }
     }
 
@@ -62,12 +70,20 @@ impl Loop {
     }
 
     #[inline(never)]
-    fn run_in_blocks(self, inputs: &[View<'_>], out: &Target<'_>) {
+    fn run_in_blocks<'a>(self, count: usize, input: &dyn Fn(usize) -> View<'a>, out: &Target<'_>) {
         let (over, accumulate) = (out.layout(), out.accumulate);
         let mut walks: SmallVec<[Walk; MAX_INPUTS + 1]> = SmallVec::new();
+        let mut transposed: SmallVec<[Scratch<f32>; MAX_INPUTS]> = SmallVec::new();
         walks.push(Walk::new(out.data(), out.dtype(), over, over));
-        for input in inputs {
-            walks.push(Walk::new(input.data(), input.dtype(), input.layout(), over));
+        for input in (0..count).map(input) {
+            walks.push(if over.contiguous && transpose::crossing(input, over).is_some() {
+                let dense = dense_copy::<f32>(input);
+                let walk = Walk::new(dense.as_ptr().cast(), input.dtype(), over, over);
+                transposed.push(dense);
+                walk
+            } else {
+                Walk::new(input.data(), input.dtype(), input.layout(), over)
+            });
         }
         // SAFETY: the walks cover the views, and the ranges are disjoint.
         let work = |range| unsafe { self.run_range(&walks, accumulate, range) };
@@ -133,10 +149,44 @@ impl Loop {
 }
 
 /// Copies or adds `from` to `out`, broadcasting it and converting its type. A real type takes the real part.
+#[inline]
 pub fn copy(from: View<'_>, out: Target<'_>) {
+    #[inline(always)]
+    fn one<T: Float>(from: View<'_>, out: Target<'_>) {
+        let accumulate = out.accumulate;
+        Plain::<T>(from.slice()[0]).put(out.slice(), accumulate);
+    }
+    match (out.layout().len, from.dtype(), out.dtype()) {
+        (0, ..) => {}
+        (1, DType::F32, DType::F32) => one::<f32>(from, out),
+        (1, DType::F64, DType::F64) => one::<f64>(from, out),
+        _ if out.layout().contiguous => copy_many(from, out),
+        _ => copy_in_order_of_target(from, out),
+    }
+}
+
+/// Walks the axes in the order in which the target lies in memory.
+fn copy_in_order_of_target(from: View<'_>, mut out: Target<'_>) {
+    let Layout { shape, strides, .. } = *out.layout();
+    if !from.layout().has_shape(shape) {
+        return copy_many(from, out);
+    }
+    let mut order: Dims = (0..shape.len()).collect();
+    order.sort_unstable_by_key(|&axis| Reverse(strides[axis].unsigned_abs()));
+    let [source, target] = [from.layout(), out.layout()].map(|layout| {
+        let mut permuted = Strided::of(layout);
+        permuted.permute(&order);
+        permuted
+    });
+    let (source, target) = (source.layout(), target.layout());
+    // SAFETY: both have the same elements as before.
+    unsafe { copy_many(from.window(0, &source), out.window(0, &target)) }
+}
+
+fn copy_many(from: View<'_>, mut out: Target<'_>) {
     let (over, to) = (out.layout(), out.dtype());
     let dense_source = from.layout().contiguous && from.len() == over.len;
-    if over.len == 0 {
+    if transpose::try_copy(from, &mut out) {
     } else if out.accumulate || !(over.contiguous || dense_source) {
         let identity = Loop::new(&Identity::functors().forward, from.dtype().promote(to), false);
         identity.expect("a copy exists in every type").run(&[from], out);
@@ -155,6 +205,17 @@ pub fn copy(from: View<'_>, out: Target<'_>) {
             }
         });
     }
+}
+
+/// The elements in row-major order, as floats that must be no larger than they are.
+pub fn dense_copy<T: Float>(from: View<'_>) -> Scratch<T> {
+    assert!(size_of::<T>() <= from.dtype().size());
+    let mut dense = Scratch::<T>::new(from.len() * (from.dtype().size() / size_of::<T>()));
+    let strides = dense_strides(from.shape());
+    let layout = Layout::new(from.shape(), &strides);
+    // SAFETY: the scratch is aligned, and as large as the elements.
+    copy(from, unsafe { Target::new(View::new(dense.as_mut_ptr().cast(), &layout, from.dtype()), false) });
+    dense
 }
 
 /// The one functor with two results, which share a range reduction.

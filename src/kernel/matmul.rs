@@ -1,9 +1,10 @@
 //! Batched and complex products, on the real kernel.
 
 use super::gemm::{Matrix, Onto, gemm};
+use super::map::dense_copy;
 use super::stage::Walk;
 use super::{Layout, Scratch, Target, View, threads, with_float};
-use crate::num::Float;
+use crate::num::{Float, Lane, Twin, with_lanes};
 
 /// How a factor is read.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -99,22 +100,26 @@ unsafe fn complex_product<T: Float>(
     onto: Onto<'_, T>,
 ) {
     // SAFETY: passed on from the caller.
-    let (a_re, a_im, b_re) = unsafe { (a.matrix(a_data), a.matrix(a_data.wrapping_add(1)), b.matrix(b_data)) };
-    let (k, width) = (b_re.rows, 2 * b_re.columns);
-    let sign = |form: Form| T::of(if form.conjugate { -1.0 } else { 1.0 });
-    let (a_sign, b_sign) = (sign(a.form), sign(b.form));
-    let mut packed = Scratch::<T>::new(2 * k * width);
-    let (plain, turned) = packed.split_at_mut(k * width);
-    for (row, pairs) in plain.chunks_exact_mut(width).enumerate() {
-        for (column, pair) in pairs.as_chunks_mut().0.iter_mut().enumerate() {
-            // SAFETY: an element of `b`.
-            let [re, im] = unsafe { *b_re.at(row, column).cast::<[T; 2]>() };
-            *pair = [re, im * b_sign];
+    let (a_re, a_im) = unsafe { (a.matrix(a_data), a.matrix(a_data.wrapping_add(1))) };
+    let (shape, strides) = (b.form.last_two(b.view.shape()), b.form.last_two(b.view.layout().strides));
+    let (k, width, layout) = (shape[0], 2 * shape[1], Layout::new(&shape, &strides));
+    // SAFETY: this is one matrix of `b`.
+    let mut plain = dense_copy::<T>(unsafe { View::new(b_data.cast(), &layout, b.view.dtype()) });
+    let mut turned = Scratch::<T>::new(k * width);
+    #[inline(always)]
+    fn turn<L: Lane>(zero: L, plain: &mut [L::Float], turned: &mut [L::Float], [a_sign, b_sign]: [f64; 2]) {
+        for (plain, turned) in plain.chunks_mut(2 * L::LEN).zip(turned.chunks_mut(2 * L::LEN)) {
+            let Twin(low, high) = Twin(zero, zero).load(plain);
+            let (re, im) = low.deinterleave(high);
+            for (out, (low, high)) in
+                [(plain, re.interleave(im * b_sign)), (turned, (im * (-a_sign * b_sign)).interleave(re * a_sign))]
+            {
+                Twin(low, high).store(out);
+            }
         }
     }
-    for (to, &[re, im]) in turned.as_chunks_mut().0.iter_mut().zip(plain.as_chunks().0) {
-        *to = [-im * a_sign, re * a_sign];
-    }
-    gemm(a_re, Matrix::new(plain, [k, width], width), out, width, onto);
-    gemm(a_im, Matrix::new(turned, [k, width], width), out, width, Onto::Output);
+    let signs = [a.form, b.form].map(|form| if form.conjugate { -1.0 } else { 1.0 });
+    with_lanes!(T, |zero| turn(zero, &mut plain, &mut turned, signs));
+    gemm(a_re, Matrix::new(&plain, [k, width], width), out, width, onto);
+    gemm(a_im, Matrix::new(&turned, [k, width], width), out, width, Onto::Output);
 }

@@ -20,6 +20,7 @@ pub mod softmax;
 mod stage;
 mod strided;
 pub mod threads;
+mod transpose;
 pub mod update;
 mod vectors;
 mod view;

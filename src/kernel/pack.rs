@@ -1,6 +1,7 @@
 //! Rearranges matrices in registers.
 
 use super::gemm::Matrix;
+use super::reduce::{Monoid, Sum};
 use crate::num::Lane;
 
 /// The most lanes in a vector.
@@ -19,14 +20,14 @@ pub fn transpose<L: Lane>(square: &mut [L; SQUARE]) {
 
 /// The sums of the first `L::LEN` vectors, one in each lane.
 #[inline(always)]
-pub fn sum_each<L: Lane>(mut vectors: [L; SQUARE]) -> L {
-    for round in 1..=L::LEN.ilog2() {
-        for i in 0..L::LEN >> round {
-            let (even, odd) = vectors[2 * i].deinterleave(vectors[2 * i + 1]);
-            vectors[i] = even + odd;
-        }
-    }
-    vectors[0]
+pub fn sum_each<L: Lane>(vectors: [L; SQUARE]) -> L {
+    Sum::across_each(vectors)
+}
+
+/// 0, 1, 2 and so on.
+#[inline(always)]
+pub fn positions<L: Lane>(zero: L) -> L {
+    zero.load(&std::array::from_fn::<_, SQUARE, _>(|i| (i as u8).into()))
 }
 
 /// `count` floats, or a whole vector if there are more; the other lanes are those of `zero`.

@@ -5,8 +5,9 @@
 
 use smallvec::SmallVec;
 
-use super::map::copy;
-use super::{Around, Layout, Scratch, Target, View, dense_strides, threads, with_float};
+use super::map::dense_copy;
+use super::pack::SQUARE;
+use super::{Around, Scratch, Target, View, threads, with_float};
 use crate::num::{Float, Lane, select, with_lanes};
 
 /// The most values that one accumulator takes in.
@@ -42,9 +43,37 @@ pub trait Monoid {
     /// A whole slice joined, in every lane. For a sum, it should be no longer than a few thousand.
     #[inline(always)]
     fn of_row<L: Lane>(witness: L, row: &[L::Float]) -> L {
+        Self::across(Self::lanes_of(witness, row))
+    }
+
+    /// Each of the first `L::LEN` vectors joined, one in each lane.
+    #[inline(always)]
+    fn across_each<L: Lane>(mut vectors: [L; SQUARE]) -> L {
+        for round in 1..=L::LEN.ilog2() {
+            for i in 0..L::LEN >> round {
+                let (even, odd) = vectors[2 * i].deinterleave(vectors[2 * i + 1]);
+                vectors[i] = Self::join(even, odd);
+            }
+        }
+        vectors[0]
+    }
+
+    /// Each of the first `L::LEN` rows of `x` joined, one in each lane. That is cheaper than a row at a time.
+    #[inline(always)]
+    fn of_rows<L: Lane>(witness: L, x: &[L::Float], width: usize) -> L {
+        let mut rows = [witness.lit(Self::IDENTITY); SQUARE];
+        for (lanes, row) in rows[..L::LEN].iter_mut().zip(x.chunks(width.max(1))) {
+            *lanes = Self::lanes_of(witness, row);
+        }
+        Self::across_each(rows)
+    }
+
+    /// A whole slice joined into one vector.
+    #[inline(always)]
+    fn lanes_of<L: Lane>(witness: L, row: &[L::Float]) -> L {
         let identity = witness.lit(Self::IDENTITY);
         if row.len() <= L::LEN {
-            return Self::across(identity.load(row));
+            return identity.load(row);
         }
         let mut parts = [identity; 4];
         let whole = row.chunks_exact(4 * L::LEN);
@@ -57,7 +86,7 @@ pub trait Monoid {
         for chunk in rest.chunks(L::LEN) {
             parts[0] = Self::join(parts[0], identity.load(chunk));
         }
-        Self::across(Self::join(Self::join(parts[0], parts[1]), Self::join(parts[2], parts[3])))
+        Self::join(Self::join(parts[0], parts[1]), Self::join(parts[2], parts[3]))
     }
 }
 
@@ -114,16 +143,8 @@ impl Finish {
 
 fn reduce_view<T: Float, M: Monoid>(x: View<'_>, axes: u32, divisor: f64, out: Target<'_>) {
     let floats = if x.dtype().is_complex() { 2 } else { 1 };
-    if !x.layout().contiguous {
-        let (mut dense, strides) = (Scratch::<T>::new(floats * x.len()), dense_strides(x.shape()));
-        let layout = Layout::new(x.shape(), &strides);
-        // SAFETY: the scratch holds this many elements, and is written before it is read.
-        unsafe {
-            let dense = View::new(dense.as_mut_ptr().cast(), &layout, x.dtype());
-            copy(x, Target::new(dense, false));
-            return reduce_view::<T, M>(dense, axes, divisor, out);
-        }
-    }
+    let dense = (!x.layout().contiguous).then(|| dense_copy::<T>(x));
+    let elements = dense.as_deref().unwrap_or_else(|| x.slice());
     // Each run of neighbouring axes to fold is one pass, innermost first.
     let mut passes: SmallVec<[Around; 4]> = SmallVec::new();
     let (mut inner, mut in_run) = (floats, false);
@@ -143,11 +164,11 @@ fn reduce_view<T: Float, M: Monoid>(x: View<'_>, axes: u32, divisor: f64, out: T
     let mut folded: Option<Scratch<T>> = None;
     for pass in passes {
         let mut next = Scratch::new(pass.outer * pass.inner);
-        fold_axis::<T, M>(folded.as_deref().unwrap_or(x.slice()), pass, &mut next, Finish::STORE);
+        fold_axis::<T, M>(folded.as_deref().unwrap_or(elements), pass, &mut next, Finish::STORE);
         folded = Some(next);
     }
     let finish = Finish { divisor, accumulate: out.accumulate };
-    fold_axis::<T, M>(folded.as_deref().unwrap_or(x.slice()), last, out.slice(), finish);
+    fold_axis::<T, M>(folded.as_deref().unwrap_or(elements), last, out.slice(), finish);
 }
 
 fn fold_axis<T: Float, M: Monoid>(x: &[T], Around { outer, len, inner }: Around, out: &mut [T], finish: Finish) {
@@ -158,14 +179,19 @@ fn fold_axis<T: Float, M: Monoid>(x: &[T], Around { outer, len, inner }: Around,
     threads::split_rows([out], outer, 1, x.len(), |slabs, [out]| {
         let x = &x[slabs.start * each..slabs.end * each];
         if inner == 1 && len <= RUN * WIDE {
-            return with_lanes!(T, |zero| for (i, out) in out.chunks_exact_mut(1).enumerate() {
-                finish.put(M::of_row(zero, &x[i * len..][..len]), out);
-            });
+            return with_lanes!(T, |zero| each_row::<_, M>(zero, x, len, out, finish));
         }
         for (i, out) in out.chunks_exact_mut(inner).enumerate() {
             fold_rows::<T, M>(&x[i * each..][..each], out, finish);
         }
     });
+}
+
+#[inline(always)]
+fn each_row<L: Lane, M: Monoid>(zero: L, x: &[L::Float], width: usize, out: &mut [L::Float], finish: Finish) {
+    for (group, out) in out.chunks_mut(L::LEN).enumerate() {
+        finish.put(M::of_rows(zero, &x[group * L::LEN * width..], width), out);
+    }
 }
 
 /// Folds the rows of `x`, which are as long as `out`.

@@ -2,9 +2,10 @@
 //!
 //! The exponentials of many rows are taken in one flat pass, so short rows still fill the lanes.
 
-use super::reduce::{Max, Min, Monoid, Sum, sum};
+use super::pack::{SQUARE, positions};
+use super::reduce::{Monoid, Sum, sum};
 use super::{Scratch, threads};
-use crate::num::{Float, Lane, Stored, real, select, with_lanes};
+use crate::num::{Float, Lane, Twin, real, select, with_lanes};
 use crate::rules::Number;
 
 /// The work on one element, in additions.
@@ -12,9 +13,16 @@ const COST: usize = 6;
 /// Rows are taken in groups of about this many elements, which stay in the first-level cache.
 const GROUP: usize = 2048;
 
-#[inline(always)]
-fn row_sum<L: Lane>(witness: L, row: &[L::Float]) -> L {
-    if row.len() <= 2 * GROUP { Sum::of_row(witness, row) } else { witness.splat(sum(row)) }
+/// The greatest of `x` or of `-x`. It need not keep a NaN, which its own exponential spreads over the row.
+struct Peak<const NEGATED: bool>;
+
+impl<const NEGATED: bool> Monoid for Peak<NEGATED> {
+    const IDENTITY: f64 = if NEGATED { f64::INFINITY } else { f64::NEG_INFINITY };
+
+    #[inline(always)]
+    fn join<L: Lane>(a: L, b: L) -> L {
+        if NEGATED { a.min(b) } else { a.max(b) }
+    }
 }
 
 /// Sets `probabilities` to the softmax of each row of `scale * x`; a row that is all `-inf` gives zeros.
@@ -24,27 +32,32 @@ pub fn softmax<T: Float>(x: &[T], scale: f64, probabilities: &mut [T], shifts: &
     #[inline(always)]
     fn on<L: Lane>(zero: L, x: &[L::Float], scale: f64, [out, shifts, logs]: [&mut [L::Float]; 3]) {
         let width = x.len() / shifts.len();
-        let rows = (GROUP / width).max(1);
-        for (group, (x, out)) in x.chunks(rows * width).zip(out.chunks_mut(rows * width)).enumerate() {
-            for (i, (x, out)) in x.chunks_exact(width).zip(out.chunks_exact_mut(width)).enumerate() {
-                let peak = if scale >= 0.0 { Max::of_row(zero, x) } else { Min::of_row(zero, x) };
-                let shift = select(peak.abs().equals(f64::INFINITY), zero, peak);
-                (shift * scale).store(&mut shifts[group * rows + i..][..1]);
+        let rows = (GROUP / width).clamp(1, L::LEN);
+        let groups = x.chunks(rows * width).zip(out.chunks_mut(rows * width));
+        for ((x, out), (shifts, logs)) in groups.zip(shifts.chunks_mut(rows).zip(logs.chunks_mut(rows))) {
+            let mut each = [L::Float::default(); SQUARE];
+            let peaks = if scale < 0.0 {
+                Peak::<true>::of_rows(zero, x, width)
+            } else {
+                Peak::<false>::of_rows(zero, x, width)
+            };
+            let peaks = select(peaks.abs().equals(f64::INFINITY), zero, peaks);
+            (peaks * scale).store(shifts);
+            peaks.store(&mut each);
+            for ((x, out), &peak) in x.chunks_exact(width).zip(out.chunks_exact_mut(width)).zip(&each) {
                 for (x, out) in x.chunks(L::LEN).zip(out.chunks_mut(L::LEN)) {
-                    ((zero.load(x) - shift) * scale).store(out);
+                    ((zero.load(x) - zero.splat(peak)) * scale).store(out);
                 }
             }
-            for out in out.chunks_mut(L::LEN) {
-                real::exp(zero.load(out)).store(out);
+            for out in out.chunks_mut(2 * L::LEN) {
+                real::exp(Twin(zero, zero).load(out)).store(out);
             }
-            for (i, out) in out.chunks_exact(width).enumerate() {
-                row_sum(zero, out).store(&mut logs[group * rows + i..][..1]);
-            }
-            for (out, &total) in out.chunks_exact_mut(width).zip(&logs[group * rows..]) {
-                let total = zero.splat(total);
-                let factor = select(total.equals(0.0), zero, zero.lit(1.0) / total);
+            let totals = if width <= 2 * GROUP { Sum::of_rows(zero, out, width) } else { zero.splat(sum(out)) };
+            totals.store(logs);
+            select(totals.equals(0.0), zero, zero.lit(1.0) / totals).store(&mut each);
+            for (out, &factor) in out.chunks_exact_mut(width).zip(&each) {
                 for out in out.chunks_mut(L::LEN) {
-                    (zero.load(out) * factor).store(out);
+                    (zero.load(out) * zero.splat(factor)).store(out);
                 }
             }
         }
@@ -108,8 +121,7 @@ pub fn cross_entropy_pullback<T: Float>(probabilities: &[T], labels: &[usize], g
     #[inline(always)]
     fn on<L: Lane>(zero: L, p: &[L::Float], labels: &[usize], g: &[L::Float], out: &mut [L::Float], add: bool) {
         let width = p.len() / labels.len();
-        let positions: [L::Float; 16] = std::array::from_fn(|i| Stored::of(i as f64));
-        let (positions, one) = (zero.load(&positions), zero.lit(1.0));
+        let (positions, one) = (positions(zero), zero.lit(1.0));
         for (row, (p, out)) in p.chunks_exact(width).zip(out.chunks_exact_mut(width)).enumerate() {
             let (g, label) = (zero.splat(g[row]), labels[row]);
             for (i, (p, out)) in p.chunks(L::LEN).zip(out.chunks_mut(L::LEN)).enumerate() {

@@ -7,16 +7,34 @@ use half::slice::HalfFloatSliceExt;
 use smallvec::{SmallVec, smallvec};
 
 use super::Layout;
-use crate::num::{DType, Stored, with_stored};
+use crate::num::{DType, Stored, with_lanes, with_stored};
 
 /// Converts a row: from, its step, to, its step, and the number of elements.
 type Convert = unsafe fn(*const u8, isize, *mut u8, isize, usize);
 
+/// Whether a conversion is worth a loop for each instruction set: one between a type and what it computes in.
+const fn is_common(from: DType, to: DType) -> bool {
+    use DType::*;
+    matches!(
+        (from, to),
+        (BF16 | Bool | C32 | F64, F32) | (F32, BF16 | Bool | C32 | F64) | (Bool | C64, F64) | (F64, Bool | C64)
+    )
+}
+
+#[inline(always)]
+fn cast<S: Stored, D: Stored>(x: S) -> D {
+    // SAFETY: the types are the same.
+    if S::DTYPE == D::DTYPE { unsafe { std::mem::transmute_copy(&x) } } else { D::narrow(x.widen()) }
+}
+
+#[inline(always)]
+fn convert_slice<S: Stored, D: Stored>(source: &[S], target: &mut [D]) {
+    for (target, &source) in target.iter_mut().zip(source) {
+        *target = cast(source);
+    }
+}
+
 unsafe fn convert<S: Stored, D: Stored>(from: *const u8, from_step: isize, to: *mut u8, to_step: isize, len: usize) {
-    let cast = |x: S| -> D {
-        // SAFETY: the types are the same.
-        if S::DTYPE == D::DTYPE { unsafe { std::mem::transmute_copy(&x) } } else { D::narrow(x.widen()) }
-    };
     let (source, target) = (from.cast::<S>(), to.cast::<D>());
     // SAFETY: the caller vouches for both rows.
     unsafe {
@@ -26,7 +44,15 @@ unsafe fn convert<S: Stored, D: Stored>(from: *const u8, from_step: isize, to: *
             (1, 1, DType::F32, DType::F16) => slice::from_raw_parts_mut(to.cast::<f16>(), len)
                 .convert_from_f32_slice(slice::from_raw_parts(from.cast(), len)),
             (1, 1, ..) if S::DTYPE == D::DTYPE => to.copy_from_nonoverlapping(from, len * size_of::<S>()),
-            (1, 1, ..) => (0..len).for_each(|i| target.add(i).write(cast(*source.add(i)))),
+            (1, 1, ..) if const { is_common(S::DTYPE, D::DTYPE) } && len >= 32 => {
+                let (source, target) = (slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target, len));
+                with_lanes!(f32, |_zero| convert_slice(source, target));
+            }
+            (-1, 1, ..) | (1, -1, ..) if S::DTYPE == D::DTYPE => {
+                let lowest = |step: isize| if step < 0 { 1 - len as isize } else { 0 };
+                let (source, target) = (source.offset(lowest(from_step)), target.offset(lowest(to_step)));
+                (0..len).for_each(|i| target.add(i).write(cast(*source.add(len - 1 - i))));
+            }
             (0, 1, ..) => slice::from_raw_parts_mut(target, len).fill(cast(*source)),
             _ => (0..len as isize).for_each(|i| target.offset(i * to_step).write(cast(*source.offset(i * from_step)))),
         }

@@ -8,6 +8,8 @@ use num_complex::{Complex, Complex32, Complex64};
 
 /// The element type of a tensor, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// A whole word, or copying a view that has just been made waits for the store of this one byte.
+#[repr(usize)]
 pub enum DType {
     /// `f32`
     F32,
@@ -234,12 +236,12 @@ macro_rules! stored {
 }
 stored! {
     f16 = F16, |x| f64::from(x.to_f32()), |z| f16::from_f32(z.re as f32);
-    bf16 = BF16, |x| f64::from(x.to_f32()), |z| bf16::from_f32(z.re as f32);
+    bf16 = BF16, |x| f64::from(f32::from_bits(u32::from(x.to_bits()) << 16)), |z| bf16::from_f32(z.re as f32);
     f32 = F32, |x| f64::from(x), |z| z.re as f32;
     f64 = F64, |x| x, |z| z.re;
     Complex32 = C32, |x| Complex64::new(x.re.into(), x.im.into()), |z| Complex::new(z.re as f32, z.im as f32);
     Complex64 = C64, |x| x, |z| z;
-    bool = Bool, |x| f64::from(x), |z| z.re != 0.0;
+    bool = Bool, |x| f64::from(if x { 1.0_f32 } else { 0.0 }), |z| z.re != 0.0;
     usize = Index, |x| x as f64, |z| z.re as usize;
 }
 

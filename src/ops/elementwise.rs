@@ -6,18 +6,19 @@ use smallvec::SmallVec;
 
 use crate::kernel::map::Loop;
 use crate::kernel::{Dims, Layout, Target, View, broadcast_shape};
-use crate::num::stream::MAX_INPUTS;
 use crate::num::{Arithmetic, DType, OrConstant};
 use crate::rules::operators::{Equal, Less, LessOrEqual, Where};
 use crate::rules::{Domain, Functors, Number, Rule};
 use crate::tape::{Mask, Op, Sweep, Tensor};
 
+/// A rule's pullback on tensors, which records it.
+type Pull = for<'t> fn(usize, &[Tensor<'t>], Tensor<'t>, Tensor<'t>) -> Tensor<'t>;
+
 /// A rule with its type erased.
 #[derive(Clone, Copy)]
 pub struct Elementwise {
     rule: &'static Functors,
-    /// The rule's pullback on tensors, which records it.
-    pull: for<'t> fn(usize, &[Tensor<'t>], Tensor<'t>, Tensor<'t>) -> Tensor<'t>,
+    pull: Pull,
     fast: bool,
 }
 
@@ -38,7 +39,7 @@ impl fmt::Debug for Activation {
 }
 
 /// The layout that all of `args` broadcast to.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn common_layout<'t>(op: &str, args: &[Tensor<'t>]) -> &'t Layout<'t> {
     #[track_caller]
@@ -63,13 +64,14 @@ pub fn common_layout<'t>(op: &str, args: &[Tensor<'t>]) -> &'t Layout<'t> {
 }
 
 /// The type that holds all of `args`. A literal makes it complex, but never wider.
-#[inline]
+#[inline(always)]
 pub fn common_dtype(args: &[Tensor<'_>]) -> DType {
     let first = args[0].dtype();
-    if args.iter().all(|arg| arg.dtype() == first) {
-        return first;
-    }
-    let all = args.iter().fold(first, |dtype, arg| dtype.promote(arg.dtype()));
+    if args.iter().all(|arg| arg.dtype() == first) { first } else { promoted(args) }
+}
+
+fn promoted(args: &[Tensor<'_>]) -> DType {
+    let all = args.iter().fold(DType::Bool, |dtype, arg| dtype.promote(arg.dtype()));
     let typed = args.iter().filter(|arg| !arg.node().literal).map(|arg| arg.dtype()).reduce(DType::promote);
     match typed.filter(|dtype| dtype.is_numeric()) {
         Some(dtype) if !all.is_complex() => dtype,
@@ -113,7 +115,7 @@ impl Elementwise {
     }
 
     /// The type that the arguments meet in, and the type of the result.
-    #[inline]
+    #[inline(always)]
     fn dtypes(self, args: &[Tensor<'_>]) -> (DType, DType) {
         let dtype = common_dtype(args);
         match self.rule.domain {
@@ -128,15 +130,25 @@ impl Elementwise {
     #[track_caller]
     pub fn value<'t>(self, args: &[Tensor<'t>], result: Option<DType>) -> View<'t> {
         let (layout, (dtype, usual)) = (common_layout(self.rule.name, args), self.dtypes(args));
-        let (forward, mut views) = (self.forward(dtype), [args[0].data(); MAX_INPUTS]);
-        views.iter_mut().zip(args).for_each(|(view, arg)| *view = arg.data());
-        args[0].core().value(layout, result.unwrap_or(usual), |out| forward.run(&views[..args.len()], out))
+        let forward = self.forward(dtype);
+        args[0].core().value(
+            layout,
+            result.unwrap_or(usual),
+            #[inline(always)]
+            |out| forward.run_on(args.len(), |i| args[i].data(), out),
+        )
     }
 
+    #[inline(always)]
     #[track_caller]
     pub fn apply<'t>(self, args: &[Tensor<'t>]) -> Tensor<'t> {
-        let op = self.after(args[0]);
-        args[0].core().record(op, args, op.value(args, None))
+        /// Takes the fields apart so that they arrive in registers.
+        #[track_caller]
+        fn record<'t>(rule: &'static Functors, pull: Pull, args: &[Tensor<'t>]) -> Tensor<'t> {
+            let op = Elementwise { rule, pull, fast: false }.after(args[0]);
+            args[0].core().record(op, args, op.value(args, None))
+        }
+        record(self.rule, self.pull, args)
     }
 
     /// The rule's value as a mask.
@@ -146,18 +158,18 @@ impl Elementwise {
     }
 
     /// Adds the share of `g` that goes to argument `which` to `out`, or sets `out` to it.
-    #[inline]
+    #[inline(always)]
     fn backward(self, which: usize, dtype: DType, x: &[Tensor<'_>], [y, g]: [Tensor<'_>; 2], out: Target<'_>) {
         // What the functor does not read is not worth staging, so `g` stands in for it.
-        let mut views = [g.data(); MAX_INPUTS];
-        if self.rule.reads_input || dtype.is_complex() {
-            views.iter_mut().zip(x).for_each(|(view, x)| *view = x.data());
-        }
-        if self.rule.reads_output || dtype.is_complex() {
-            views[x.len()] = y.data();
-        }
+        let (reads_x, reads_y) =
+            (self.rule.reads_input | dtype.is_complex(), self.rule.reads_output | dtype.is_complex());
+        let input = |i: usize| match x.get(i) {
+            Some(x) if reads_x => x.data(),
+            None if reads_y && i == x.len() => y.data(),
+            _ => g.data(),
+        };
         let backward = Loop::new(&self.rule.backward[which], dtype, self.fast).expect("the forward pass ran");
-        backward.run(&views[..x.len() + 2], out);
+        backward.run_on(x.len() + 2, input, out);
     }
 
     /// The cotangent of the argument, for a rule that [forgets](Self::forgets_input) it.
@@ -196,7 +208,13 @@ impl Op for Elementwise {
                 let share = (self.pull)(which, x, y, g);
                 sweep.pass(input, share.stretched(g.shape()).expect("a share broadcasts to the cotangent"));
             } else {
-                sweep.fill(input, layout, input.dtype().compute(), |out| self.backward(which, dtype, x, [y, g], out));
+                sweep.fill(
+                    input,
+                    layout,
+                    input.dtype().compute(),
+                    #[inline(always)]
+                    |out| self.backward(which, dtype, x, [y, g], out),
+                );
             }
         }
     }

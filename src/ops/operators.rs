@@ -83,11 +83,12 @@ impl<'t, T: Numeric, F: Float> Operand<'t, T> for Complex<F> {
 
 #[track_caller]
 fn add<'t>(a: Tensor<'t>, b: Tensor<'t>) -> Tensor<'t> {
-    let sum = match (a.is_complex(), b.is_complex()) {
-        (true, false) => Elementwise::of::<operators::AddReal, 2>().value(&[a, b], None),
-        (false, true) => Elementwise::of::<operators::AddReal, 2>().value(&[b, a], None),
-        _ => Elementwise::of::<rules::Add, 2>().value(&[a, b], None),
+    let (rule, args) = match (a.is_complex(), b.is_complex()) {
+        (true, false) => (Elementwise::of::<operators::AddReal, 2>(), [a, b]),
+        (false, true) => (Elementwise::of::<operators::AddReal, 2>(), [b, a]),
+        _ => (Elementwise::of::<rules::Add, 2>(), [a, b]),
     };
+    let sum = rule.value(&args, None);
     a.core().record(Pass("add"), &[a, b], sum)
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Domain, Number, Rule};
 use crate::num::stream::{self, Job, Kernel, MAX_INPUTS, Packet};
-use crate::num::{Cx, DType, Float, Lane, Twin, with_lanes};
+use crate::num::{Cx, DType, Float, Lane, Plain, Twin, with_lanes};
 
 /// One loop in each type that it exists for.
 pub struct Functor {
@@ -73,6 +73,11 @@ const fn functor<F: Rule<N>, const N: usize, const PASS: usize>() -> Functor {
 /// These are methods of the rule because the compiler groups code by the module of `Self`.
 trait Pass<const N: usize, const PASS: usize>: Rule<N> {
     unsafe fn real<T: Float, const FAST: bool>(job: &Job) {
+        // One number is stored whole, since the next op would have to wait for a masked store.
+        if const { Self::COST <= 2 } && job.len == 1 {
+            // SAFETY: passed on from the caller.
+            return unsafe { Self::run(Plain::<T, FAST>::default(), &Job { len: 1, ..*job }) };
+        }
         // SAFETY: passed on from the caller.
         with_lanes!(T, FAST, |zero| unsafe { Self::run_real(zero, job) })
     }

@@ -12,7 +12,7 @@ const LINE: usize = 64;
 /// An arena this small is always kept.
 const SMALL: usize = 16 << 20;
 /// An arena this large is never kept.
-const HUGE: usize = 1 << 30;
+const HUGE: usize = u32::MAX as usize;
 /// How many times in a row an arena may be mostly unused before it shrinks.
 const PATIENCE: u32 = 64;
 
@@ -33,6 +33,17 @@ impl Arena {
         self.bump.alloc_slice_fill_iter(items)
     }
 
+    /// A copy of a list that is usually short, for which `memcpy` is slow.
+    #[inline(always)]
+    pub fn copy<T: Copy>(&self, items: &[T]) -> &[T] {
+        match *items {
+            [] => &[],
+            [a] => self.alloc([a]),
+            [a, b] => self.alloc([a, b]),
+            _ => self.bump.alloc_slice_copy(items),
+        }
+    }
+
     /// Uninitialised memory for any element type, on a cache line if it is as large as one.
     #[inline]
     pub fn bytes(&self, size: usize) -> *mut u8 {
@@ -42,8 +53,7 @@ impl Arena {
 
     #[inline]
     pub fn keep_layout(&self, layout: &Layout<'_>) -> &Layout<'_> {
-        let (shape, strides) =
-            (self.collect(layout.shape.iter().copied()), self.collect(layout.strides.iter().copied()));
+        let (shape, strides) = (self.copy(layout.shape), self.copy(layout.strides));
         self.alloc(Layout { shape, strides, len: layout.len, contiguous: layout.contiguous })
     }
 
@@ -58,7 +68,7 @@ impl Arena {
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis].wrapping_mul(shape[axis] as isize);
         }
-        self.alloc(Layout::new(self.collect(shape.iter().copied()), strides))
+        self.alloc(Layout::new(self.copy(shape), strides))
     }
 
     /// Frees everything and keeps the largest block.
@@ -100,7 +110,7 @@ impl Pool {
         (size.max(LINE) - 1).ilog2() as usize + 1
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, size: usize, arena: &Arena) -> *mut u8 {
         let list = &self.free[Self::class(size)];
         let first = list.get();

@@ -167,14 +167,19 @@ impl Core {
     #[inline(always)]
     #[track_caller]
     pub fn value<'t>(&'t self, layout: &'t Layout<'t>, dtype: DType, write: impl FnOnce(Target<'_>)) -> View<'t> {
+        let value = self.unfilled(layout, dtype);
+        // SAFETY: the memory is new, and nothing reads it until it has been written.
+        write(unsafe { Target::new(value, false) });
+        value
+    }
+
+    /// New memory, which the caller must fill before anything reads it.
+    #[inline(always)]
+    pub(super) fn unfilled<'t>(&'t self, layout: &'t Layout<'t>, dtype: DType) -> View<'t> {
         assert!(layout.contiguous);
         probe::tell(|| Event::Filling(layout.len * dtype.size()));
-        // SAFETY: the memory is new and large enough, and nothing reads it until it has been written.
-        unsafe {
-            let value = View::new(self.memory().bytes(layout.len * dtype.size()), layout, dtype);
-            write(Target::new(value, false));
-            value
-        }
+        // SAFETY: the memory is large enough, and lasts as long as the arena.
+        unsafe { View::new(self.memory().bytes(layout.len * dtype.size()), layout, dtype) }
     }
 
     /// A contiguous copy in the arena.
@@ -198,7 +203,7 @@ impl Core {
         let node = memory.alloc(Node {
             core: self,
             op,
-            inputs: memory.collect(inputs.iter().copied()),
+            inputs: memory.copy(inputs),
             value,
             site: self.site.get().unwrap_or(Location::caller()),
             previous: self.last(),

@@ -201,8 +201,9 @@ impl<'t> Sweep<'t> {
     fn pull_in_place(&mut self, y: Tensor<'t>, slot: Slot) {
         let dtype = y.dtype().compute();
         // SAFETY: the buffer is full and no longer written to. Neither it nor the node outlives the pullback.
-        let node =
-            Node { value: unsafe { View::new(slot.data, y.dense_layout(), dtype) }, tracked: false, ..*y.node() };
+        let value = unsafe { View::new(slot.data, y.dense_layout(), dtype) };
+        let Node { core, op, site, id, .. } = *y.node();
+        let node = Node { core, op, site, id, value, inputs: &[], previous: None, tracked: false, literal: false };
         self.vacating = if slot.target { NOTHING } else { (slot.data, y.len()) };
         // SAFETY: as above.
         self.pull(y, Tensor::at(unsafe { &*ptr::from_ref(&node) }));
@@ -215,7 +216,7 @@ impl<'t> Sweep<'t> {
                 }
                 heir => {
                     if let Some(heir) = heir {
-                        copy(node.value, self.target(heir, node.value.layout()));
+                        copy(value, self.target(heir, value.layout()));
                     }
                     // SAFETY: only a leaf has a buffer that is not from the pool.
                     unsafe { self.core.pool.give(slot.data, y.len() * dtype.size()) };
@@ -258,7 +259,7 @@ impl<'t> Sweep<'t> {
     }
 
     /// The buffer for the cotangent of `input`, under a contiguous layout of its length. The caller must fill it.
-    #[inline]
+    #[inline(always)]
     fn target<'a>(&'a mut self, input: Tensor<'t>, layout: &'a Layout<'a>) -> Target<'a> {
         assert!(layout.contiguous && layout.len == input.len() && !self.recording);
         let (core, dtype, slot) = (self.core, input.dtype().compute(), self.slot(input));
@@ -377,14 +378,21 @@ impl<'t> Sweep<'t> {
     }
 
     /// Like [`accumulate`](Self::accumulate) for a bare kernel, and so only for a sweep in place.
-    #[inline]
+    #[inline(always)]
     pub fn fill(&mut self, input: Tensor<'t>, layout: &'t Layout<'t>, dtype: DType, kernel: impl FnOnce(Target<'_>)) {
         if !self.needs(input) {
-        } else if layout.len == input.len() && dtype == input.dtype().compute() {
-            kernel(self.target(input, layout));
-        } else {
+            return;
+        }
+        let fits = layout.len == input.len() && dtype == input.dtype().compute();
+        let apart = (!fits).then(|| self.core.unfilled(layout, dtype));
+        kernel(match apart {
+            // SAFETY: the memory is new, and is read only below.
+            Some(share) => unsafe { Target::new(share, false) },
+            None => self.target(input, layout),
+        });
+        if let Some(share) = apart {
             assert!(!self.recording);
-            self.add(input, self.core.constant(self.core.value(layout, dtype, kernel)));
+            self.add(input, self.core.constant(share));
         }
     }
 
