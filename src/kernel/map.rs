@@ -62,6 +62,19 @@ impl Loop {
         }
     }
 
+    /// Like [`run_on`](Self::run_on), where everything is one number of the loop's type.
+    #[inline(always)]
+    pub fn run_on_numbers<'a>(self, count: usize, input: impl Fn(usize) -> View<'a>, out: Target<'_>) {
+        assert!(out.layout().len == 1 && out.dtype() == self.dtype);
+        let mut job = Job::new(out.data(), 1, out.accumulate);
+        for (i, start) in job.inputs[..count].iter_mut().enumerate() {
+            assert!(input(i).len() == 1 && input(i).dtype() == self.dtype);
+            *start = input(i).data();
+        }
+        // SAFETY: every stream is one element of the kernel's type.
+        unsafe { (self.kernel)(&job) }
+    }
+
     /// Replaces each element of `target` with the functor's value at it, and at `second` if it takes two.
     pub fn run_in_place(self, target: Target<'_>, second: Option<View<'_>>) {
         // SAFETY: the loop reads each element before it writes it, and an input may coincide with the output.

@@ -129,14 +129,25 @@ impl Elementwise {
     #[inline(always)]
     #[track_caller]
     pub fn value<'t>(self, args: &[Tensor<'t>], result: Option<DType>) -> View<'t> {
-        let (layout, (dtype, usual)) = (common_layout(self.rule.name, args), self.dtypes(args));
+        if !are_numbers(args) || result.is_some() || self.rule.domain == Domain::ToComplex {
+            return self.value_of_tensors(args, result);
+        }
+        let (dtype, input) = (args[0].dtype(), |i: usize| args[i].data());
         let forward = self.forward(dtype);
         args[0].core().value(
-            layout,
-            result.unwrap_or(usual),
+            Layout::SCALAR,
+            dtype,
             #[inline(always)]
-            |out| forward.run_on(args.len(), |i| args[i].data(), out),
+            |out| forward.run_on_numbers(args.len(), input, out),
         )
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn value_of_tensors<'t>(self, args: &[Tensor<'t>], result: Option<DType>) -> View<'t> {
+        let (layout, (dtype, usual)) = (common_layout(self.rule.name, args), self.dtypes(args));
+        let forward = self.forward(dtype);
+        args[0].core().value(layout, result.unwrap_or(usual), |out| forward.run_on(args.len(), |i| args[i].data(), out))
     }
 
     #[inline(always)]
@@ -146,7 +157,11 @@ impl Elementwise {
         #[track_caller]
         fn record<'t>(rule: &'static Functors, pull: Pull, args: &[Tensor<'t>]) -> Tensor<'t> {
             let op = Elementwise { rule, pull, fast: false }.after(args[0]);
-            args[0].core().record(op, args, op.value(args, None))
+            match *args {
+                [a] => a.core().record(op, &[a], op.value(&[a], None)),
+                [a, b] => a.core().record(op, &[a, b], op.value(&[a, b], None)),
+                _ => args[0].core().record(op, args, op.value(args, None)),
+            }
         }
         record(self.rule, self.pull, args)
     }
@@ -191,7 +206,43 @@ impl Op for Elementwise {
         true
     }
 
-    fn pullback<'t>(&'t self, mut y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        match y.node().inputs {
+            &[a] if are_numbers(&[a, y]) && !sweep.is_recording() => self.pull_numbers([a], y, g, sweep),
+            &[a, b] if are_numbers(&[a, b, y]) && !sweep.is_recording() => self.pull_numbers([a, b], y, g, sweep),
+            _ => self.pull_tensors(y, g, sweep),
+        }
+    }
+}
+
+/// Whether all are single numbers of one type that needs no conversion. For these, the general checks would cost
+/// several times as much as the arithmetic.
+#[inline(always)]
+fn are_numbers(args: &[Tensor<'_>]) -> bool {
+    let dtype = args[0].dtype();
+    matches!(dtype, DType::F32 | DType::F64) && args.iter().all(|arg| arg.ndim() == 0 && arg.dtype() == dtype)
+}
+
+impl Elementwise {
+    #[inline(always)]
+    fn pull_numbers<'t, const N: usize>(
+        &self,
+        x: [Tensor<'t>; N],
+        y: Tensor<'t>,
+        g: Tensor<'t>,
+        sweep: &mut Sweep<'t>,
+    ) {
+        let input = |i: usize| x.get(i).unwrap_or(if i == N { &y } else { &g }).data();
+        for (&x, functor) in x.iter().zip(&self.rule.backward) {
+            if sweep.needs(x) {
+                let backward = Loop::new(functor, y.dtype(), self.fast).expect("the forward pass ran");
+                backward.run_on_numbers(N + 2, input, sweep.target(x, Layout::SCALAR));
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn pull_tensors<'t>(&self, mut y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         let inputs = y.node().inputs;
         let widened: SmallVec<[Tensor<'t>; 3]>;
         let mut x = inputs;

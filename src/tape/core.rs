@@ -157,7 +157,6 @@ impl Core {
     }
 
     /// The contiguous layout of a shape.
-    #[inline]
     #[track_caller]
     pub fn dense(&self, shape: &[usize]) -> &Layout<'_> {
         self.memory().dense(shape)

@@ -260,7 +260,7 @@ impl<'t> Sweep<'t> {
 
     /// The buffer for the cotangent of `input`, under a contiguous layout of its length. The caller must fill it.
     #[inline(always)]
-    fn target<'a>(&'a mut self, input: Tensor<'t>, layout: &'a Layout<'a>) -> Target<'a> {
+    pub fn target<'a>(&'a mut self, input: Tensor<'t>, layout: &'a Layout<'a>) -> Target<'a> {
         assert!(layout.contiguous && layout.len == input.len() && !self.recording);
         let (core, dtype, slot) = (self.core, input.dtype().compute(), self.slot(input));
         let accumulate = matches!(slot.state, State::Pooled | State::Lent);

@@ -61,7 +61,7 @@ impl<'t, T: Kind> Var<'t, T> {
     }
 
     /// The contiguous layout of its shape.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn dense_layout(self) -> &'t Layout<'t> {
         if self.data().layout().contiguous { self.data().layout() } else { self.core().dense(self.shape()) }
     }
