@@ -3,6 +3,8 @@
 mod accumulate;
 mod adam;
 mod average;
+mod lbfgs;
+mod line_search;
 mod optimizer;
 mod plan;
 mod rmsprop;
@@ -12,6 +14,7 @@ mod state;
 
 pub use adam::{Adam, AdamW};
 pub use average::MovingAverage;
+pub use lbfgs::Lbfgs;
 pub use optimizer::Optimizer;
 pub use plan::Group;
 pub use rmsprop::RmsProp;

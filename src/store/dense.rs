@@ -3,7 +3,7 @@
 use super::Buffer;
 use crate::kernel::map::copy;
 use crate::kernel::{Dims, Layout, Strides, Target, View, dense_strides};
-use crate::num::{DType, Element, Numeric, Stored};
+use crate::num::{DType, Element, Numeric, Stored, with_stored};
 
 /// A contiguous tensor of numbers whose type is a run-time value.
 #[derive(Clone)]
@@ -70,5 +70,21 @@ impl Dense {
     pub fn slice_mut<T: Element>(&mut self) -> &mut [T] {
         let count = self.count::<T>();
         &mut self.buffer.slice_mut()[..count]
+    }
+
+    /// The elements, or their real and imaginary parts, whatever their type.
+    pub fn parts(&self) -> impl Iterator<Item = f64> + use<> {
+        let layout = self.layout();
+        let view = self.view(&layout);
+        with_stored!(self.dtype.real(), T => view.slice::<T>().iter().map(|x| x.as_f64()).collect::<Vec<_>>())
+            .into_iter()
+    }
+
+    /// Sets the [`parts`](Self::parts), and takes no more numbers than there are of those.
+    pub fn set_parts(&mut self, numbers: impl Iterator<Item = f64>) {
+        let (shape, strides, real) = (self.shape.clone(), self.strides.clone(), self.dtype.real());
+        let layout = Layout::new(&shape, &strides);
+        let out = self.target(&layout, false);
+        with_stored!(real, T => out.slice::<T>().iter_mut().zip(numbers).for_each(|(out, x)| *out = T::of(x)));
     }
 }

@@ -154,7 +154,7 @@ fn counter(entry: &Entry) -> Option<Saved> {
     if !is_counter || !entry.value.layout().shape.is_empty() || entry.value.dtype().is_complex() {
         return None;
     }
-    let count = Saved::of(&entry.value).numbers()?.next()?;
+    let count = entry.value.parts().next()?;
     (count == f64::from(count as u32)).then(|| Saved::of_count(count as u64))
 }
 

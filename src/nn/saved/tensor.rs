@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 use safetensors::Dtype;
 
-use crate::num::{DType, Element};
+use crate::num::DType;
 use crate::store::Dense;
 
 /// Row-major, little-endian elements. There are as many as the shape has.
@@ -79,15 +79,6 @@ impl Saved {
 
     /// The same numbers in a tensor of this shape and type, or the reason why they do not fit one.
     pub fn decode(&self, shape: &[usize], dtype: DType) -> Result<Dense, String> {
-        fn fill<T: Element>(out: &mut [T], numbers: impl Iterator<Item = f64>) -> Result<(), String> {
-            for (out, number) in out.iter_mut().zip(numbers) {
-                *out = T::of(number);
-                if out.as_f64().is_infinite() && number.is_finite() {
-                    return Err(format!("{number:e} is too large for {}", T::DTYPE));
-                }
-            }
-            Ok(())
-        }
         let fits = match (self.dtype == Dtype::C64, dtype.is_complex()) {
             (false, true) => self.shape.split_last() == Some((&2, shape)),
             (true, false) => false,
@@ -95,12 +86,11 @@ impl Saved {
         };
         let Some(numbers) = self.numbers().filter(|_| fits) else { return Err(self.contrast(shape, dtype)) };
         let mut value = Dense::zeros(shape, dtype);
-        match dtype.real() {
-            DType::F16 => fill::<f16>(value.slice_mut(), numbers),
-            DType::BF16 => fill::<bf16>(value.slice_mut(), numbers),
-            DType::F32 => fill::<f32>(value.slice_mut(), numbers),
-            _ => fill::<f64>(value.slice_mut(), numbers),
-        }?;
+        value.set_parts(numbers);
+        let mut pairs = self.numbers().into_iter().flatten().zip(value.parts());
+        if let Some((number, _)) = pairs.find(|(number, rounded)| number.is_finite() && rounded.is_infinite()) {
+            return Err(format!("{number:e} is too large for {dtype}"));
+        }
         Ok(value)
     }
 
