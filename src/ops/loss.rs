@@ -1,10 +1,8 @@
-//! Cross entropy and mean squared error.
+//! Cross entropy of logits and labels, in one pass. The other losses are made of plain ops, in `nn`.
 
 use crate::kernel::softmax::{cross_entropy_pullback, normalisers};
 use crate::kernel::{View, with_float};
-use crate::num::{Float, Numeric, RealNumeric};
-use crate::rules::Number;
-use crate::rules::losses::SquaredError;
+use crate::num::{Float, RealNumeric};
 use crate::tape::{Input, Op, Sweep, Tensor, Var};
 
 /// Its inputs are the logits, the labels, and the softmax that the forward pass left as a constant.
@@ -63,6 +61,8 @@ impl Op for CrossEntropy {
 impl<'t, T: RealNumeric> Var<'t, T> {
     /// The mean of `logsumexp(row) - row[label]` over rows of logits, whose classes lie along the last axis.
     ///
+    /// [`CrossEntropy`](crate::nn::CrossEntropy) adds class weights, label smoothing, an ignored label and soft targets.
+    ///
     /// # Panics
     /// Unless `labels` has the shape of the other axes, and each label names a class.
     #[track_caller]
@@ -75,17 +75,5 @@ impl<'t, T: RealNumeric> Var<'t, T> {
     #[track_caller]
     pub fn cross_entropy_each<'a>(self, labels: impl Input<'a, Element = usize>) -> Self {
         CrossEntropy.apply(self.erased(), labels.operand(self.core(), "cross_entropy")).converted(self.dtype()).typed()
-    }
-}
-
-impl<'t, T: Numeric> Var<'t, T> {
-    /// The mean squared error, `mean(|self - target|²)`.
-    ///
-    /// # Panics
-    /// If the shapes differ: a target is never broadcast.
-    #[track_caller]
-    pub fn mse<'a>(self, target: impl Input<'a, Element = T>) -> Var<'t, T::Real> {
-        let errors = Tensor::apply::<SquaredError, 2>([self.erased().computable(), self.erased().alike("mse", target)]);
-        errors.mean().converted(self.dtype().real()).typed()
     }
 }
