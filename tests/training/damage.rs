@@ -1,0 +1,109 @@
+//! Files that are damaged, and saves that fail.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use wengert::prelude::*;
+
+use crate::support::state;
+
+fn small() -> Vec<u8> {
+    let (mut params, mut adam) = (Params::new(0), Adam::new(0.1));
+    let w = params.normal::<f32>("w", &[2, 1], 1.0);
+    adam.step(&mut params, |tape| tape.param(w).sum()).unwrap();
+    state(&params, &adam)
+}
+
+fn with_header(header: &str) -> Vec<u8> {
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat()
+}
+
+#[test]
+fn every_cut_and_every_flipped_bit_is_refused() {
+    let mut params = Params::new(0);
+    params.normal::<f32>("w", &[2, 1], 1.0);
+    for bytes in [small(), Checkpoint::new(&params).with_metadata("epoch", 3).to_bytes().unwrap()] {
+        assert!(Checkpoint::from_bytes(&bytes).is_ok());
+        assert!(Checkpoint::from_bytes(&[&bytes[..], &[0]].concat()).is_err());
+        for position in 0..bytes.len() {
+            assert!(Checkpoint::from_bytes(&bytes[..position]).is_err(), "cut at {position}");
+            for bit in 0..8 {
+                let mut flipped = bytes.clone();
+                flipped[position] ^= 1 << bit;
+                assert!(Checkpoint::from_bytes(&flipped).is_err(), "bit {bit} of byte {position}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_header_that_claims_more_than_the_file_holds_is_refused() {
+    let tensor = |i: u64, len: u64| {
+        format!(r#""{i}":{{"dtype":"U8","shape":[{len}],"data_offsets":[{},{}]}}"#, i * len, (i + 1) * len)
+    };
+    let nearly_all_memory: Vec<_> = (0..8).map(|i| tensor(i, (1 << 61) - 1)).collect();
+    for bytes in [
+        u64::MAX.to_le_bytes().into(),
+        1_000_000_u64.to_le_bytes().into(),
+        with_header(&format!("{{{}}}", tensor(0, 1 << 50))),
+        with_header(&format!("{{{}}}", nearly_all_memory.join(","))),
+        with_header(r#"{"w":{"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]}}"#),
+        with_header(&format!(r#"{{"w":{}"#, "[".repeat(100_000))),
+    ] {
+        assert!(matches!(Checkpoint::from_bytes(&bytes), Err(CheckpointError::Damaged(_))));
+    }
+}
+
+#[test]
+fn a_later_format_is_told_from_damage() {
+    let error = Checkpoint::from_bytes(&with_header(r#"{"__metadata__":{"__wengert__.format":"2"}}"#)).unwrap_err();
+    assert!(matches!(error, CheckpointError::UnknownFormat(format) if format == "2"));
+}
+
+#[test]
+fn a_save_that_fails_leaves_the_old_file_and_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, good) = (folder.path().join("run"), Checkpoint::from_bytes(&small()).unwrap());
+    good.save(&path).unwrap();
+    let unreadable = good.clone().with_metadata("text", "x".repeat(16 << 20));
+    assert!(matches!(unreadable.save(&path), Err(CheckpointError::HeaderTooLarge(_))));
+    for place in [folder.path().join("no/such/folder"), folder.path().into()] {
+        assert!(good.save(&place).unwrap_err().to_string().contains(place.to_str().unwrap()));
+        assert!(matches!(Checkpoint::open(&place), Err(CheckpointError::Io { .. })));
+    }
+    assert_eq!(Checkpoint::open(&path).unwrap(), good);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+fn a_reader_never_meets_half_a_save() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut params, done) = (folder.path().join("run"), Params::new(0), AtomicBool::new(false));
+    params.normal::<f32>("w", &[100_000], 1.0);
+    params.save(&path).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let saved = (0..20).try_for_each(|_| params.save(&path));
+            done.store(true, Relaxed);
+            saved.unwrap();
+        });
+        let mut copy = params.clone();
+        while !done.load(Relaxed) {
+            copy.load(&path).unwrap();
+        }
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn saving_keeps_a_link_and_the_files_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let folder = tempfile::tempdir().unwrap();
+    let (file, link) = (folder.path().join("file"), folder.path().join("link"));
+    fs::write(&file, "old").unwrap();
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink(&file, &link).unwrap();
+    Checkpoint::from_bytes(&small()).unwrap().save(&link).unwrap();
+    assert!(link.is_symlink() && fs::read(&file).unwrap() == small());
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
+}
