@@ -14,7 +14,7 @@ fn small() -> Vec<u8> {
     state(&params, &adam)
 }
 
-fn with_header(header: &str) -> Vec<u8> {
+pub fn with_header(header: &str) -> Vec<u8> {
     [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat()
 }
 

@@ -198,3 +198,19 @@ fn rows_may_have_any_shape_and_layout() {
     assert_eq!(loss.each(x, labels.t()).to_vec(), flat.to_vec());
     assert_eq!(loss.mean(tape.zeros::<f64>([0, 3]), tape.zeros::<usize>([0])).item(), 0.0);
 }
+
+#[test]
+fn every_loss_passes_the_gradient_checker_to_second_order() {
+    fn in_type<T: RealElement>() {
+        let fixture = Fixture::open("losses");
+        for (case, target) in CASES {
+            for reduction in REDUCTIONS {
+                let target = fixture.get::<T>(if target == "labels" { "real" } else { target });
+                let check = wengert::check::Check::new().order(2).input("x", fixture.get::<T>("x"));
+                check.input("target", target).run(|[x, t]| loss::<T>(case, reduction, x, t)).assert_passed();
+            }
+        }
+    }
+    in_type::<f32>();
+    in_type::<f64>();
+}

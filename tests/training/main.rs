@@ -5,6 +5,7 @@ mod checkpoints;
 mod damage;
 mod gradients;
 mod losses;
+mod memory;
 mod optimizers;
 mod resume;
 mod steps;
