@@ -37,6 +37,9 @@ impl Matmul {
             if sweep.needs(input) {
                 let (left, right) = if form.transpose { (right, left) } else { (left, right) };
                 let op = Self([left.1.then(form), right.1.then(form)]);
+                if op.0[0].transpose && !op.0[1].transpose && sweep.defer_product(input, left.0, right.0) {
+                    continue;
+                }
                 let layout = batch_of(g, Form::PLAIN.last_two(input.shape()), input);
                 sweep.accumulate(input, op, &[left.0, right.0], layout, g.dtype());
             }

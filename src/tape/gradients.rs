@@ -192,7 +192,7 @@ impl<'t> Tensor<'t> {
     }
 
     pub(crate) fn sweep_to_all(self, seed: Self) -> Gradients<'t> {
-        let mut sweep = Sweep::to_all(self);
+        let mut sweep = Sweep::to_all(self).gathering();
         sweep.run(self, seed, |_, _| {});
         Gradients { root: self, seed, reached: sweep.leftovers() }
     }
@@ -233,7 +233,8 @@ impl<'t> Tensor<'t> {
         let mut sweep = match core.has_variables.get() {
             true => Sweep::to(self, trainable.clone().map(|(_, leaf)| leaf), false),
             false => Sweep::to_all(self),
-        };
+        }
+        .gathering();
         for (key, leaf) in trainable.clone() {
             let held = grads.gradients.of(store.entry(key));
             // SAFETY: each parameter has its own buffer, which stays where it is and is not used until the sweep ends.

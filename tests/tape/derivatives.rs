@@ -121,3 +121,21 @@ fn inputs_of_any_layout_are_borrowed() {
     }
     assert_eq!(tape.constant(owned).value().as_ptr(), address);
 }
+
+#[test]
+fn weights_that_are_used_many_times_get_every_product() {
+    for (count, steps, rows) in [(1, 2, 1), (2, 200, 1), (3, 30, 5), (20, 3, 8)] {
+        let tape = Tape::new();
+        tape.set_seed(0);
+        let weights: Vec<_> = (0..count).map(|_| (tape.normal::<f64>([24, 24]) * 0.2).to_var()).collect();
+        let uses = weights.iter().cycle().take(count * steps).enumerate();
+        let y = uses.fold(tape.normal([24, rows]).t(), |h, (i, &w)| {
+            if i % 3 == 0 { h.matmul(w) } else { h.linear(w, None) }.tanh() + h * 0.5
+        });
+        // A recorded sweep gathers nothing.
+        let (grads, recorded) = (y.sum().backward(), y.sum().grad(&weights[..]));
+        for (&w, want) in weights.iter().zip(recorded) {
+            assert!((grads.of(w) - want).norm().item() < 1e-12 * want.norm().item());
+        }
+    }
+}
