@@ -2,12 +2,10 @@
 
 use std::slice;
 
-use half::f16;
-use half::slice::HalfFloatSliceExt;
 use smallvec::{SmallVec, smallvec};
 
 use super::Layout;
-use crate::num::{DType, Stored, with_lanes, with_stored};
+use crate::num::{DType, Stored, narrow_f16, widen_f16, with_lanes, with_stored};
 
 /// Converts a row: from, its step, to, its step, and the number of elements.
 type Convert = unsafe fn(*const u8, isize, *mut u8, isize, usize);
@@ -39,10 +37,12 @@ unsafe fn convert<S: Stored, D: Stored>(from: *const u8, from_step: isize, to: *
     // SAFETY: the caller vouches for both rows.
     unsafe {
         match (from_step, to_step, S::DTYPE, D::DTYPE) {
-            (1, 1, DType::F16, DType::F32) => slice::from_raw_parts(from.cast::<f16>(), len)
-                .convert_to_f32_slice(slice::from_raw_parts_mut(to.cast(), len)),
-            (1, 1, DType::F32, DType::F16) => slice::from_raw_parts_mut(to.cast::<f16>(), len)
-                .convert_from_f32_slice(slice::from_raw_parts(from.cast(), len)),
+            (1, 1, DType::F16, DType::F32) => {
+                widen_f16(slice::from_raw_parts(from.cast(), len), slice::from_raw_parts_mut(to.cast(), len));
+            }
+            (1, 1, DType::F32, DType::F16) => {
+                narrow_f16(slice::from_raw_parts(from.cast(), len), slice::from_raw_parts_mut(to.cast(), len));
+            }
             (1, 1, ..) if S::DTYPE == D::DTYPE => to.copy_from_nonoverlapping(from, len * size_of::<S>()),
             (1, 1, ..) if const { is_common(S::DTYPE, D::DTYPE) } && len >= 32 => {
                 let (source, target) = (slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target, len));

@@ -2,6 +2,7 @@
 
 pub mod complex;
 mod element;
+mod halves;
 mod isa;
 mod lane;
 mod plain;
@@ -13,6 +14,7 @@ mod twin;
 pub use complex::Cx;
 pub(crate) use element::with_stored;
 pub use element::{DType, Dynamic, Element, Float, Kind, Numeric, RealElement, RealNumeric, Stored};
+pub use halves::{narrow_f16, widen_f16};
 pub(crate) use isa::with_lanes;
 pub use isa::{Backend, Isa};
 pub(crate) use lane::constant_operators;

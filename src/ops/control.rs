@@ -1,7 +1,7 @@
 //! Stopping and redirecting gradients, and freeing memory early.
 
 use crate::num::{Kind, Numeric};
-use crate::tape::{Core, Leaf, Op, Pass, Sweep, Tape, Tensor, Var};
+use crate::tape::{Core, Input, Leaf, Op, Pass, Sweep, Tape, Tensor, Var};
 
 type Pullback = dyn for<'s> Fn(Tensor<'s>, Tensor<'s>, Tensor<'s>) -> Tensor<'s>;
 
@@ -59,8 +59,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// If the shapes differ.
     #[track_caller]
     pub fn straight_through(self, value: Self) -> Self {
-        let (own, other) = (self.shape(), value.shape());
-        assert!(own == other, "straight_through of {own:?} with {other:?}: the shapes differ");
+        let value = self.erased().alike("straight_through", value);
         self.core().record(Pass("straight_through"), &[self.erased()], value.data()).typed()
     }
 
@@ -89,7 +88,7 @@ impl<'t, T: Numeric> Var<'t, T> {
             core.keep(pullback)
         }
         let op = CustomGradient(erased(move |x, y, g| pullback(x.typed(), y.typed(), g.typed()).erased(), self.core()));
-        self.core().record(op, &[self.erased()], value.data()).typed()
+        self.core().record(op, &[self.erased()], value.operand(self.core(), op.name()).data()).typed()
     }
 }
 

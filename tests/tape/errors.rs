@@ -89,6 +89,8 @@ fn sweeps_refuse_what_has_no_gradient() {
     refused(&["mul", "different tapes"], || x * foreign);
     refused(&["different tapes"], || x.sum().backward().wrt(foreign));
     refused(&["mse", "different tapes"], || x.sum().mse(foreign));
+    refused(&["straight_through", "different tapes"], || x.sum().straight_through(foreign));
+    refused(&["custom_gradient", "different tapes"], || x.sum().custom_gradient(foreign, |_, _, g| g));
     refused(&["relu", "Complex64"], || (x * Complex64::I).map(Relu));
 }
 
