@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::ptr;
 
 use super::pack::{SQUARE, pack, read_up_to, sum_each};
-use super::threads;
+use super::{Scratch, threads};
 use crate::num::{Float, Lane, with_lanes};
 
 /// The most terms that one pass over the result adds.
@@ -205,6 +205,16 @@ unsafe fn panels<T: Float>(product: &Product<'_, T>) {
         for top in (0..m).step_by(HEIGHT) {
             for first in (0..k.max(1)).step_by(depth) {
                 let terms = first..k.min(first + depth);
+                let mut a = product.a.part(top..m.min(top + HEIGHT), terms.clone());
+                // Columns a large power of two apart would evict one another, for every panel.
+                let mut spread;
+                if a.row_step == 1 && n >= 8 * width && (a.column_step * size_of::<L::Float>() as isize) % 2048 == 0 {
+                    let step = a.rows.next_multiple_of(2 * SQUARE) + SQUARE;
+                    spread = Scratch::new(step * DEPTH);
+                    // SAFETY: the scratch has room for `DEPTH` rows.
+                    unsafe { pack(zero, a.t(), spread.as_mut_ptr(), step) };
+                    a = Matrix::new(&spread, [a.columns, a.rows], step).t();
+                }
                 let mut left = 0;
                 while left < n {
                     // A last panel of one vector would be bound by its loads, so the one before it gives one up.
@@ -212,7 +222,7 @@ unsafe fn panels<T: Float>(product: &Product<'_, T>) {
                     let right = n.min(left + width - if leaves_one { L::LEN } else { 0 });
                     let mut block = product.part(top..m.min(top + HEIGHT), left..right);
                     left = right;
-                    block.a = block.a.part(0..block.a.rows, terms.clone());
+                    block.a = a;
                     block.b = block.b.part(terms.clone(), 0..block.b.columns);
                     if first > 0 {
                         (block.base, block.base_step) = (block.out, block.out_step);

@@ -35,10 +35,14 @@ fn matrix_products() {
         let mut random = Random::new(0);
         let small = (0..512).map(|i| [i % 8 + 1, i / 8 % 8 + 1, i / 64 + 1]);
         let mixed: Vec<_> = (0..150).map(|_| [(); 3].map(|()| SIZES[random.below(16)])).collect();
-        for (i, shape) in
-            small.chain(mixed).chain([[1100, 9, 70], [7, 1100, 70], [9, 7, 1100], [600, 530, 1]]).enumerate()
+        for (i, shape) in small
+            .chain(mixed)
+            .chain([[1100, 9, 70], [7, 1100, 70], [9, 7, 1100], [600, 530, 1], [512, 170, 515]])
+            .enumerate()
         {
-            for layouts in if i < 512 { vec![0, 1, 4, 5] } else { vec![random.below(16)] } {
+            for layouts in
+                if i < 512 { vec![0, 1, 4, 5] } else { vec![if shape[0] == 512 { 1 } else { random.below(16) }] }
+            {
                 isa.run(|| {
                     if i % 3 == 0 {
                         assert_product::<f64>(shape, layouts, &mut random)
