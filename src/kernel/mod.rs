@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod channels;
 mod disjoint;
+pub mod draw;
 pub mod dropout;
 pub mod gemm;
 pub mod index;

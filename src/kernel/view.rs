@@ -32,6 +32,15 @@ impl<'a> View<'a> {
         Self { data: elements.as_ptr().cast_mut().cast(), layout, dtype: T::DTYPE }
     }
 
+    /// Like [`of`](Self::of), but twice as many floats as the layout has elements are taken as complex.
+    pub fn of_parts(parts: &'a [f64], layout: &'a Layout<'a>) -> Self {
+        if parts.len() == layout.len {
+            return Self::of(parts, layout);
+        }
+        assert!(layout.contiguous && 2 * layout.len == parts.len());
+        Self { data: parts.as_ptr().cast_mut().cast(), layout, dtype: DType::C64 }
+    }
+
     #[inline]
     pub fn data(self) -> *const u8 {
         self.data

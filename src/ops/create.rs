@@ -1,18 +1,32 @@
 //! Constants made on the tape. [`Var::to_var`] turns one into a variable.
 
+use std::f64::consts::FRAC_1_SQRT_2;
+
 use num_complex::Complex64;
 
-use crate::kernel::Dims;
+use crate::kernel::{Dims, Scratch, View};
 use crate::num::{DType, Element, RealElement, Stored, with_stored};
 use crate::tape::{Core, Indices, Tape, Tensor, Var};
 
 impl Core {
+    /// A constant of `dtype`, from values that `write` gives in double precision: two for each complex element.
+    #[track_caller]
+    fn generate_parts(&self, shape: &[usize], dtype: DType, write: &mut dyn FnMut(&mut [f64])) -> Tensor<'_> {
+        let layout = self.dense(shape);
+        let mut parts = Scratch::<f64>::new(layout.len * if dtype.is_complex() { 2 } else { 1 });
+        write(&mut parts);
+        self.constant(self.copy_of(View::of_parts(&parts, layout), self.held(dtype)))
+    }
+
     /// A constant whose elements, in row-major order, come from `next`.
     #[track_caller]
     pub fn generate(&self, shape: &[usize], dtype: DType, mut next: impl FnMut(usize) -> Complex64) -> Tensor<'_> {
-        self.constant(self.value(self.dense(shape), dtype, |out| {
-            with_stored!(dtype, T => out.slice().iter_mut().enumerate().for_each(|(i, out)| *out = T::narrow(next(i))));
-        }))
+        self.generate_parts(shape, dtype, &mut |out| {
+            for (i, parts) in out.chunks_exact_mut(if dtype.is_complex() { 2 } else { 1 }).enumerate() {
+                let Complex64 { re, im } = next(i);
+                parts.iter_mut().zip([re, im]).for_each(|(part, value)| *part = value);
+            }
+        })
     }
 
     /// A constant of zeros, with ones at these row-major positions.
@@ -28,11 +42,6 @@ impl Core {
 }
 
 impl Tape<'_> {
-    #[track_caller]
-    fn generate<T: Stored>(&self, shape: &[usize], next: &mut dyn FnMut(usize) -> Complex64) -> Var<'_, T> {
-        self.core().generate(shape, self.core().held(T::DTYPE), next).typed()
-    }
-
     /// A constant that is `value` throughout.
     #[track_caller]
     pub fn full<T: Stored>(&self, shape: impl AsRef<[usize]>, value: T) -> Var<'_, T> {
@@ -69,16 +78,18 @@ impl Tape<'_> {
         // A step such as 0.1 is rounded, which must not add an element that stands for `end`.
         let last = (count.ceil() as usize).saturating_sub(1);
         let reaches_end = last > 0 && T::of(start + last as f64 * step) == T::of(end);
-        self.generate(&[count.ceil() as usize - usize::from(reaches_end)], &mut |i| (start + i as f64 * step).into())
+        let count = count.ceil() as usize - usize::from(reaches_end);
+        self.core().generate(&[count], T::DTYPE, |i| (start + i as f64 * step).into()).typed()
     }
 
     /// `count` evenly spaced numbers from `start` to `end`, both included.
     #[track_caller]
     pub fn linspace<T: Element>(&self, start: T, end: T, count: usize) -> Var<'_, T> {
-        self.generate(&[count], &mut |i| {
+        let at = |i| {
             let along = i as f64 / (count.max(2) - 1) as f64;
             start.widen() * (1.0 - along) + end.widen() * along
-        })
+        };
+        self.core().generate(&[count], T::DTYPE, at).typed()
     }
 
     /// Random numbers from the uniform distribution on `[0, 1)`. See [`set_seed`](Self::set_seed).
@@ -91,18 +102,18 @@ impl Tape<'_> {
             DType::F32 => 24,
             _ => 53,
         };
-        let (mut random, unit) = (self.core().draw(), 0.5_f64.powi(digits));
-        self.generate(shape.as_ref(), &mut |_| ((random.bits() >> (64 - digits)) as f64 * unit).into())
+        self.core()
+            .generate_parts(shape.as_ref(), T::DTYPE, &mut |out| self.core().draw().fill_uniform(out, digits))
+            .typed()
     }
 
     /// Random numbers from the standard normal distribution. A complex one has variance ½ in each part.
     #[track_caller]
     pub fn normal<T: Element>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
-        let mut random = self.core().draw();
-        self.generate(shape.as_ref(), &mut |_| match T::DTYPE.is_complex() {
-            true => Complex64::new(random.normal(), random.normal()) * 0.5_f64.sqrt(),
-            false => random.normal().into(),
-        })
+        let deviation = if T::DTYPE.is_complex() { FRAC_1_SQRT_2 } else { 1.0 };
+        self.core()
+            .generate_parts(shape.as_ref(), T::DTYPE, &mut |out| self.core().draw().fill_normal(out, deviation))
+            .typed()
     }
 }
 

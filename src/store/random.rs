@@ -2,6 +2,9 @@
 
 use std::f64::consts::TAU;
 
+use crate::kernel::draw::to_normal;
+use crate::num::with_lanes;
+
 /// A seeded source of random numbers.
 ///
 /// ```
@@ -56,6 +59,29 @@ impl Random {
     /// The next number from the standard normal distribution.
     pub fn normal(&mut self) -> f64 {
         (-2.0 * (1.0 - self.uniform()).ln()).sqrt() * (TAU * self.uniform()).cos()
+    }
+
+    /// Fills `out` from `[0, 1)` with multiples of `2^-digits`.
+    pub(crate) fn fill_uniform(&mut self, out: &mut [f64], digits: u32) {
+        #[inline(always)]
+        fn on(out: &mut [f64], Random { key, position }: Random, digits: u32) {
+            let unit = ((1_u64 << digits) as f64).recip();
+            for (i, out) in out.iter_mut().enumerate() {
+                *out = (split_mix(key, position + i as u64) >> (64 - digits)) as i64 as f64 * unit;
+            }
+        }
+        with_lanes!(f64, |_zero| on(out, self.clone(), digits));
+        self.position += out.len() as u64;
+    }
+
+    /// Fills `out` from the normal distribution with mean 0.
+    pub(crate) fn fill_normal(&mut self, out: &mut [f64], deviation: f64) {
+        let (first, rest) = out.split_at_mut(out.len() / 2);
+        let (second, odd) = rest.split_at_mut(first.len());
+        self.fill_uniform(first, f64::MANTISSA_DIGITS);
+        self.fill_uniform(second, f64::MANTISSA_DIGITS);
+        to_normal(first, second, deviation);
+        odd.fill_with(|| self.normal() * deviation);
     }
 
     /// The next integer from `0..bound`, or 0 if that is empty.
