@@ -73,8 +73,10 @@ pub fn default_epochs(kind: Kind, rows: usize) -> usize {
 pub fn optimizer(params: &Params, rows: usize, decay_epochs: usize) -> AdamW {
     let steps = decay_epochs.saturating_mul(batches(rows).per_epoch()) as u64;
     let vectors = params.matching(|_, shape| shape.len() < 2);
+    // Few rows are learnt by heart, noise and all, unless the weights are held back more.
+    let weight_decay = (400.0 / rows as f64).clamp(0.1, 1.0);
     AdamW::new(3e-3)
-        .with_weight_decay(0.1)
+        .with_weight_decay(weight_decay)
         .with_group(Group::new(vectors).with_weight_decay(0.0))
         .with_schedule(Schedule::cosine(steps, 0.01).with_warm_up(steps / 30))
 }

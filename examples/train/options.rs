@@ -18,7 +18,7 @@ pub struct Options {
     pub data: Option<PathBuf>,
     #[command(flatten)]
     pub choices: Choices,
-    /// How many passes to make over the training rows, in all [default: chosen for the model and the data]
+    /// How many passes to make over the training rows, in all [default: --decay-epochs]
     #[arg(long, value_name = "N")]
     pub epochs: Option<NonZero<usize>>,
     /// How many threads to use; the result does not depend on it [default: one for each core]
@@ -62,7 +62,7 @@ pub struct Choices {
     /// Decides the held-out rows, the initial weights, the shuffling and the dropout [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// Over how many epochs the learning rate falls, to stay low after [default: the default of --epochs]
+    /// Over how many epochs the learning rate falls, to stay low after [default: chosen for the model and the data]
     #[arg(long, value_name = "N")]
     pub decay_epochs: Option<NonZero<usize>>,
 }

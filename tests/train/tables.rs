@@ -39,6 +39,7 @@ fn other_ways_to_save_a_table_give_the_same_result() {
             "an unnamed index",
             each_line(&clean, |i, line| if i == 1 { format!(",{line}") } else { format!("{i},{line}") }),
         ),
+        ("dates", each_line(&clean, |i, line| if i == 1 { format!("day,{line}") } else { format!("1.2.{i},{line}") })),
         ("identifiers", each_line(&clean, |i, line| format!("id{i},{line}"))),
     ];
     for (name, text) in variants {
@@ -46,6 +47,25 @@ fn other_ways_to_save_a_table_give_the_same_result() {
     }
     let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(Folder::with("d.csv", utf16).json(BRIEFLY), expected);
+}
+
+#[test]
+fn one_letter_written_in_two_ways_is_one_letter() {
+    let spelled = |lime: [&str; 2]| each_line(&fruit(), |i, line| line.replace("lime", lime[i % 2]));
+    let expected = Folder::with("d.csv", fruit()).json(BRIEFLY);
+    for lime in [["lim\u{e9}", "lime\u{301}"], ["lime", "\u{ff4c}ime"]] {
+        assert_eq!(Folder::with("d.csv", spelled(lime)).json(BRIEFLY), expected);
+    }
+}
+
+#[test]
+fn what_may_be_misread_is_pointed_out() {
+    let misspelt = Folder::with("d.csv", with_line(&fruit(), 6, "4.5,3.5,red,plum."));
+    assert_mentions(&misspelt.run(BRIEFLY).notes, &["line 6", "no other row has the class \"plum.\""]);
+    let grouped = Folder::with("d.csv", with_line(&houses(), 6, "1.250,north,5").replace(',', ";"));
+    assert_mentions(&grouped.run(BRIEFLY).notes, &["1.250 is read as a decimal point"]);
+    let totalled = each_line(&houses(), |i, line| format!("id{i},{line}")) + "Total,30000,,38000000\n";
+    Folder::with("d.csv", totalled).refuses(BRIEFLY, &["line 302", "totals"]);
 }
 
 #[test]

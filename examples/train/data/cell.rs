@@ -1,5 +1,7 @@
 //! What the text of one cell means.
 
+use unicode_normalization::UnicodeNormalization;
+
 /// How other programs write a number that is missing.
 const MISSING: [&str; 8] = ["", "na", "n/a", "#n/a", "nan", "null", "?", "-"];
 /// Beyond this, a column's sum of squares could overflow.
@@ -23,7 +25,7 @@ pub enum Decimal {
 
 impl Decimal {
     /// The mark that most of these cells use. One that could as well group thousands, as in `1,234`, has no vote.
-    pub fn of<'a>(cells: impl Iterator<Item = &'a str>) -> Self {
+    pub fn of<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Self> {
         let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let votes = |cell: &str, mark: char| {
             cell.trim_start_matches(['-', '−', '+']).split_once(mark).is_some_and(|(whole, fraction)| {
@@ -31,7 +33,7 @@ impl Decimal {
             })
         };
         let lead: i64 = cells.map(|cell| i64::from(votes(cell, ',')) - i64::from(votes(cell, '.'))).sum();
-        if lead > 0 { Self::Comma } else { Self::Point }
+        (lead != 0).then_some(if lead > 0 { Self::Comma } else { Self::Point })
     }
 
     pub fn read(self, text: &str) -> Cell {
@@ -59,9 +61,9 @@ impl Decimal {
     }
 }
 
-/// Text without its letter case and its choice of spaces.
+/// Text without its letter case, its choice of spaces, and its choice among Unicode's ways to write one letter.
 pub fn fold(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    String::from_iter(text.nfkc()).split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 fn is_decorated_number(text: &str) -> bool {
@@ -70,7 +72,10 @@ fn is_decorated_number(text: &str) -> bool {
         _ => text,
     };
     let core = amount.trim_matches(|c: char| c.is_whitespace() || "$€£¥₹%()+-−'".contains(c));
-    core.contains(char::is_numeric) && core.chars().all(|c| c.is_numeric() || c.is_whitespace() || ".,'’".contains(c))
+    let is_date = matches!(core.split('.').collect::<Vec<_>>()[..], [_, month, _] if month.len() <= 2);
+    !is_date
+        && core.contains(char::is_numeric)
+        && core.chars().all(|c| c.is_numeric() || c.is_whitespace() || ".,'’".contains(c))
 }
 
 /// Whether these are the cells of a column of numbers: at least half of those that say anything are meant as one.

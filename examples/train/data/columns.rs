@@ -1,13 +1,16 @@
 //! Turns the columns of a table into a network's inputs and targets.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use wengert::prelude::*;
 
 use super::cell::{Cell, mostly_numbers};
 use super::table::Table;
-use super::{Data, Encoding, FEW, Inputs, Scale, Target, Targets, Task, count, list};
+use super::{
+    Data, Encoding, Examples, FEW, Inputs, MOST_CLASSES, Scale, Target, Targets, Task, count, list, quote, round,
+};
 use crate::Result;
 use crate::model::Kind;
 use crate::options::Choices;
@@ -59,6 +62,9 @@ pub fn prepare(mut table: Table, choices: &Choices) -> Result<Data> {
     let (test, train) = order.split_at(order.len() / 5);
 
     let (kind, targets) = read_target(&table, target, numeric, choices.task, train)?;
+    if let Targets::Labels(labels) = &targets {
+        notes.extend(lone_classes(&table, target, labels));
+    }
     let mut columns = Vec::new();
     for (column, name) in table.names.iter().enumerate() {
         let feature = match column {
@@ -75,7 +81,7 @@ pub fn prepare(mut table: Table, choices: &Choices) -> Result<Data> {
         share_scale(&table, &mut columns, train)?;
     }
     let inputs = encode(&table, &columns, &(0..columns.len()).collect::<Vec<_>>(), &mut notes)?;
-    let part = |rows: &[usize]| super::Examples { inputs: inputs.select(Axis(0), rows), targets: targets.select(rows) };
+    let part = |rows: &[usize]| Examples { inputs: inputs.select(Axis(0), rows), targets: targets.select(rows) };
     let encoding =
         Encoding { inputs: Inputs::Columns(columns), target_name: table.names[target].clone(), target: kind };
     Ok(Data { name: table.file, train: part(train), test: part(test), encoding, notes })
@@ -127,8 +133,18 @@ fn read_target(
     let value = |key: &str| key.parse().unwrap_or(f64::INFINITY);
     classes.sort_by(|a, b| value(a.0).total_cmp(&value(b.0)));
     let labels: HashMap<&String, usize> = classes.iter().enumerate().map(|(label, class)| (class.0, label)).collect();
-    let target = Target::classes(classes.iter().map(|class| class.1.to_owned()).collect()).map_err(whole)?;
+    let target = Target::classes(classes.iter().map(|class| class.1.to_owned()).collect());
+    let target = target.map_err(|cause| whole(format!("{cause}; choose another column with --target")))?;
     Ok((target, Targets::Labels(keys.iter().map(|key| labels[key]).collect())))
+}
+
+/// A class with one example is often a misspelling of another.
+fn lone_classes(table: &Table, column: usize, labels: &[usize]) -> Vec<String> {
+    let mut sizes = vec![0_usize; MOST_CLASSES];
+    labels.iter().for_each(|&label| sizes[label] += 1);
+    let lone = table.rows.iter().zip(labels).filter(|&(_, &label)| sizes[label] == 1);
+    let cause = |text| format!("no other row has the class {}; is it misspelt?", quote(text));
+    lone.take(5).map(|(row, _)| table.fault(row.line, column, cause(&row.cells[column]))).collect()
 }
 
 /// Decides how a column becomes inputs. Its kind is judged on all rows; its scale or categories on `train` alone.
@@ -178,7 +194,7 @@ fn share_scale(table: &Table, columns: &mut [Column], train: &[usize]) -> Result
 }
 
 /// The inputs for new rows. Columns are matched by name or, without a header, by their order in the training file.
-pub fn read_new(path: &std::path::Path, columns: &[Column], notes: &mut Vec<String>) -> Result<Array2<f32>> {
+pub fn read_new(path: &Path, columns: &[Column], notes: &mut Vec<String>) -> Result<Array2<f32>> {
     let table = Table::read(path, columns.iter().filter(|column| column.width() > 0).count())?;
     notes.extend_from_slice(&table.notes);
     let target = columns.iter().position(|column| matches!(column.feature, Feature::Target)).unwrap_or(columns.len());
@@ -215,7 +231,7 @@ fn encode(table: &Table, columns: &[Column], sources: &[usize], notes: &mut Vec<
                     }
                 }
                 let empty = numbers.iter().filter(|number| number.is_none()).count();
-                note(empty, "empty cell", format!("filled with the training mean, {}", super::round(scale.mean)));
+                note(empty, "empty cell", format!("filled with the training mean, {}", round(scale.mean)));
             }
             Feature::Categories(categories) => {
                 let offsets: HashMap<&String, usize> = categories.iter().zip(start..).collect();

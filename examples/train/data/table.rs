@@ -67,11 +67,19 @@ impl Table {
         if rows.is_empty() {
             return Err(format!("{file}: the file is empty"));
         }
-        let decimal = Decimal::of(rows.iter().flat_map(|row| &row.cells));
+        let cells = || rows.iter().flat_map(|row| &row.cells);
+        let (shown, mut notes) = (Decimal::of(cells()), Vec::new());
+        let decimal = shown.unwrap_or(Decimal::Point);
+        if decimal == Decimal::Comma {
+            notes.push("numbers are read with a decimal comma".to_owned());
+        } else if shown.is_none() && separator == ';' {
+            // Where semicolons separate, a point often groups thousands.
+            let unsure = cells().find(|cell| cell.contains('.') && cell.parse::<f64>().is_ok());
+            notes.extend(unsure.map(|cell| format!("the point in {cell} is read as a decimal point, not as grouping")));
+        }
         let sample = &rows[..rows.len().min(SAMPLE)];
         let top = top_row(sample, decimal);
         let (line, has_header) = (rows[top].line, !is_data(&rows[top], &rows[top + 1..], decimal));
-        let mut notes = Vec::new();
         let names: Vec<String> = if has_header {
             notes.extend((top > 0).then(|| format!("the header is on line {line}; what stands above it is skipped")));
             rows[top].cells.iter().take(rows[top].extent()).map(String::from).collect()
@@ -83,7 +91,6 @@ impl Table {
             notes.push(format!("line {line} is read as data, not as a header, so the columns are named 1, 2, ..."));
             (1..=rows[top].extent().max(usual_width(sample).0)).map(|number| number.to_string()).collect()
         };
-        notes.extend((decimal == Decimal::Comma).then(|| "numbers are read with a decimal comma".to_owned()));
         rows.drain(..top + usize::from(has_header));
         let table = Self { file: file.to_owned(), names, has_header, rows, decimal, notes };
         table.check(line).map(|()| table)
