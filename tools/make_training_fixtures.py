@@ -1,14 +1,16 @@
-"""Writes PyTorch's losses and optimizer runs to tests/training/fixtures.
+"""Writes PyTorch's losses, optimizer runs and state dict to tests/training/fixtures.
 
-Run it from the repository's root. It needs torch and safetensors.
+Run it from the repository's root. It needs torch and safetensors. With `--check target/tmp`, it
+instead loads what `cargo test --test training` exported there, and compares the outputs.
 """
 
+import argparse
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn, optim
 from torch.nn import functional
 from torch.optim import lr_scheduler
@@ -17,6 +19,7 @@ FIXTURES = Path("tests/training/fixtures")
 Tensors = dict[str, Tensor]
 WEIGHTS = [0.5, 2.0, 0.0, 1.5]
 STEPS = 8
+TOKENS = (torch.arange(18).reshape(6, 3) ** 2 // 3) % 7
 
 
 def losses() -> Tensors:
@@ -88,7 +91,9 @@ class Run:
                 schedule.step()
 
 
-def warmed_up(optimizer: optim.Optimizer, then: lr_scheduler.LRScheduler) -> lr_scheduler.LRScheduler:
+def warmed_up(
+    optimizer: optim.Optimizer, then: lr_scheduler.LRScheduler
+) -> lr_scheduler.LRScheduler:
     rise = lr_scheduler.LinearLR(optimizer, start_factor=1 / 3, total_iters=2)
     return lr_scheduler.SequentialLR(optimizer, [rise, then], [2])
 
@@ -149,9 +154,57 @@ def optimizers() -> Tensors:
     return out
 
 
+class Mixed(nn.Module):
+    """Convolution, batch norm, an LSTM, attention, and a head that is tied to the embedding."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding, self.head = nn.Embedding(7, 4), nn.Linear(4, 7)
+        self.head.weight = self.embedding.weight
+        self.conv, self.norm = nn.Conv1d(4, 6, 3, bias=False), nn.BatchNorm1d(6)
+        self.lstm, self.attention = nn.LSTM(6, 4), nn.MultiheadAttention(4, 2)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        x = self.norm(self.conv(self.embedding(tokens).permute(1, 2, 0))).permute(2, 0, 1)
+        x = self.lstm(x)[0]
+        return self.head(self.attention(x, x, x)[0])
+
+
+def train_mixed(model: Mixed) -> None:
+    sgd = optim.SGD(model.train().parameters(), lr=0.1)
+    for _ in range(3):
+        sgd.zero_grad()
+        functional.cross_entropy(model(TOKENS).flatten(0, 1), TOKENS[2:].flatten()).backward()
+        sgd.step()
+
+
+def outputs() -> Tensors:
+    """Saves a trained state dict, and gives its logits before and after more training."""
+    model = Mixed().float()
+    train_mixed(model)
+    state = {name: value.clone() for name, value in model.state_dict().items()}
+    save_file(state, FIXTURES / "state_dict.safetensors")
+    loaded = model.eval()(TOKENS)
+    train_mixed(model)
+    return {"loaded": loaded, "trained": model.eval()(TOKENS)}
+
+
+def check(folder: Path) -> None:
+    model = Mixed().float().eval()
+    model.load_state_dict(load_file(folder / "exported.safetensors"), strict=True)
+    expected = load_file(FIXTURES / "outputs.safetensors")["trained"].float()
+    torch.testing.assert_close(model(TOKENS), expected)
+    print(f"loaded strictly; logits differ by {(model(TOKENS) - expected).abs().max():.1e} at most")
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", type=Path, metavar="FOLDER")
+    if folder := parser.parse_args().check:
+        check(folder)
+        return
     torch.set_default_dtype(torch.float64)
-    for make in [losses, optimizers]:
+    for make in [losses, optimizers, outputs]:
         torch.manual_seed(0)
         tensors = {name: value.detach().double().contiguous() for name, value in make().items()}
         save_file(tensors, FIXTURES / f"{make.__name__}.safetensors")

@@ -2,11 +2,13 @@
 
 mod batches;
 mod checkpoints;
+mod crashes;
 mod damage;
 mod gradients;
 mod losses;
 mod memory;
 mod optimizers;
 mod resume;
+mod state_dict;
 mod steps;
 mod support;

@@ -87,6 +87,9 @@ impl Saved {
         let Some(numbers) = self.numbers().filter(|_| fits) else { return Err(self.contrast(shape, dtype)) };
         let mut value = Dense::zeros(shape, dtype);
         value.set_parts(numbers);
+        if self.dtype == saved_type(dtype) {
+            return Ok(value);
+        }
         let mut pairs = self.numbers().into_iter().flatten().zip(value.parts());
         if let Some((number, _)) = pairs.find(|(number, rounded)| number.is_finite() && rounded.is_infinite()) {
             return Err(format!("{number:e} is too large for {dtype}"));
