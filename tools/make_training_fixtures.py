@@ -8,6 +8,7 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -17,6 +18,7 @@ from torch.optim import lr_scheduler
 
 FIXTURES = Path("tests/training/fixtures")
 Tensors = dict[str, Tensor]
+Group = dict[str, Any]
 WEIGHTS = [0.5, 2.0, 0.0, 1.5]
 STEPS = 8
 TOKENS = (torch.arange(18).reshape(6, 3) ** 2 // 3) % 7
@@ -99,15 +101,16 @@ def warmed_up(
 
 
 def recipe(run: Run) -> None:
-    vectors = {"params": [p for p in run.all if p.ndim < 2], "weight_decay": 0.0}
-    matrices = {"params": [p for p in run.all if p.ndim == 2]}
+    vectors: Group = {"params": [p for p in run.all if p.ndim < 2], "weight_decay": 0.0}
+    matrices: Group = {"params": [p for p in run.all if p.ndim == 2]}
     adamw = optim.AdamW([matrices, vectors], lr=0.05, betas=(0.9, 0.99), weight_decay=0.1)
     cosine = lr_scheduler.CosineAnnealingLR(adamw, STEPS - 2, eta_min=0.005)
     run.train(adamw, warmed_up(adamw, cosine), partial(nn.utils.clip_grad_norm_, max_norm=0.3))
 
 
 def stepped(run: Run) -> None:
-    sgd = optim.SGD([{"params": run.all[:2], "lr": 0.02}, {"params": run.all[2:]}], lr=0.2)
+    groups: list[Group] = [{"params": run.all[:2], "lr": 0.02}, {"params": run.all[2:]}]
+    sgd = optim.SGD(groups, lr=0.2)
     halving = warmed_up(sgd, lr_scheduler.StepLR(sgd, 2, 0.5))
     run.train(sgd, halving, partial(nn.utils.clip_grad_value_, clip_value=0.05))
 

@@ -72,10 +72,15 @@ struct Step {
 }
 
 impl Step {
-    fn rule(betas: [f64; 2], epsilon: f64) -> impl Fn(f64, u64) -> Self {
+    fn rule(betas: [f64; 2], epsilon: f64) -> impl FnMut(f64, u64) -> Self {
         let (betas, epsilon) = (betas.map(|beta| below_one("beta", beta)), positive("epsilon", epsilon));
+        // Most parameters are at the same update, and a tiny model feels the time of the powers.
+        let (mut last, mut corrections) = (0, [0.0; 2]);
         move |rate, number| {
-            let [first, second] = betas.map(|beta| 1.0 - beta.powf(number as f64));
+            if number != last {
+                (last, corrections) = (number, betas.map(|beta| 1.0 - beta.powf(number as f64)));
+            }
+            let [first, second] = corrections;
             Self { rate: rate * second.sqrt() / first, betas, epsilon: epsilon * second.sqrt() }
         }
     }

@@ -108,7 +108,7 @@ impl Plan {
         rate: f64,
         params: &mut Params,
         grads: &mut Grads,
-        rule: impl Fn(f64, u64) -> U,
+        mut rule: impl FnMut(f64, u64) -> U,
     ) {
         let (rate, factor) = (non_negative("learning rate", rate), self.schedule.factor(self.memory.steps));
         self.prepare(params, grads);

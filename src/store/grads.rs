@@ -26,6 +26,7 @@ impl PerParam {
         self.like(entry.key, &entry.value)
     }
 
+    #[inline]
     #[track_caller]
     fn like(&mut self, key: Key, model: &Dense) -> &mut Held {
         if self.0.len() <= key.index {

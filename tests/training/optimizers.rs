@@ -142,6 +142,17 @@ fn a_shared_parameter_has_one_gradient_and_one_update() {
 }
 
 #[test]
+fn a_parameter_that_joins_late_gets_a_whole_first_step() {
+    let (mut params, mut adam) = (Params::new(0), Adam::new(0.1));
+    let all = ["a", "late", "b"].map(|name| params.zeros::<f64>(name, &[]));
+    adam.step(&mut params, |tape| tape.param(all[0]) + tape.param(all[2])).unwrap();
+    adam.step(&mut params, |tape| add_n(&all.map(|param| tape.param(param)))).unwrap();
+    for (param, expected) in all.into_iter().zip([-0.2, -0.1, -0.2]) {
+        assert_near(params.get(param).item(), expected, 1e-7);
+    }
+}
+
+#[test]
 fn a_complex_parameter_moves_as_two_real_ones() {
     let mut params = Params::new(0);
     let w = params.zeros::<Complex64>("w", &[]);
