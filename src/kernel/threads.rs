@@ -179,3 +179,20 @@ fn fork(parts: usize, work: &(dyn Fn(usize) + Sync)) -> bool {
     }
     true
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_any_part_reaches_the_caller_and_spares_the_pool() {
+        for failing in 0..3 {
+            // Another test may hold the pool, and then nothing runs.
+            let forked = || while !fork(3, &|part| assert_ne!(part, failing)) {};
+            assert!(catch_unwind(forked).is_err());
+        }
+        let total = AtomicUsize::new(0);
+        while !fork(3, &|part| _ = total.fetch_add(1 << part, Relaxed)) {}
+        assert_eq!(total.into_inner(), 0b111);
+    }
+}

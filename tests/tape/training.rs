@@ -70,3 +70,21 @@ fn one_bad_element_of_a_gradient_is_found_wherever_it_is() {
         }
     }
 }
+
+#[test]
+fn a_panic_in_a_step_leaves_the_next_one_working() {
+    let mut params = Params::new(0);
+    let (w, mut sgd) = (params.add("w", &array![1.0]), Sgd::new(1.0));
+    crate::errors::message_of(|| sgd.step(&mut params, |tape| tape.param(w).reshape([2]).sum()));
+    crate::errors::message_of(|| {
+        sgd.step(&mut params, |tape| tape.param(w).custom_gradient(tape.param(w), |_, _, _| panic!("in the sweep")).sum())
+    });
+    sgd.step(&mut params, |tape| tape.param(w).sum()).unwrap();
+    assert_eq!(params.get(w).item(), 0.0);
+}
+
+#[test]
+fn threads_with_tapes_of_their_own_share_the_pool() {
+    let alone = outcome(Relu.into());
+    std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| assert!(outcome(Relu.into()) == alone))));
+}
