@@ -1,4 +1,16 @@
 //! Tape-based reverse-mode automatic differentiation on SIMD kernels.
+//!
+//! ```
+//! use wengert::prelude::*;
+//!
+//! let tape = Tape::new();
+//! let x = tape.var(array![1.0, 2.0]);
+//! let y = (x * x + 1.0).sum();
+//! assert_eq!(y.backward().wrt(x), array![2.0, 4.0].into_dyn());
+//! ```
+//!
+//! A [`Tape`] records ops on [`Var`]s. [`Params`] holds a model's weights, [`nn`] has the layers and [`optim`] the
+//! optimizers. [`rules`] lists the elementwise functions, [`check`] tests gradients, and [`inspect`] looks inside a tape.
 
 pub mod check;
 pub mod inspect;
@@ -26,3 +38,21 @@ pub use ops::{
 pub use ops::{ConvOptions, PerAxis, Pool};
 pub use store::{Grads, Key, Param, Params, Random, Role};
 pub use tape::{Gradients, Indices, Input, Item, Mask, Tape, Var, Wrt};
+
+/// Runs the code in the README and the manual as doctests.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident = $path:literal,)*) => {$(
+            #[doc = include_str!(concat!("../", $path, ".md"))]
+            mod $name {}
+        )*};
+    }
+    pages! {
+        readme = "README",
+        checkpoints = "docs/checkpoints",
+        rules = "docs/rules",
+        tensors = "docs/tensors",
+        training = "docs/training",
+    }
+}

@@ -77,7 +77,9 @@ fn a_panic_in_a_step_leaves_the_next_one_working() {
     let (w, mut sgd) = (params.add("w", &array![1.0]), Sgd::new(1.0));
     crate::errors::message_of(|| sgd.step(&mut params, |tape| tape.param(w).reshape([2]).sum()));
     crate::errors::message_of(|| {
-        sgd.step(&mut params, |tape| tape.param(w).custom_gradient(tape.param(w), |_, _, _| panic!("in the sweep")).sum())
+        sgd.step(&mut params, |tape| {
+            tape.param(w).custom_gradient(tape.param(w), |_, _, _| panic!("in the sweep")).sum()
+        })
     });
     sgd.step(&mut params, |tape| tape.param(w).sum()).unwrap();
     assert_eq!(params.get(w).item(), 0.0);
