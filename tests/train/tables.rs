@@ -30,7 +30,7 @@ fn other_ways_to_save_a_table_give_the_same_result() {
         ("title", format!("Fruit\n{clean}")),
         ("padded title", format!("Fruit,,,\nPicked,2024,,\n,,,\n{clean}")),
         ("title with commas", format!("Fruit, as picked, by length\n{}", clean.replace(',', ";"))),
-        ("title as wide as the table", format!("Fruit, as picked, by length, in May\n\n{clean}")),
+        ("title as wide as the table", format!("Fruit, as picked, by length, in May\n{clean}")),
         ("title wider than the table", format!("Fruit, as picked, by length, in May, here\n{clean}")),
         ("Excel's separator line", format!("sep=;\n{}", clean.replace(',', ";"))),
         ("no header", clean.split_once('\n').unwrap().1.into()),
@@ -90,10 +90,12 @@ fn a_fault_is_reported_with_its_file_line_column_and_cause() {
 #[test]
 fn a_table_that_cannot_be_learnt_from_is_refused() {
     let clean = fruit();
-    let cases: [(String, &[&str]); 8] = [
+    let cases: [(String, &[&str]); 10] = [
         (String::new(), &["empty"]),
         ("a,b\n".into(), &["no rows"]),
         ("a,b\n1,x\n2,y\n".into(), &["2 rows"]),
+        ("a,b\none,x\n2,y\n".into(), &["line 2", "\"one\" is not a number"]),
+        ("a,b\n1,\n2,\n".into(), &["\"b\" is empty"]),
         (with_line(&clean, 1, "length,LENGTH,colour,kind"), &["line 1", "same name"]),
         (with_line(&clean, 1, "length,width,colour"), &["line 1", "all 4 columns"]),
         (clean.replace("pear", "plum").replace("lime", "plum"), &["\"kind\"", "2 to 1000 classes"]),

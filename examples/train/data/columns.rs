@@ -61,10 +61,6 @@ pub fn prepare(mut table: Table, choices: &Choices) -> Result<Data> {
     Random::new(choices.seed()).shuffle(&mut order);
     let (test, train) = order.split_at(order.len() / 5);
 
-    let (kind, targets) = read_target(&table, target, numeric, choices.task, train)?;
-    if let Targets::Labels(labels) = &targets {
-        notes.extend(lone_classes(&table, target, labels));
-    }
     let mut columns = Vec::new();
     for (column, name) in table.names.iter().enumerate() {
         let feature = match column {
@@ -73,6 +69,17 @@ pub fn prepare(mut table: Table, choices: &Choices) -> Result<Data> {
             _ => learn(&table, column, text.contains(&column), train, &mut notes)?,
         };
         columns.push(Column { name: name.clone(), feature });
+    }
+    let (kind, targets) = read_target(&table, target, numeric, choices.task, train)?;
+    if let Targets::Labels(labels) = &targets {
+        notes.extend(lone_classes(&table, target, labels));
+    }
+    if test.is_empty() {
+        return Err(format!(
+            "{}: a fifth is held out, which needs 5 rows; it has {}",
+            table.file,
+            count(train.len(), "row")
+        ));
     }
     if columns.iter().all(|column| column.width() == 0) {
         return Err(format!("{}: no column is left to predict {:?} from", table.file, table.names[target]));
@@ -92,8 +99,8 @@ fn drop_unlabelled(table: &mut Table, target: usize, numeric: bool, notes: &mut 
     let is_missing = |text: &str| text.is_empty() || numeric && decimal.read(text) == Cell::Missing;
     table.rows.retain(|row| !is_missing(&row.cells[target]));
     let left = table.rows.len();
-    if left < 5 {
-        return Err(format!("{}: {name:?} has a value in {}; training needs 5", table.file, count(left, "row")));
+    if left == 0 {
+        return Err(format!("{}: {name:?} is empty in every row; choose another column with --target", table.file));
     }
     notes.extend((left < before).then(|| format!("{} left out: {name:?} is empty", count(before - left, "row"))));
     Ok(())

@@ -221,12 +221,15 @@ fn top_row(rows: &[Row], decimal: Decimal) -> usize {
     let spans = |row: &Row| row.extent() >= width && row.filled() + 1 >= width;
     let first = rows.iter().position(|row| spans(row) && row.filled() >= width.min(2));
     let first = first.or_else(|| rows.iter().position(|row| row.extent() >= width)).unwrap_or(0);
-    // A title can be as wide as a narrow table. Then the header is set off from it, and no data comes before.
+    // A title can be as wide as a narrow table, so a later row may be the header if no data comes before it. One odd
+    // cell is more likely a stray word: the row needs two, or to be set off from the title.
     let mut words = (first + 1..rows.len()).take_while(|&i| !is_data(&rows[i], &rows[i + 1..], decimal));
     let is_header = |&i: &usize| {
         let set_off = rows[i].line > rows[i - 1].line + 1 || rows[i].extent() != rows[i - 1].extent();
         let heads = heads_of_numbers(&rows[i], &rows[i + 1..], decimal);
-        set_off && spans(&rows[i]) && !heads.is_empty() && heads.iter().all(|&cell| cell == Cell::Word)
+        let odd_cells = heads.len() + heads_of_categories(&rows[i], &rows[i + 1..], decimal);
+        let names_numbers = !heads.is_empty() && heads.iter().all(|&cell| cell == Cell::Word);
+        spans(&rows[i]) && names_numbers && (set_off || odd_cells > 1)
     };
     words.find(is_header).unwrap_or(first)
 }
@@ -239,6 +242,16 @@ fn heads_of_numbers(row: &Row, below: &[Row], decimal: Decimal) -> Vec<Cell> {
     row.cells.iter().enumerate().filter(|&(column, _)| is_numeric(column)).map(|(_, text)| decimal.read(text)).collect()
 }
 
+/// How many words of `row` stand above a column of few values, and are none of those.
+fn heads_of_categories(row: &Row, below: &[Row], decimal: Decimal) -> usize {
+    let is_foreign = |&(column, text): &(usize, &str)| {
+        let values: HashSet<String> = below.iter().filter_map(|row| row.cells.get(column)).map(fold).collect();
+        let is_text = !mostly_numbers(values.iter().map(|value| decimal.read(value)));
+        is_text && values.len() * 10 <= below.len() && !values.contains(&fold(text))
+    };
+    row.cells.iter().enumerate().filter(|(_, text)| decimal.read(text) == Cell::Word).filter(is_foreign).count()
+}
+
 /// Whether `row` is like those below it, rather than their header.
 fn is_data(row: &Row, below: &[Row], decimal: Decimal) -> bool {
     if below.is_empty() {
@@ -248,14 +261,8 @@ fn is_data(row: &Row, below: &[Row], decimal: Decimal) -> bool {
     let heads = heads_of_numbers(row, below, decimal);
     let counts_up = heads.len() > 2
         && heads.windows(2).all(|pair| matches!(pair, [Cell::Number(a), Cell::Number(b)] if *b == a + 1.0));
-    let names_categories = |(column, text): (usize, &str)| {
-        decimal.read(text) == Cell::Word && {
-            let values: HashSet<String> = below.iter().filter_map(|row| row.cells.get(column)).map(fold).collect();
-            values.len() * 10 <= below.len() && !values.contains(&fold(text))
-        }
-    };
     heads.iter().any(|&cell| cell != Cell::Missing)
         && !heads.contains(&Cell::Word)
         && !counts_up
-        && !row.cells.iter().enumerate().any(names_categories)
+        && heads_of_categories(row, below, decimal) == 0
 }
