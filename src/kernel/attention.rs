@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::disjoint::Disjoint;
 use super::gemm::{Matrix, Onto, gemm};
-use super::pack::{SQUARE, sum_each};
+use super::pack::{SQUARE, positions, read_up_to, sum_each};
 use super::stage::Walk;
 use super::vectors::{carve, for_vectors, repack};
 use super::{Layout, View, dense_strides, threads};
@@ -103,10 +103,16 @@ impl<T: Float> Head<'_, T> {
     /// Copies `scale` times its part of these rows of `from` to rows of whole vectors.
     #[inline(always)]
     fn load<L: Lane<Float = T>>(&self, scale: L, from: &[T], place: Heads, rows: Range<usize>, to: &mut [T]) {
-        let (from, zero) = (&from[self.start(place, rows.start)..], scale.lit(0.0));
-        for (row, to) in to.chunks_exact_mut(place.size.next_multiple_of(L::LEN)).take(rows.len()).enumerate() {
-            let from = &from[row * place.row_step..][..place.size];
-            for_vectors!(L, place.size, |at| (zero.load(at.of(from)) * scale).store(&mut to[at.start..][..L::LEN]));
+        let (zero, step) = (scale.lit(0.0), place.size.next_multiple_of(L::LEN));
+        let from = from[self.start(place, rows.start)..][..(rows.len() - 1) * place.row_step + place.size].as_ptr();
+        let to = to[..rows.len() * step].as_mut_ptr();
+        for row in 0..rows.len() {
+            // SAFETY: within the two slices above.
+            unsafe {
+                let (from, to) = (from.add(row * place.row_step), to.add(row * step));
+                for_vectors!(L, place.size, |at| (read_up_to(zero, from.add(at.start), at.len) * scale)
+                    .write(to.add(at.start)));
+            }
         }
     }
 
@@ -121,11 +127,15 @@ impl<T: Float> Head<'_, T> {
         to: Output<'_, T>,
     ) {
         let (first, Heads { size, row_step, .. }) = (self.start(to.place, rows.start), to.place);
-        for (row, from) in from.chunks_exact(size.next_multiple_of(L::LEN)).take(rows.len()).enumerate() {
-            // SAFETY: no other head has these columns of this sequence.
-            let (out, scale) = (unsafe { to.data.part(first + row * row_step, size) }, zero.splat(scale(row)));
-            for_vectors!(L, size, |at| (zero.load(&from[at.start..][..L::LEN]) * scale)
-                .put(at.of_mut(out), to.accumulate));
+        let step = size.next_multiple_of(L::LEN);
+        let from = from[..rows.len() * step].as_ptr();
+        for row in 0..rows.len() {
+            // SAFETY: the reads are within the slice above, and no other head has these columns of this sequence.
+            unsafe {
+                let (from, out, scale) =
+                    (from.add(row * step), to.data.part(first + row * row_step, size), zero.splat(scale(row)));
+                for_vectors!(L, size, |at| (zero.read(from.add(at.start)) * scale).put(at.of_mut(out), to.accumulate));
+            }
         }
     }
 
@@ -174,12 +184,11 @@ impl<T: Float> Head<'_, T> {
         }
         let keys = rows_of(keys, &tile.keys, size, size.next_multiple_of(L::LEN));
         gemm(keys, Matrix::new(queries, [size, width], width), scores, width, Onto::output_if(self.bias.is_some()));
-        let lanes: [T; SQUARE] = std::array::from_fn(|lane| Stored::of(lane as f64));
         for column in (0..width).step_by(L::LEN) {
             let mut hidden = zero.lit(1.0);
             for key in self.seen(tile, column)..self.seen(tile, column + L::LEN - 1) {
                 let scores = &mut scores[key * width + column..][..L::LEN];
-                select(zero.load(&lanes).lt(hidden), zero.lit(f64::NEG_INFINITY), zero.load(scores)).store(scores);
+                select(positions(zero).lt(hidden), zero.lit(f64::NEG_INFINITY), zero.load(scores)).store(scores);
                 hidden = hidden + 1.0;
             }
         }

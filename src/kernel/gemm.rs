@@ -30,6 +30,9 @@ pub struct Matrix<'a, T> {
     borrow: PhantomData<&'a [T]>,
 }
 
+// SAFETY: a matrix is a shared borrow of its elements.
+unsafe impl<T: Sync> Sync for Matrix<'_, T> {}
+
 impl<'a, T: Float> Matrix<'a, T> {
     /// Rows that start `row_step` apart in `elements`.
     #[inline]

@@ -12,6 +12,7 @@ mod layout;
 pub mod map;
 pub mod matmul;
 mod pack;
+mod panels;
 pub mod recurrent;
 pub mod reduce;
 pub mod scan;

@@ -8,16 +8,17 @@
 use std::ops::Range;
 
 use super::disjoint::Disjoint;
-use super::gemm::{Matrix, Onto, gemm};
+use super::gemm::{Matrix, Onto};
 use super::pack::SQUARE;
+use super::panels::Panels;
 use super::threads;
 use super::update::flush;
-use super::vectors::{carve, for_vectors, repack};
+use super::vectors::{carve, for_vectors};
 use crate::num::real::{sigmoid, tanh};
 use crate::num::{Float, Lane, with_lanes};
 
 /// The fewest sequences that are worth a pass over the weights of their own.
-const GRAIN: usize = 4;
+const GRAIN: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Cell {
@@ -228,10 +229,8 @@ pub fn forward<T: Float>(
     }
     let Layer { cell, hidden, schedule, .. } = *layer;
     let (width, gate_step, state_step) = (cell.gates() * hidden, layer.gate_step(), layer.state_step());
-    let (whole, step, mut room) = (width.next_multiple_of(SQUARE), padded(width), None);
-    let [transposed, whole_bias] = carve(&mut room, [state_step * step, whole]);
-    transposed.chunks_exact_mut(step).for_each(|row| row[width..].fill(T::default()));
-    repack(Matrix::new(weight, [width, hidden], hidden).t(), transposed, step);
+    let (transposed, step, mut room) = (Panels::new(weight, [width, hidden], true), padded(width), None);
+    let [whole_bias] = carve(&mut room, [width]);
     whole_bias.fill(T::default());
     bias.inspect(|bias| whole_bias[..width].copy_from_slice(bias));
     let (out, last) = out.split_at_mut(layer.positions * hidden);
@@ -246,8 +245,13 @@ pub fn forward<T: Float>(
         for time in (0..schedule.steps()).take_while(|&time| schedule.running(time) > ranks.start) {
             let count = schedule.running(time).min(ranks.end) - ranks.start;
             let depth = if time > 0 || layer.has_state { hidden } else { 0 };
-            let (a, b) = (Matrix::new(h, [count, depth], state_step), Matrix::new(transposed, [depth, whole], step));
-            gemm(a, b, products, step, Onto::Bias(whole_bias));
+            transposed.multiply(
+                Matrix::new(h, [count, depth], state_step),
+                products,
+                step,
+                Onto::Bias(whole_bias),
+                time % 2 == 1,
+            );
             with_lanes!(T, |zero| for i in 0..count {
                 let (rank, own) = (ranks.start + i, i * state_step..(i + 1) * state_step);
                 let row = schedule.starts[time] + rank;
@@ -322,12 +326,7 @@ pub fn backward<T: Float>(
     }
     let Layer { cell, hidden, schedule, .. } = *layer;
     let (width, gate_step, state_step) = (cell.gates() * hidden, layer.gate_step(), layer.state_step());
-    let (d_step, step, mut room) = (layer.cotangent_step(), padded(hidden), None);
-    let [whole] = carve(&mut room, [width * step]);
-    for (to, from) in whole.chunks_exact_mut(step).zip(weight.chunks_exact(hidden)) {
-        to[..hidden].copy_from_slice(from);
-        to[hidden..state_step].fill(T::default());
-    }
+    let (d_step, weight) = (layer.cotangent_step(), Panels::new(weight, [width, hidden], false));
     let ((g, g_last), [d_gates, d_first]) =
         (g.split_at(layer.positions * hidden), [d_gates, d_first].map(Disjoint::new));
     layer.for_ranks(&|ranks| {
@@ -348,13 +347,7 @@ pub fn backward<T: Float>(
             });
             if time > 0 || !d_first.is_empty() {
                 let a = Matrix::new(&d_gates[layer.recurrent_column()..], [count, width], d_step);
-                gemm(
-                    a,
-                    Matrix::new(whole, [width, state_step], step),
-                    d_h,
-                    state_step,
-                    Onto::output_if(cell == Cell::Gru),
-                );
+                weight.multiply(a, d_h, state_step, Onto::output_if(cell == Cell::Gru), time % 2 == 1);
             }
         }
         if !d_first.is_empty() {
