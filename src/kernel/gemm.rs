@@ -285,6 +285,11 @@ unsafe fn tile<L: Lane, const ROWS: usize, const VECTORS: usize>(
     let Product { a, b, .. } = *block;
     let mut sums = [[zero; VECTORS]; ROWS];
     let (mut a_column, mut b_row) = (a.at(row, 0), b.data);
+    // Left to itself, the compiler may reach each row from the one before, which a narrow tile has no time for.
+    let mut offsets: [isize; ROWS] = std::array::from_fn(|i| i as isize * a.row_step);
+    if VECTORS == 1 {
+        offsets = std::hint::black_box(offsets);
+    }
     // SAFETY: the caller has `ROWS` rows from `row` on, and `b` is `VECTORS` wide.
     unsafe {
         for _ in 0..a.columns {
@@ -293,7 +298,7 @@ unsafe fn tile<L: Lane, const ROWS: usize, const VECTORS: usize>(
                 w[j] = zero.read(b_row.add(j * L::LEN));
             }
             for i in 0..ROWS {
-                let x = zero.splat(*a_column.offset(i as isize * a.row_step));
+                let x = zero.splat(*a_column.offset(offsets[i]));
                 for j in 0..VECTORS {
                     sums[i][j] = x.quick_mul_add(w[j], sums[i][j]);
                 }
