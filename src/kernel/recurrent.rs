@@ -80,8 +80,8 @@ impl Schedule<'_> {
 
 /// One direction of one layer.
 ///
-/// Its result is rows of `hidden` numbers: one for each of the caller's `positions`, then the last hidden state of each
-/// sequence, then any last cell states. A first state is laid out as the last one is.
+/// Its result is rows of `hidden` numbers: one for each of the caller's `positions`, and then the last state if it is
+/// wanted. A state is the hidden vector of each sequence, followed by any cell vectors.
 #[derive(Clone, Copy)]
 pub struct Layer<'a> {
     pub cell: Cell,
@@ -91,6 +91,7 @@ pub struct Layer<'a> {
     pub schedule: Schedule<'a>,
     /// If not, the first state is zero.
     pub has_state: bool,
+    pub wants_last: bool,
 }
 
 /// The step between rows of `len` numbers: whole vectors, and an odd number so that the rows spread over the cache.
@@ -120,6 +121,11 @@ impl Layer<'_> {
         self.hidden.next_multiple_of(SQUARE)
     }
 
+    /// The number of rows in the result.
+    pub fn result_rows(&self) -> usize {
+        self.positions + if self.wants_last { self.cell.states() * self.schedule.order.len() } else { 0 }
+    }
+
     /// Shares out the ranks.
     fn for_ranks(&self, work: &(dyn Fn(Range<usize>) + Sync)) {
         let cost = (self.schedule.rows() * self.hidden).saturating_mul(self.hidden / 2 + 20);
@@ -143,12 +149,12 @@ impl Layer<'_> {
         }
     }
 
-    /// The reverse of [`take_states`](Self::take_states).
+    /// The reverse of [`take_states`](Self::take_states), unless `all` is empty.
     ///
     /// # Safety
     /// No other thread may have these ranks.
     unsafe fn give_states<T: Float>(&self, own: [&[T]; 2], ranks: &Range<usize>, all: Disjoint<'_, T>) {
-        for (state, own) in own.into_iter().enumerate().take(self.cell.states()) {
+        for (state, own) in own.into_iter().enumerate().take(if all.is_empty() { 0 } else { self.cell.states() }) {
             for (rank, own) in ranks.clone().zip(own.chunks_exact(self.state_step())) {
                 // SAFETY: each rank has a row of its own.
                 unsafe { all.part(self.state_at(state, rank), self.hidden) }.copy_from_slice(&own[..self.hidden]);
@@ -245,13 +251,8 @@ pub fn forward<T: Float>(
         for time in (0..schedule.steps()).take_while(|&time| schedule.running(time) > ranks.start) {
             let count = schedule.running(time).min(ranks.end) - ranks.start;
             let depth = if time > 0 || layer.has_state { hidden } else { 0 };
-            transposed.multiply(
-                Matrix::new(h, [count, depth], state_step),
-                products,
-                step,
-                Onto::Bias(whole_bias),
-                time % 2 == 1,
-            );
+            let a = Matrix::new(h, [count, depth], state_step);
+            transposed.multiply(a, products, step, Onto::Bias(whole_bias), time % 2 == 1);
             with_lanes!(T, |zero| for i in 0..count {
                 let (rank, own) = (ranks.start + i, i * state_step..(i + 1) * state_step);
                 let row = schedule.starts[time] + rank;
@@ -270,8 +271,8 @@ pub fn forward<T: Float>(
     });
 }
 
-/// Pulls `g` back through time. It sets `d_gates` to packed rows of the products' cotangents, and `d_first`, unless it
-/// is empty, to the cotangent of the first state.
+/// Pulls `g` back through time. It sets `d_gates` to packed rows of the products' cotangents, followed by their sum for
+/// each rank, and `d_first`, unless it is empty, to the cotangent of the first state.
 pub fn backward<T: Float>(
     layer: &Layer<'_>,
     weight: &[T],
@@ -324,6 +325,12 @@ pub fn backward<T: Float>(
             d_gates[6 * len..].fill(Default::default());
         }
     }
+    #[inline(always)]
+    fn add_row<L: Lane>(zero: L, row: &[L::Float], sum: &mut [L::Float]) {
+        for (row, sum) in row.chunks_exact(L::LEN).zip(sum.chunks_exact_mut(L::LEN)) {
+            zero.load(row).put(sum, true);
+        }
+    }
     let Layer { cell, hidden, schedule, .. } = *layer;
     let (width, gate_step, state_step) = (cell.gates() * hidden, layer.gate_step(), layer.state_step());
     let (d_step, weight) = (layer.cotangent_step(), Panels::new(weight, [width, hidden], false));
@@ -332,7 +339,10 @@ pub fn backward<T: Float>(
     layer.for_ranks(&|ranks| {
         let mut room = None;
         let [d_h, d_c] = carve(&mut room, [ranks.len() * state_step; 2]);
-        layer.take_states(Some(g_last), &ranks, [d_h, d_c]);
+        layer.take_states(layer.wants_last.then_some(g_last), &ranks, [d_h, d_c]);
+        // SAFETY: the ranks are this thread's.
+        let sums = unsafe { d_gates.part((schedule.rows() + ranks.start) * d_step, ranks.len() * d_step) };
+        sums.fill(T::default());
         for time in (0..schedule.steps()).rev().filter(|&time| schedule.running(time) > ranks.start) {
             let (count, top) =
                 (schedule.running(time).min(ranks.end) - ranks.start, schedule.starts[time] + ranks.start);
@@ -344,15 +354,14 @@ pub fn backward<T: Float>(
                 let kept = Kept { gates: &kept.gates[(top + i) * gate_step..], hidden: &kept.hidden[state..], cells };
                 let g = &g[schedule.position(ranks.start + i, time) * hidden..][..hidden];
                 retreat(zero, cell, kept, g, [&mut d_h[own.clone()], &mut d_c[own], d_gates]);
+                add_row(zero, d_gates, &mut sums[i * d_step..][..d_step]);
             });
             if time > 0 || !d_first.is_empty() {
                 let a = Matrix::new(&d_gates[layer.recurrent_column()..], [count, width], d_step);
                 weight.multiply(a, d_h, state_step, Onto::output_if(cell == Cell::Gru), time % 2 == 1);
             }
         }
-        if !d_first.is_empty() {
-            // SAFETY: the ranks are this thread's.
-            unsafe { layer.give_states([d_h, d_c], &ranks, d_first) };
-        }
+        // SAFETY: the ranks are this thread's.
+        unsafe { layer.give_states([d_h, d_c], &ranks, d_first) };
     });
 }

@@ -129,7 +129,7 @@ impl Network {
         [batch, times]
     }
 
-    /// The last layer's output, and each part of the last state.
+    /// The last layer's output, and each part of the last state if that is wanted.
     #[track_caller]
     fn run<'t>(
         self,
@@ -137,6 +137,7 @@ impl Network {
         x: Tensor<'t>,
         state: &[Tensor<'t>],
         lengths: Option<&[usize]>,
+        wants_last: bool,
     ) -> (Tensor<'t>, Few<'t>) {
         let [batch, times] = self.check(weights, x.shape(), state, lengths);
         let (positions, hidden, directions) = (batch * times, weights[0].matrices[1].len_of(-1), self.directions());
@@ -148,16 +149,16 @@ impl Network {
                 let own: Few<'t> =
                     state.iter().map(|part| part.index_axis(0, last.len()).reshaped(&[batch, hidden])).collect();
                 let first = if own.is_empty() { None } else { Some(joined(&own, 0)) };
-                let result = sequences.run(self.cell, direction == 1, input, weights, first);
+                let result = sequences.run(self.cell, direction == 1, input, weights, first, wants_last);
                 outputs.push(result.narrow(0, 0, positions));
-                last.push(result.narrow(0, positions, self.cell.states() * batch));
+                last.push(result.narrow(0, positions, result.len_of(0) - positions));
             }
             rows = joined(&outputs, 1);
         }
         let shape: SmallVec<[usize; 3]> =
             x.shape()[..x.ndim() - 1].iter().copied().chain([directions * hidden]).collect();
         let (all, mut parts) = (if let [only] = last[..] { only.unsqueeze(0) } else { stack(&last, 0) }, Few::new());
-        for part in 0..self.cell.states() {
+        for part in 0..if wants_last { self.cell.states() } else { 0 } {
             let part = all.narrow(1, part * batch, batch).converted(x.dtype());
             parts.push(if x.ndim() == 3 { part } else { part.squeeze(1) });
         }
@@ -214,7 +215,8 @@ macro_rules! networks {
             /// The last layer's hidden state at every time, from a state of zeros. See [`run`](Self::run).
             #[track_caller]
             pub fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
-                self.run(x, None, None).0
+                let network = Network { cell: $cell, options: self.options };
+                network.run(&read(&self.weights, x), x.erased(), &[], None, false).0.typed()
             }
         }
     )*};
@@ -257,7 +259,8 @@ impl<T: RealElement> Lstm<T> {
     ) -> (Var<'t, T>, [Var<'t, T>; 2]) {
         let (network, state) =
             (Network { cell: Cell::Lstm, options: self.options }, state.map(|state| state.map(Var::erased)));
-        let (y, last) = network.run(&read(&self.weights, x), x.erased(), state.as_slice().as_flattened(), lengths);
+        let (y, last) =
+            network.run(&read(&self.weights, x), x.erased(), state.as_slice().as_flattened(), lengths, true);
         (y.typed(), [last[0].typed(), last[1].typed()])
     }
 }
@@ -272,7 +275,8 @@ impl<T: RealElement> Gru<T> {
         lengths: Option<&[usize]>,
     ) -> (Var<'t, T>, Var<'t, T>) {
         let network = Network { cell: Cell::Gru, options: self.options };
-        let (y, last) = network.run(&read(&self.weights, x), x.erased(), state.map(Var::erased).as_slice(), lengths);
+        let (y, last) =
+            network.run(&read(&self.weights, x), x.erased(), state.map(Var::erased).as_slice(), lengths, true);
         (y.typed(), last[0].typed())
     }
 }

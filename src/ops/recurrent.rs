@@ -42,7 +42,6 @@ impl<'t> Sequences<'t> {
     }
 
     /// Runs a cell over `x`, which has a row for each position, and returns the rows that [`Layer`] describes.
-    /// The weights and the biases are for the input and then the hidden state. Each part of a state is `[batch, hidden]`.
     #[track_caller]
     pub fn run(
         self,
@@ -51,10 +50,11 @@ impl<'t> Sequences<'t> {
         x: Tensor<'t>,
         weights: Weights<'t>,
         state: Option<Tensor<'t>>,
+        wants_last: bool,
     ) -> Tensor<'t> {
         let (core, schedule) = (x.core(), Schedule { reverse, ..self.0 });
-        let (hidden, batch) = (weights.matrices[1].len_of(-1), schedule.order.len());
-        let layer = Layer { cell, hidden, positions: x.shape()[0], schedule, has_state: state.is_some() };
+        let hidden = weights.matrices[1].len_of(-1);
+        let layer = Layer { cell, hidden, positions: x.shape()[0], schedule, has_state: state.is_some(), wants_last };
         let positions = indices(core, schedule.rows(), |positions| {
             let all = (0..schedule.steps()).flat_map(|step| (0..schedule.running(step)).map(move |rank| (rank, step)));
             positions
@@ -72,13 +72,11 @@ impl<'t> Sequences<'t> {
             *input = input.expect_real(name(cell)).converted(dtype).contiguous();
         }
         let mut op = Recur { layer, has_biases: weights.biases.is_some(), kept: None };
-        let y = core.value(core.dense(&[layer.positions + cell.states() * batch, hidden]), dtype, |out| {
+        let y = core.value(core.dense(&[layer.result_rows(), hidden]), dtype, |out| {
             let kept = core.dense(&[schedule.rows() * (layer.gate_step() + cell.states() * layer.state_step())]);
-            op.kept = Some(core.value(
-                kept,
-                dtype,
-                |kept| with_float!(dtype, T => op.run::<T>(&inputs, kept.slice(), out.slice())),
-            ));
+            op.kept = Some(core.value(kept, dtype, |kept| {
+                with_float!(dtype, T => op.run::<T>(&inputs, kept.slice(), out.slice()));
+            }));
         });
         core.record(op, &inputs, y)
     }
@@ -164,7 +162,7 @@ impl Recur<'_> {
                 .for_each(|part| picks[positions + part * batch + sequence] = part * each + after(length) + rank);
         }
         history.push(vec![core.zeros(&[1, hidden], dtype)]);
-        concat(&history.concat(), 0).take(&picks, 0)
+        concat(&history.concat(), 0).take(&picks[..self.layer.result_rows()], 0)
     }
 }
 
@@ -181,8 +179,9 @@ impl Op for Recur<'_> {
         let (g, kept) = (g.contiguous().data(), self.kept.expect("the forward pass left them"));
         let (rows, width, [gates_len, states_len]) =
             (layer.schedule.rows(), layer.cell.gates() * layer.hidden, self.kept_lens());
+        let batch = layer.schedule.order.len();
         let (state, mut d_state) = (self.state(inputs).filter(|&state| sweep.needs(state)), None);
-        let d_gates = core.value(core.dense(&[rows, layer.cotangent_step()]), dtype, |d_gates| {
+        let d_gates = core.value(core.dense(&[rows + batch, layer.cotangent_step()]), dtype, |d_gates| {
             d_state = Some(core.value(core.dense(&[state.map_or(0, Tensor::len)]), dtype, |d_state| {
                 with_float!(dtype, T => {
                     let (gates, states) = kept.slice::<T>().split_at(gates_len);
@@ -195,7 +194,8 @@ impl Op for Recur<'_> {
         if let Some((state, d_state)) = state.zip(d_state) {
             sweep.pass(state, core.constant(d_state));
         }
-        let (d_gates, columns) = (core.constant(d_gates), [0, layer.recurrent_column()]);
+        let (both, columns) = (core.constant(d_gates), [0, layer.recurrent_column()]);
+        let (d_gates, sums) = (both.narrow(0, 0, rows), both.narrow(0, rows, batch));
         let products = Matmul([Form::PLAIN, Form::TRANSPOSE]);
         products.pull([inputs[0], inputs[1]], d_gates.narrow(1, columns[0], width), sweep);
         // A first state of zeros adds nothing to the weight's gradient.
@@ -205,7 +205,7 @@ impl Op for Recur<'_> {
             .map(|all| all.narrow(0, skipped, rows - skipped));
         products.pull([states, inputs[2]], d_products, sweep);
         if self.biases(inputs).into_iter().flatten().any(|bias| sweep.needs(bias)) {
-            let sums = d_gates.sum_over(0);
+            let sums = sums.sum_over(0);
             (0..2).for_each(|i| sweep.pass(inputs[3 + i], sums.narrow(0, columns[i], width)));
         }
     }

@@ -59,9 +59,24 @@ fn results(batch: usize, times: usize) -> Vec<ArrayD<f32>> {
     each.chain([loss.to_array()]).collect()
 }
 
+/// A single sequence shares out the columns of a large weight instead.
+fn wide_results() -> [Vec<f32>; 2] {
+    let mut params = Params::new(6);
+    let gru: Gru = Gru::new(&mut params, "gru", 2, 230);
+    let tape = Tape::with_params(&params);
+    let x = tape.var(array![[1.0, -2.0], [0.5, 3.0], [-1.0, 0.0]]);
+    let y = gru.forward(x);
+    [y.to_vec(), y.square().sum().backward().wrt(x).iter().copied().collect()]
+}
+
 /// One test, because the number of threads belongs to the process.
 #[test]
 fn threads_change_no_bit_and_instruction_sets_only_the_last() {
+    let [alone, shared] = [1, 2].map(|threads| {
+        set_threads(threads);
+        wide_results()
+    });
+    assert_eq!(alone, shared);
     for [batch, times] in [[13, 41], [1, 150]] {
         let best = results(batch, times);
         for isa in Isa::available() {
