@@ -144,7 +144,9 @@ def tensors_of(case: Case) -> dict[str, Tensor]:
     results = {f"grad.{name}": gradient for name, gradient in zip(tensors, gradients, strict=True)}
     results |= {f"output.{i}": output for i, output in enumerate(outputs)}
     results |= {f"cotangent.{i}": cotangent for i, cotangent in enumerate(cotangents)}
-    return {name: value.detach().contiguous().clone() for name, value in (tensors | results).items()}
+    return {
+        name: value.detach().contiguous().clone() for name, value in (tensors | results).items()
+    }
 
 
 def main() -> None:

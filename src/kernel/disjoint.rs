@@ -19,7 +19,7 @@ impl<'a, T> Disjoint<'a, T> {
         Self { data: elements.as_mut_ptr(), len: elements.len(), borrow: PhantomData }
     }
 
-    pub fn is_empty(self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 

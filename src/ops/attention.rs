@@ -153,7 +153,7 @@ impl Attend<'_> {
     fn weights<'t>(&self, queries: Tensor<'t>, keys: Tensor<'t>, bias: Option<Tensor<'t>>) -> Tensor<'t> {
         let mut scores = self.split(queries * self.scale).matmul(self.split(keys).transpose(-2, -1));
         if let Some(bias) = bias {
-            scores = scores + bias;
+            scores += bias;
         }
         if self.causal {
             let (core, dtype) = (scores.core(), scores.dtype());
