@@ -1,6 +1,6 @@
 //! Every entry of the table of op cases, forward and backward, in `f32`.
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use wengert::prelude::*;
 
 #[path = "../tests/ops/table/mod.rs"]
@@ -26,5 +26,8 @@ fn ops(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, ops);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    ops(&mut criterion);
+    criterion.final_summary();
+}

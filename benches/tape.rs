@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
+use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 use wengert::prelude::*;
 
 fn scalar_chain(criterion: &mut Criterion) {
@@ -38,5 +38,9 @@ fn many_slices(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, scalar_chain, many_slices);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    scalar_chain(&mut criterion);
+    many_slices(&mut criterion);
+    criterion.final_summary();
+}

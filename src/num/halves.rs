@@ -29,7 +29,7 @@ mod x86 {
     pub fn with_avx2<'a, S, D>(
         from: &'a [S],
         to: &'a mut [D],
-        convert: fn(Avx2, &[[S; 8]], &mut [[D; 8]]),
+        convert: impl Fn(Avx2, &[[S; 8]], &mut [[D; 8]]),
     ) -> (&'a [S], &'a mut [D]) {
         let Some(avx2) = Level::new().as_avx2() else { return (from, to) };
         let (from, to) = (from.as_chunks(), to.as_chunks_mut());

@@ -7,6 +7,7 @@ mod isa;
 mod lane;
 mod plain;
 pub mod real;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod simd;
 pub mod stream;
 mod twin;
@@ -21,5 +22,6 @@ pub(crate) use lane::constant_operators;
 pub use lane::{Arithmetic, Lane, OrConstant, select};
 pub use plain::Plain;
 pub(crate) use plain::inlined;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub use simd::Lanes;
 pub use twin::Twin;

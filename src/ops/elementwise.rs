@@ -207,9 +207,9 @@ impl Op for Elementwise {
     }
 
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        match y.node().inputs {
-            &[a] if are_numbers(&[a, y]) && !sweep.is_recording() => self.pull_numbers([a], y, g, sweep),
-            &[a, b] if are_numbers(&[a, b, y]) && !sweep.is_recording() => self.pull_numbers([a, b], y, g, sweep),
+        match *y.node().inputs {
+            [a] if are_numbers(&[a, y]) && !sweep.is_recording() => self.pull_numbers([a], y, g, sweep),
+            [a, b] if are_numbers(&[a, b, y]) && !sweep.is_recording() => self.pull_numbers([a, b], y, g, sweep),
             _ => self.pull_tensors(y, g, sweep),
         }
     }

@@ -47,6 +47,7 @@ fn linear<'t>(
     }
     let dtype = common_dtype(&[input, weight, bias.unwrap_or(weight)]);
     let (x, weight) = (input.converted(dtype.compute()).matrix(), weight.converted(dtype.compute()));
+    #[expect(clippy::manual_map, reason = "a closure would lose the caller's line")]
     let bias = match bias {
         Some(bias) => Some(bias.converted(x.dtype()).contiguous()),
         None => None,

@@ -25,7 +25,7 @@ op_cases! {
     sub: |a, b| a - b, |a, b| a - b, .complex().broadcasting();
     mul: |a, b| a * b, |a, b| a * b, .complex().broadcasting();
     div: |a, b| a / b, |a, b| a / b, .complex().broadcasting().domain(0.5..2.0);
-    aliased: |x| (x + x) * x - x / x + x * x, |x| x.mapv(|z| 3.0 * z * z - 1.0), .complex().domain(0.5..2.0);
+    aliased: |x| (x + x) * x - x / (x + 0.0) + x * x, |x| x.mapv(|z| 3.0 * z * z - 1.0), .complex().domain(0.5..2.0);
     constants: |x| (1.0 - x) * 3 + 2.0 / x - 0.5_f32, |x| x.mapv(|z| (1.0 - z) * 3.0 + 2.0 / z - 0.5), .complex().domain(0.5..2.0);
     complex_constants: |x| Complex::new(1.0, 2.0) * x + Complex::new(0.0, 1.0), |x| x * Complex::new(1.0, 2.0) + Complex::I, .complex();
     add_n: |a, b| add_n(&[a, b, a, b.lit(1.0)]), |a, b| a + b + a + Complex::ONE, .complex().broadcasting();
