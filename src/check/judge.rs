@@ -126,6 +126,12 @@ impl Question {
         best.expect("nothing contradicts the last")
     }
 
+    /// Whether values that stay put at small steps move at larger ones, or would move too little to change a 1.
+    fn may_be_a_tread(&self, estimates: &[Estimate]) -> bool {
+        estimates.iter().any(|estimate| estimate.movement > 0.0)
+            || (self.analytic * estimates[0].step()).abs() <= epsilon(self.precision)
+    }
+
     fn weigh(&self, best: Estimate, estimates: &[Estimate]) -> Judgement {
         let resolved = |estimate: &Estimate| self.resolves(self.tolerance(estimate), estimate.slope);
         let unless_noisy =
@@ -141,12 +147,14 @@ impl Question {
             return self.conclude(Some(Reason::DerivativeNotFinite), best);
         }
         // Rounding that the tape cannot see makes a staircase, on whose treads small steps find a false slope.
-        let backs_analytic = |other: &&Estimate| {
-            self.agrees(other) && !self.overlap(other, &best) && self.tolerance(other) < other.slope.abs()
-        };
-        match estimates.iter().filter(backs_analytic).min_by(|a, b| a.error().total_cmp(&b.error())) {
-            Some(&other) if best.movement == 0.0 => unless_noisy(other),
+        let near = (self.analytic - best.slope).abs() / 4.0;
+        let backs_analytic = |other: &Estimate| self.analytic != 0.0 && (self.analytic - other.slope).abs() < near;
+        let coarser =
+            estimates.windows(2).filter(|pair| pair[0].step() > best.step() && pair.iter().all(backs_analytic));
+        match coarser.map(|pair| &pair[0]).min_by(|a, b| a.error().total_cmp(&b.error())) {
+            Some(&other) if best.movement == 0.0 && self.agrees(&other) => unless_noisy(other),
             Some(&other) => self.conclude(Some(Reason::Noise), other),
+            None if best.movement == 0.0 && self.may_be_a_tread(estimates) => self.conclude(Some(Reason::Noise), best),
             None => {
                 let finest = estimates.iter().rfind(|estimate| !self.agrees(estimate)).unwrap_or(&best).steps;
                 Judgement { finest, ..self.conclude(Some(Reason::Mismatch), best) }

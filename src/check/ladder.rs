@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::CurvePoint;
 use super::rounding::norm;
-use super::subject::{Direction, Sparse, Subject, epsilon, largest, rounded};
+use super::subject::{Direction, Sparse, Subject, epsilon, largest, reals, rounded, tensor_like};
+use crate::tape::Tensor;
 
 /// The square of the golden ratio. No period divides three steps in a row, as it may with powers of 2 or 10.
 const RATIO: f64 = 2.618_033_988_749_895;
@@ -24,6 +25,14 @@ pub struct Row {
     /// For each variable, the gradient under test, and the rounding in the sum in units of epsilon.
     pub gradients: Vec<Vec<f64>>,
     pub noise: Vec<f64>,
+}
+
+impl Row {
+    /// The engine's gradient by each of `x`, from the sweep that `backward` runs.
+    pub fn pull<'t>(&self, x: &[Tensor<'t>], y: Tensor<'t>) -> Vec<Vec<f64>> {
+        let gradients = y.sweep_to_all(tensor_like(y, &self.weights, self.gain));
+        x.iter().map(|&x| reals(gradients.of(x).data()).into_iter().map(|slope| slope / self.gain).collect()).collect()
+    }
 }
 
 /// How much a row changes a step up and a step down, and how large its terms are there.
@@ -108,6 +117,11 @@ impl<'a, 'env> Ladder<'a, 'env> {
         Self { subject, centre, rows, direction, reach, grid, first_step, rungs: BTreeMap::new() }
     }
 
+    /// The smallest step that is sure to move the point.
+    pub fn least_step(&self) -> f64 {
+        2.0 * self.grid
+    }
+
     /// The step of a rung, if the point can move by so little.
     fn step(&self, rung: i32) -> Option<f64> {
         let mut step = self.first_step / RATIO.powi(rung);
@@ -115,7 +129,7 @@ impl<'a, 'env> Ladder<'a, 'env> {
             step = step.min(self.reach / RATIO.powi(rung - LEAP));
         }
         let unit = self.grid.max(binade(step) / 64.0);
-        (RUNGS.contains(&rung) && step >= 2.0 * self.grid).then(|| (step / unit).round() * unit)
+        (RUNGS.contains(&rung) && step >= self.least_step()).then(|| (step / unit).round() * unit)
     }
 
     fn evaluate(&self, step: f64) -> Rung {

@@ -4,8 +4,12 @@
 //! a function and its gradient in plain Rust. [`Check`] has the options. `docs/gradcheck.md` gives the method.
 
 mod builder;
+mod cause;
+mod culprit;
 mod judge;
 mod ladder;
+mod narrow;
+mod probe;
 mod report;
 mod rounding;
 mod subject;

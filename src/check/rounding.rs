@@ -1,17 +1,38 @@
 //! How much rounding a tape carries to its result: to first order, each value's last digit times its cotangent.
 
-use super::subject::{Direction, Subject, has_last_derivative, largest, reals, recorded_gradients, tensor_like};
+use super::subject::{
+    Direction, Subject, epsilon, has_last_derivative, largest, reals, recorded_gradients, tensor_like,
+};
+use crate::num::DType;
 use crate::tape::{Sweep, Tensor};
 
 /// Ops that only move or choose numbers. One that is missing here makes a bound wider, never wrong.
-const EXACT: &str = "var slice narrow index_axis reshape flatten transpose permute squeeze unsqueeze broadcast flip \
+const EXACT: &str = "param slice narrow index_axis reshape flatten transpose permute squeeze unsqueeze broadcast flip \
     diagonal contiguous cast concat stack take gather neg conj real imag complex where relu maximum minimum max min";
+
+/// The relative error that one op may add to a value or a derivative. A half type computes in `f32` and rounds once.
+pub fn op_error(dtype: DType) -> f64 {
+    epsilon(dtype) * if dtype.is_half() { 1.0 } else { 16.0 }
+}
+
+fn is_exact(node: Tensor<'_>) -> bool {
+    EXACT.split_whitespace().any(|name| name == node.node().op.name())
+}
 
 /// Every node up to `y`, oldest first, so that a node's id is its index.
 pub fn nodes(y: Tensor<'_>) -> Vec<Tensor<'_>> {
     let mut nodes: Vec<_> = y.history().collect();
     nodes.reverse();
     nodes
+}
+
+pub fn is_staircase(node: &Tensor<'_>) -> bool {
+    matches!(node.node().op.name(), "floor" | "ceil" | "round" | "trunc")
+}
+
+/// The results of every op up to `y` that rounds to whole numbers, as bits so that a NaN equals itself.
+pub fn stair_values(y: Tensor<'_>) -> Vec<u64> {
+    y.history().filter(is_staircase).flat_map(|node| reals(node.data())).map(f64::to_bits).collect()
 }
 
 /// A sweep that keeps the cotangent of every node.
@@ -36,7 +57,11 @@ fn sensitivities<'t>(y: Tensor<'t>, seed: Tensor<'t>, mut each: impl FnMut(Tenso
         let (cotangent, value) = (reals(cotangent), reals(node.data()));
         let parts = 1 + usize::from(node.dtype().is_complex());
         let size = |element: &[f64]| element.iter().map(|part| part.abs()).sum::<f64>();
-        let term = |(g, value)| size(g) * (size(value) + FLUSHED);
+        // An exact zero or infinity has no last digit, even under an infinite slope.
+        let term = |(g, value)| match (size(g), size(value)) {
+            (g, value) if g.is_nan() || !value.is_finite() || (value == 0.0 && g.is_infinite()) => 0.0,
+            (g, value) => g * (value + FLUSHED),
+        };
         each(node, &cotangent.chunks(parts).zip(value.chunks(parts)).map(term).collect::<Vec<_>>());
     }
 }
@@ -52,9 +77,8 @@ pub fn noise<'t>(x: &[Tensor<'t>], y: Tensor<'t>, seed: Tensor<'t>) -> Vec<f64> 
     }
     let mut noise = vec![0.0_f64; x.len()];
     sensitivities(y, seed, |node, terms| {
-        let node = node.node();
-        if !node.inputs.is_empty() && !EXACT.split_whitespace().any(|name| name == node.op.name()) {
-            let own = norm(terms.iter().copied());
+        if !is_exact(node) {
+            let (node, own) = (node.node(), norm(terms.iter().copied()));
             let stirred = noise.iter_mut().enumerate().filter(|(i, _)| moves_with[node.id as usize] & bit(*i) != 0);
             stirred.for_each(|(_, noise)| *noise = noise.hypot(own));
         }
@@ -66,7 +90,8 @@ impl Subject<'_, '_> {
     /// A bound on the rounding in the derivative of `⟨cotangent, y⟩` along `direction`, in units of epsilon.
     ///
     /// The gradient is recorded, which makes it a result like any other. There is none through a `CustomOp`.
-    pub fn slope_rounding(&self, cotangent: &[(usize, f64)], direction: &Direction) -> Option<f64> {
+    /// With `inputs_too` the inputs count as rounded, which covers cancellation inside the sums that read them.
+    pub fn slope_rounding(&self, cotangent: &[(usize, f64)], direction: &Direction, inputs_too: bool) -> Option<f64> {
         self.run(|x, y| {
             let own = x[direction.variable];
             let claimed = self.claimed(direction.variable, x).filter(|claimed| !claimed.is_constant());
@@ -75,8 +100,10 @@ impl Subject<'_, '_> {
             let gradient = claimed.unwrap_or_else(|| recorded_gradients(&[own], y, seed)[0]);
             (!has_last_derivative(y.core())).then(|| {
                 let mut bound = 0.0;
-                sensitivities(gradient, tensor_like(own, &direction.weights, 1.0), |_, terms| {
-                    bound += terms.iter().filter(|term| term.is_finite()).sum::<f64>();
+                sensitivities(gradient, tensor_like(own, &direction.weights, 1.0), |node, terms| {
+                    if inputs_too || !is_exact(node) {
+                        bound += terms.iter().sum::<f64>();
+                    }
                 });
                 bound
             })

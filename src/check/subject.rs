@@ -162,6 +162,8 @@ pub struct Subject<'a, 'env> {
     pub order: usize,
     /// The real type that limits the function's values on a widened tape.
     pub precision: DType,
+    /// The narrowest real type on a plain tape.
+    pub own_type: DType,
     pub evaluations: Cell<usize>,
 }
 
@@ -172,7 +174,17 @@ impl<'a, 'env> Subject<'a, 'env> {
             entry.value = widened(entry.value.view(&entry.value.layout()));
         }
         let (wide, evaluations) = (RefCell::new(wide), Cell::new(0));
-        Self { program, narrow, wide, variables, seed, order: 1, precision: DType::F64, evaluations }
+        Self {
+            program,
+            narrow,
+            wide,
+            variables,
+            seed,
+            order: 1,
+            precision: DType::F64,
+            own_type: DType::F64,
+            evaluations,
+        }
     }
 
     pub fn limit_precision(&mut self, dtype: DType) {
@@ -221,12 +233,18 @@ impl<'a, 'env> Subject<'a, 'env> {
 
     /// Runs `work` with the point moved by `step` along `direction`.
     pub fn moved<R>(&self, direction: &Direction, step: f64, work: impl FnOnce() -> R) -> R {
-        let Variable { key, values, .. } = &self.variables[direction.variable];
+        self.moved_all(std::slice::from_ref(direction), step, work)
+    }
+
+    pub fn moved_all<R>(&self, directions: &[Direction], step: f64, work: impl FnOnce() -> R) -> R {
         let place = |step: Option<f64>| {
             let mut store = self.wide.borrow_mut();
-            let held = store.entry_mut(*key).value.slice_mut::<f64>();
-            for &(entry, weight) in &direction.weights {
-                held[entry] = step.map_or(values[entry], |step| values[entry] + step * weight);
+            for Direction { variable, weights } in directions {
+                let Variable { key, values, .. } = &self.variables[*variable];
+                let held = store.entry_mut(*key).value.slice_mut::<f64>();
+                for &(entry, weight) in weights {
+                    held[entry] = step.map_or(values[entry], |step| values[entry] + step * weight);
+                }
             }
         };
         place(Some(step));

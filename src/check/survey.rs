@@ -1,23 +1,16 @@
-//! Chooses the cotangents and directions of a check, and gathers the comparisons into a report.
+//! Chooses the cotangents of a check, and gathers the comparisons into a report.
 
-use super::judge::{Judgement, Question};
-use super::ladder::{Ladder, Row, binade};
+use super::ladder::Row;
+use super::probe::Comparison;
 use super::rounding::noise;
-use super::subject::{
-    Claim, Direction, Space, Sparse, Subject, dot, epsilon, generic, has_last_derivative, largest, narrower, reals,
-    recorded_gradients, signed, tensor_like,
-};
+use super::subject::{Space, Sparse, Subject, generic, has_last_derivative, reals, recorded_gradients, tensor_like};
 use super::{Check, Finding, Mode, Reason, Report, Verdict};
-use crate::tape::Tensor;
 
 /// The most real inputs that are moved one at a time, and the most outputs that are then pulled back one at a time.
 const SMALL: usize = 256;
-/// How many times one input's directions may be halved in search of a verdict.
-const SPLITS: usize = 24;
-/// How many units of epsilon each op may add to a derivative.
-pub const ULPS: f64 = 16.0;
 
 pub fn check(mut subject: Subject<'_, '_>, options: &Check<'_>) -> Report {
+    subject.find_types();
     let mut report = Report {
         verdict: Verdict::Pass,
         reason: None,
@@ -42,57 +35,28 @@ pub fn check(mut subject: Subject<'_, '_>, options: &Check<'_>) -> Report {
     Report { evaluations: subject.evaluations.get(), ..report }
 }
 
-/// One derivative, judged.
-#[derive(Clone)]
-pub struct Comparison {
-    pub mode: Mode,
-    pub question: Question,
-    pub judgement: Judgement,
-    pub direction: std::rc::Rc<Direction>,
-}
-
-impl Comparison {
-    pub fn gap(&self) -> f64 {
-        (self.question.analytic - self.judgement.estimate.slope).abs()
-    }
-
-    /// Orders comparisons by how much they deserve a line in the report.
-    fn severity(&self) -> (Verdict, bool, f64) {
-        let informative = self.question.analytic != 0.0 || self.judgement.reason.is_some();
-        (self.judgement.verdict(), informative && self.direction.weights.len() == 1, self.gap())
-    }
-}
-
+/// The comparison that most deserves a line in the report: by verdict, then a real slope of one element, then the gap.
 fn worst<'c>(comparisons: impl Iterator<Item = &'c Comparison>) -> Option<&'c Comparison> {
-    comparisons.max_by(|a, b| {
-        let (a, b) = (a.severity(), b.severity());
-        (a.0, a.1).cmp(&(b.0, b.1)).then(a.2.total_cmp(&b.2))
-    })
-}
-
-fn verdict_of(comparisons: &[Comparison]) -> Verdict {
-    comparisons.iter().map(|comparison| comparison.judgement.verdict()).max().unwrap_or(Verdict::Pass)
+    let rank = |Comparison { question, judgement, direction, .. }: &Comparison| {
+        let tells = question.analytic != 0.0 || judgement.reason.is_some();
+        (judgement.verdict(), tells, direction.weights.len() == 1)
+    };
+    comparisons.max_by(|a, b| rank(a).cmp(&rank(b)).then(a.gap().total_cmp(&b.gap())))
 }
 
 /// The check of one order.
 pub struct Survey<'a, 'env> {
     pub subject: &'a Subject<'a, 'env>,
-    options: &'a Check<'a>,
+    pub forward_mode: bool,
+    curves: bool,
     pub output: Space,
-    centre: Vec<f64>,
+    /// The outputs at the point.
+    pub centre: Vec<f64>,
     /// In a small check, one for each output and then a random sum of them; otherwise only such sums.
     pub rows: Vec<Row>,
-    by_element: bool,
+    pub by_element: bool,
     /// Whether the gradient can be differentiated, which forward mode and the next order need.
     differentiable: bool,
-}
-
-impl Row {
-    /// The engine's gradient by each of `x`, from the sweep that `backward` runs.
-    pub fn pull<'t>(&self, x: &[Tensor<'t>], y: Tensor<'t>) -> Vec<Vec<f64>> {
-        let gradients = y.sweep_to_all(tensor_like(y, &self.weights, self.gain));
-        x.iter().map(|&x| reals(gradients.of(x).data()).into_iter().map(|slope| slope / self.gain).collect()).collect()
-    }
 }
 
 /// The weights of the sums of outputs that are differentiated.
@@ -109,15 +73,17 @@ fn cotangents(subject: &Subject<'_, '_>, output: &Space, centre: &[f64], by_elem
     let middle = sizes.len() / 2;
     let median = *sizes.select_nth_unstable_by(middle, f64::total_cmp).1;
     let mut random = subject.random(0);
-    let mut sum = || (0..len).map(|j| (j, generic(&mut random) * (median / centre[j].abs()).min(1.0))).collect();
+    let mut weight = |j: usize| (j, generic(&mut random) * (median / centre[j].abs()).min(1.0));
+    let mut sum = |stride: usize| (0..len).step_by(stride).map(&mut weight).collect();
     match by_element && len <= SMALL {
-        true => (0..len).map(|j| vec![(j, 1.0)]).chain([sum()]).collect(),
-        false => vec![sum(), sum()],
+        true => (0..len).map(|j| vec![(j, 1.0)]).chain([sum(1)]).collect(),
+        // Under a real cotangent a lost conjugate can be told by its pattern.
+        false => vec![sum(output.parts()), sum(1)],
     }
 }
 
 impl<'a, 'env> Survey<'a, 'env> {
-    fn new(subject: &'a Subject<'a, 'env>, options: &'a Check<'a>) -> Result<Self, Reason> {
+    fn new(subject: &'a Subject<'a, 'env>, options: &Check<'_>) -> Result<Self, Reason> {
         let (output, centre) = subject.run(|_, y| (Space::of(y.data()), reals(y.data())));
         let inputs: usize = subject.variables.iter().map(|variable| variable.values.len()).sum();
         if inputs == 0 || centre.is_empty() {
@@ -144,7 +110,12 @@ impl<'a, 'env> Survey<'a, 'env> {
             recorded_gradients(x, y, tensor_like(y, &rows[0].weights, 1.0));
             (rows, !has_last_derivative(y.core()))
         });
-        Ok(Self { subject, options, output, centre, rows, by_element, differentiable })
+        let (forward_mode, curves) = (options.forward_mode && differentiable, options.curves);
+        Ok(Self { subject, forward_mode, curves, output, centre, rows, by_element, differentiable })
+    }
+
+    pub fn has_whole_jacobian(&self) -> bool {
+        self.rows.len() > 2
     }
 
     /// Adds this order's findings to the report, and returns why they are not a pass.
@@ -153,17 +124,29 @@ impl<'a, 'env> Survey<'a, 'env> {
         let mut all: Vec<Vec<Comparison>> = variables.map(|variable| self.examine(variable)).collect();
         excuse_spread_of_nan(&mut all);
         let first = report.findings.len();
-        for comparisons in &all {
+        for (variable, comparisons) in all.iter().enumerate() {
             for mode in [Mode::Claimed, Mode::Reverse, Mode::Forward] {
-                if let Some(worst) = worst(comparisons.iter().filter(|comparison| comparison.mode == mode)) {
-                    report.findings.push(self.finding(worst));
+                let Some(worst) = worst(comparisons.iter().filter(|found| found.mode == mode)) else { continue };
+                let mut finding = self.finding(worst);
+                if finding.reason == Some(Reason::Mismatch) && mode != Mode::Forward {
+                    finding.cause = self.cause(variable, comparisons);
                 }
+                if finding.verdict == Verdict::Fail && mode == Mode::Reverse && report.culprit.is_none() {
+                    // Between the sharpest step and the smallest, a plain difference is at its best.
+                    let step = worst.judgement.estimate.step().sqrt() * worst.judgement.finest[2].sqrt();
+                    let cotangent = &self.rows[worst.question.row].weights;
+                    report.culprit = self.subject.culprit(cotangent, &worst.direction, step, worst.gap());
+                }
+                report.findings.push(finding);
             }
         }
+        if report.findings[first..].iter().all(|finding| finding.verdict == Verdict::Pass) {
+            self.subject.compare_narrow(&self.rows[self.rows.len() - 1], self.centre.len(), report);
+        }
         let worst = report.findings[first..].iter().rev().max_by_key(|finding| finding.verdict);
-        let finite = self.subject.variables.iter().flat_map(|variable| &variable.values).all(|x| x.is_finite());
+
         (worst.and_then(|finding| finding.reason))
-            .or((!finite).then_some(Reason::ValueNotFinite))
+            .or_else(|| (!self.subject.is_finite()).then_some(Reason::ValueNotFinite))
             .or((more_orders && !self.differentiable).then_some(Reason::NoHigherOrder))
     }
 
@@ -171,7 +154,7 @@ impl<'a, 'env> Survey<'a, 'env> {
         let Comparison { mode, question, judgement, direction } = comparison;
         let variable = &self.subject.variables[direction.variable];
         let only = |weights: &Sparse, space: &Space| (weights.len() == 1).then(|| space.position(weights[0].0));
-        let curve = self.options.curves.then(|| self.ladder(direction).curve(question.row, question.analytic));
+        let curve = self.curves.then(|| self.ladder(direction).curve(question.row, question.analytic));
         Finding {
             input: variable.name.clone(),
             order: self.subject.order,
@@ -187,149 +170,6 @@ impl<'a, 'env> Survey<'a, 'env> {
             tolerance: judgement.tolerance,
             cause: None,
             curve: curve.unwrap_or_default(),
-        }
-    }
-
-    fn ladder<'l>(&'l self, direction: &'l Direction) -> Ladder<'l, 'env> {
-        Ladder::new(self.subject, &self.centre, &self.rows, direction)
-    }
-
-    /// Every comparison for one variable.
-    fn examine(&self, variable: usize) -> Vec<Comparison> {
-        let values = &self.subject.variables[variable].values;
-        let entries = || (0..values.len()).filter(|&entry| values[entry].is_finite());
-        let mut comparisons = Vec::new();
-        if self.by_element || values.len() <= 2 {
-            entries().for_each(|entry| comparisons.extend(self.probe_entry(variable, entry)));
-            return comparisons;
-        }
-        let (mut random, mut splits) = (self.subject.random(2).branch(variable as u64), SPLITS);
-        // The last direction moves each entry in proportion to its size, to hear the small ones among the large.
-        for proportional in [false, false, true] {
-            let size = |entry: usize| if proportional { binade(values[entry]) } else { 1.0 };
-            let weights = entries().map(|entry| (entry, signed(&mut random) * size(entry)));
-            let direction = Direction { variable, weights: weights.filter(|&(_, weight)| weight != 0.0).collect() };
-            if direction.weights.is_empty() {
-                continue;
-            }
-            let mut found = self.probe(direction.clone(), &direction.weights);
-            if proportional && verdict_of(&found) != Verdict::Fail {
-                continue;
-            }
-            if verdict_of(&found) != Verdict::Pass {
-                let mut by_size = direction.clone();
-                by_size.weights.sort_by(|a, b| values[a.0].abs().total_cmp(&values[b.0].abs()));
-                found = self.bisect(by_size, found, &direction.weights, &mut splits);
-            }
-            comparisons.extend(found);
-            if verdict_of(&comparisons) == Verdict::Fail {
-                break;
-            }
-        }
-        comparisons
-    }
-
-    /// Halves a direction that did not pass: a failure down to one entry, and doubt until it lifts or has a place.
-    fn bisect(
-        &self,
-        direction: Direction,
-        found: Vec<Comparison>,
-        all: &Sparse,
-        splits: &mut usize,
-    ) -> Vec<Comparison> {
-        let (verdict, Direction { variable, weights }) = (verdict_of(&found), direction);
-        if verdict == Verdict::Pass || (verdict == Verdict::Inconclusive && *splits == 0) {
-            return found;
-        }
-        if let [(entry, _)] = weights[..] {
-            let alone = self.probe_entry(variable, entry);
-            return if verdict_of(&alone) == Verdict::Inconclusive || verdict_of(&alone) >= verdict {
-                alone
-            } else {
-                found
-            };
-        }
-        *splits -= usize::from(verdict == Verdict::Inconclusive);
-        let mut parts = Vec::new();
-        for half in weights.chunks(weights.len().div_ceil(2)) {
-            let half = Direction { variable, weights: half.to_vec() };
-            let own = self.probe(half.clone(), all);
-            parts.extend(self.bisect(half, own, all, splits));
-            if verdict_of(&parts) == Verdict::Fail {
-                return parts;
-            }
-        }
-        // A fault that is spread thinly shows only in the sum.
-        if verdict == Verdict::Fail { found } else { parts }
-    }
-
-    pub fn probe_entry(&self, variable: usize, entry: usize) -> Vec<Comparison> {
-        let all: Sparse = (0..self.subject.variables[variable].values.len()).map(|entry| (entry, 1.0)).collect();
-        self.probe(Direction { variable, weights: vec![(entry, 1.0)] }, &all)
-    }
-
-    /// Judges every row's derivative along a direction, which is a part of `all`.
-    fn probe(&self, direction: Direction, all: &Sparse) -> Vec<Comparison> {
-        let (subject, variable, direction) = (self.subject, direction.variable, std::rc::Rc::new(direction));
-        let scale = |row: &Row| largest(all.iter().map(|&(entry, weight)| weight * row.gradients[variable][entry]));
-        let scales: Vec<f64> = self.rows.iter().map(scale).collect();
-        let input_scale = largest(scales.iter().copied());
-        let own_mode = if subject.claim(variable).is_some() { Mode::Claimed } else { Mode::Reverse };
-        let forward = self.options.forward_mode && self.differentiable && own_mode == Mode::Reverse;
-        let pushed = forward.then(|| subject.pushed(&direction));
-        let (whole_jacobian, precision) = (self.rows.len() > 2, subject.precision);
-        let (mut ladder, mut comparisons) = (self.ladder(&direction), Vec::new());
-        for (index, row) in self.rows.iter().enumerate() {
-            let reverse = (own_mode, dot(&direction.weights, &row.gradients[variable]));
-            let forward = pushed.as_ref().map(|pushed| (Mode::Forward, dot(&row.weights, pushed)));
-            for (mode, analytic) in [reverse].into_iter().chain(forward) {
-                let (row_scale, may_be_unrelated) = (scales[index], whole_jacobian);
-                let question = Question { row: index, analytic, row_scale, input_scale, may_be_unrelated, precision };
-                let judgement = question.judge(&mut ladder);
-                let mut comparison = Comparison { mode, question, judgement, direction: direction.clone() };
-                let is_known = |known: &Comparison| known.mode == mode && known.judgement.verdict() == Verdict::Fail;
-                if judgement.reason == Some(Reason::Mismatch) && !comparisons.iter().any(is_known) {
-                    self.cross_examine(&mut comparison);
-                }
-                // Beside the whole Jacobian, the sum of outputs only tests that the pullback is linear.
-                let is_extra = whole_jacobian && row.weights.len() > 1;
-                if !is_extra || (comparison.judgement.verdict() == Verdict::Fail && !comparisons.iter().any(is_known)) {
-                    comparisons.push(comparison);
-                }
-            }
-        }
-        comparisons
-    }
-
-    /// Withdraws a mismatch that the derivative's own rounding explains, or a ripple too fine to show in the values.
-    fn cross_examine(&self, comparison: &mut Comparison) {
-        let (subject, gap) = (self.subject, comparison.gap());
-        let Comparison { question, judgement, direction, .. } = comparison;
-        let row = &self.rows[question.row];
-        let own_type = match subject.claim(direction.variable) {
-            Some(Claim::Array(array)) => narrower(subject.precision, array.dtype()),
-            _ => subject.precision,
-        };
-        let terms = direction.weights.iter().map(|&(entry, weight)| weight * row.gradients[direction.variable][entry]);
-        let size = subject.slope_rounding(&row.weights, direction).unwrap_or(0.0).max(super::rounding::norm(terms));
-        let rounding = if own_type.is_half() { 1.0 } else { ULPS } * epsilon(own_type) * size;
-        if gap <= judgement.tolerance + rounding {
-            judgement.tolerance += rounding;
-            judgement.reason = (!question.resolves(gap, judgement.estimate.slope)).then_some(Reason::Noise);
-            return;
-        }
-        let slope_here = || {
-            subject.run(|x, y| {
-                let claimed = subject.claimed(direction.variable, x);
-                let claimed = claimed.filter(|_| matches!(subject.claim(direction.variable), Some(Claim::Formula(_))));
-                let pulled = || row.pull(&[x[direction.variable]], y).remove(0);
-                dot(&direction.weights, &claimed.map_or_else(pulled, |claimed| reals(claimed.data())))
-            })
-        };
-        let mean = |step: f64| [step, -step].map(|step| subject.moved(direction, step, slope_here) / 2.0).iter().sum();
-        let means: [f64; 3] = judgement.finest.map(mean);
-        if (0..3).any(|i| (means[i] - means[(i + 1) % 3]).abs() > gap / 4.0) {
-            judgement.reason = Some(Reason::Noise);
         }
     }
 }

@@ -53,6 +53,7 @@ fn jump_at_the_point() {
 fn outside_the_domain_or_on_its_edge() {
     assert_inconclusive(&gradcheck(|x| x.sqrt(), -1.0), Reason::ValueNotFinite);
     assert_inconclusive(&gradcheck(|x| x.exp(), 1000.0), Reason::ValueNotFinite);
+    assert_inconclusive(&gradcheck(|x| x.exp(), 100.0_f32), Reason::ValueNotFinite);
     assert_inconclusive(&gradcheck(|x| x.exp().sum(), [f64::NEG_INFINITY, 1.0]), Reason::ValueNotFinite);
     assert_inconclusive(&gradcheck(|x| x.sqrt(), 0.0), Reason::DomainEdge);
     assert_inconclusive(&gradcheck(|x| x.asin(), 1.0), Reason::DomainEdge);
@@ -66,6 +67,11 @@ fn noise_above_the_signal() {
     assert_inconclusive(&gradcheck(|x| x.sin().detach() + 1e20, 0.7), Reason::Noise);
     assert_inconclusive(&gradcheck(|x| (x * 1e20).sin(), 0.7), Reason::Noise);
     assert_inconclusive(&gradcheck(|x| (x * 1e13).sin() * 1e-17 + 1.0, 0.7), Reason::Noise);
+}
+
+#[test]
+fn staircase_finer_than_any_step() {
+    assert_inconclusive(&gradcheck(|x| (x * 1e18).floor(), 0.7), Reason::Noise);
 }
 
 #[test]
