@@ -45,7 +45,7 @@ fn wave(len: usize) -> Array1<f64> {
 #[test]
 fn slope_off_by_a_ten_thousandth() {
     for len in [2, 5000] {
-        assert_fails(&gradcheck(|x| skewed(x.sin(), 1.0001), &wave(len)), Some(Cause::Factor(1.0001)));
+        assert_fails(&gradcheck(|x| skewed(x.sin(), 1.0001), wave(len)), Some(Cause::Factor(1.0001)));
     }
     for exponent in -7..=12 {
         let x = 1.37 * 10.0_f64.powi(exponent);
@@ -62,7 +62,7 @@ fn slope_off_by_a_ten_thousandth() {
 fn slope_off_by_a_hundredth_in_narrow_types() {
     let x = array![0.3_f32, -1.2, 2.0];
     assert_fails(&gradcheck(|x| skewed(x.sin(), 1.01), &x), Some(Cause::Factor(1.01)));
-    assert_fails(&gradcheck(|x| skewed(x.sin(), 1.01), &x.mapv(bf16::from_f32)), Some(Cause::Factor(1.01)));
+    assert_fails(&gradcheck(|x| skewed(x.sin(), 1.01), x.mapv(bf16::from_f32)), Some(Cause::Factor(1.01)));
     for x in [x, wave(5000).mapv(|x| x as f32)] {
         let report = gradcheck(|x| custom(Foreign(f32::sin, |_, x| 1.01 * x.cos()), &[x]), &x);
         assert_eq!((report.verdict, report.precision), (Verdict::Fail, DType::F32), "{report}");
@@ -74,7 +74,7 @@ fn slope_off_by_a_hundredth_in_narrow_types() {
 #[test]
 fn one_wrong_element_among_a_hundred_thousand() {
     let op = || Foreign(|x: f64| x * x * x, |i, x| 3.0 * x * x * if i == 77_777 { 1.001 } else { 1.0 });
-    let report = gradcheck(|x| custom(op(), &[x]).sum(), &wave(100_000));
+    let report = gradcheck(|x| custom(op(), &[x]).sum(), wave(100_000));
     assert_fails(&report, None);
     assert_eq!((index(&report), report.culprit.unwrap().op), (&[77_777][..], "foreign"));
 }
@@ -82,7 +82,7 @@ fn one_wrong_element_among_a_hundred_thousand() {
 #[test]
 fn dropped_tail_in_single_precision() {
     let op = || Foreign(|x: f32| x * x, |i, x| if i < 10_000 { 2.0 * x } else { 0.0 });
-    let report = gradcheck(|x| custom(op(), &[x]), &wave(10_003).mapv(|x| x as f32));
+    let report = gradcheck(|x| custom(op(), &[x]), wave(10_003).mapv(|x| x as f32));
     assert_fails(&report, None);
     assert!(index(&report)[0] >= 10_000);
 }
@@ -125,7 +125,7 @@ fn overwriting_in_place_of_adding() {
         }
     }
     for len in [4, 4000] {
-        let report = gradcheck(|x| custom(Pick, &[x]), &wave(len));
+        let report = gradcheck(|x| custom(Pick, &[x]), wave(len));
         assert_fails(&report, None);
         assert_eq!(index(&report), [0]);
     }
@@ -136,7 +136,7 @@ fn pullback_that_mishandles_its_cotangent() {
     let ignoring = gradcheck(|x| x.custom_gradient(x.sin(), |x, _, _| x.cos()), 0.7);
     let squaring = gradcheck(|x| x.custom_gradient(x.sin(), |x, _, g| x.cos() * g * g), 0.7);
     // Blind under a cotangent of ones, where both are zero.
-    let softmax = gradcheck(|x| x.custom_gradient(x.softmax(0), |_, _, g| g * 0.0), &wave(500));
+    let softmax = gradcheck(|x| x.custom_gradient(x.softmax(0), |_, _, g| g * 0.0), wave(500));
     assert!([ignoring, squaring, softmax].iter().all(|report| report.verdict == Verdict::Fail));
 }
 
@@ -199,7 +199,7 @@ fn derivative_that_is_not_finite() {
         assert_eq!(report.culprit.unwrap().op, "custom_gradient");
     }
     let op = || Foreign(|x: f64| x * x, |i, x| if i == 1234 { f64::NAN } else { 2.0 * x });
-    let report = gradcheck(|x| custom(op(), &[x]).sum(), &wave(3000));
+    let report = gradcheck(|x| custom(op(), &[x]).sum(), wave(3000));
     assert_eq!((report.reason, index(&report)), (Some(Reason::DerivativeNotFinite), &[1234][..]));
 }
 
@@ -211,10 +211,9 @@ fn sign_factor_and_transpose_are_named() {
         assert_fails(&gradcheck(|x| skewed(x.exp(), 0.5).sum(), &x), Some(Cause::Factor(0.5)));
         assert_fails(&gradcheck(|x| x.custom_gradient(x.t(), |_, _, g| g).exp(), &x), Some(Cause::Transpose));
     }
-    let reshaped =
-        gradcheck(|x| x.custom_gradient(x.t(), |_, _, g| g.reshape([2, 3])), &Array2::from_elem((2, 3), 1.0));
+    let reshaped = gradcheck(|x| x.custom_gradient(x.t(), |_, _, g| g.reshape([2, 3])), Array2::from_elem((2, 3), 1.0));
     assert_fails(&reshaped, Some(Cause::Transpose));
-    let forwards = gradcheck(|x| x.custom_gradient(x.cumsum(0), |_, _, g| g.cumsum(0)), &wave(4));
+    let forwards = gradcheck(|x| x.custom_gradient(x.cumsum(0), |_, _, g| g.cumsum(0)), wave(4));
     assert_fails(&forwards, Some(Cause::Transpose));
     assert_fails(&gradcheck(|x| skewed(x.exp(), 2.0), 0.7), Some(Cause::Factor(2.0)));
 }
@@ -231,11 +230,11 @@ fn first_wrong_op_is_found_with_its_line() {
                 let cubed = (x.tanh() * x).map(BadCube);
                 skewed(cubed.softmax(0) * x, 1.0002).exp().sum() + cubed.sum()
             },
-            &(wave(len) * 0.2 + 0.8),
+            wave(len) * 0.2 + 0.8,
         );
         let culprit = function.culprit.unwrap();
         assert_eq!((culprit.op, culprit.line.line(), culprit.cuts_gradient), ("BadCube", line, false), "{function}");
     }
-    let culprit = gradcheck(|x| (x.exp().detach().sin() * x).sum(), &wave(3)).culprit.unwrap();
+    let culprit = gradcheck(|x| (x.exp().detach().sin() * x).sum(), wave(3)).culprit.unwrap();
     assert_eq!((culprit.op, culprit.line.line(), culprit.cuts_gradient), ("detach", line!() - 1, true));
 }

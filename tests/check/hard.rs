@@ -85,7 +85,7 @@ fn narrow_types_are_judged_in_double_precision() {
     assert!((report.findings[0].numeric - 2.0).abs() < 1e-12);
     let x = array![0.3_f32, -1.2, 2.5, 11.0];
     gradcheck(|x| (x.tanh() * x.exp()).softmax(0), &x).assert_passed();
-    gradcheck(|x| (x.tanh() * x.sin()).softmax(0), &x.mapv(bf16::from_f32)).assert_passed();
-    gradcheck(|x| (x.tanh() * x.sin()).softmax(0), &x.mapv(f16::from_f32)).assert_passed();
+    gradcheck(|x| (x.tanh() * x.sin()).softmax(0), x.mapv(bf16::from_f32)).assert_passed();
+    gradcheck(|x| (x.tanh() * x.sin()).softmax(0), x.mapv(f16::from_f32)).assert_passed();
     gradcheck(|z| z.exp() * z.conj(), Complex32::new(0.3, -1.2)).assert_passed();
 }

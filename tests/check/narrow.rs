@@ -13,7 +13,7 @@ fn right_foreign_code_gets_a_weaker_pass() {
         gradcheck(|x| custom(Foreign(|x: f32| x * x, |_, x| 2.0 * x), &[x]), 1.0),
         gradcheck(|x| custom(Foreign(f32::ln, |_, x| x.recip()), &[x]), [1e-7, 0.3, 1e12]),
         gradcheck(|x| custom(Foreign(f32::sin, |_, x| x.cos()), &[x.exp()]).tanh(), &long),
-        gradcheck(|x| custom(Foreign(f32::sin, |_, x| x.cos()), &[x]), &Array::linspace(-2.0, 3.0, 100_000)),
+        gradcheck(|x| custom(Foreign(f32::sin, |_, x| x.cos()), &[x]), Array::linspace(-2.0, 3.0, 100_000)),
         gradcheck(|x| checkpoint([x], |[x]| custom(Foreign(f32::exp, |_, x| x.exp()), &[x])), 0.3),
         gradcheck(|x| x.custom_gradient(x.tape().copy(x.item().exp()), |_, y, g| y * g), 0.3_f32),
         gradcheck_plain(|x: &[f32]| x[0] * x[0], |x| vec![2.0 * x[0]], &[1.0]),
