@@ -42,7 +42,8 @@ fn common_factor(samples: &[Sample]) -> Option<f64> {
     };
     // Any two numbers have a ratio, so that of a lone slope counts only if it or its inverse is whole.
     let is_whole = [factor, factor.recip()].iter().any(|ratio| (ratio.round() / ratio - 1.0).abs() <= doubt);
-    let is_pattern = samples.iter().all(fits) && (significant().count() > 1 || is_whole);
+    let is_pattern =
+        (factor - 1.0).abs() > doubt && samples.iter().all(fits) && (significant().count() > 1 || is_whole);
     let digits = -doubt.log10() as usize;
     is_pattern.then(|| format!("{factor:.digits$e}").parse().expect("a number that was just printed"))
 }

@@ -98,8 +98,9 @@ impl Subject<'_, '_> {
             }
             let bound = self.slope_rounding(&row.weights, &Direction { variable, weights: vec![(entry, 1.0)] }, true);
             let (known, tolerance) = (&self.variables[variable], allowance * bound.unwrap_or(f64::INFINITY));
-            // The bound is of first order, so it says nothing once it nears the gradient itself.
-            let is_explained = tolerance >= scale / 16.0 || gap <= tolerance.max(epsilon(dtype).sqrt() * scale);
+            // The bound is of first order, so it says nothing once it nears the slope itself.
+            let is_explained =
+                tolerance >= wide[entry].abs() / 16.0 || gap <= tolerance.max(epsilon(dtype).sqrt() * scale);
             if !is_explained && self.runs_alike(&row.weights) {
                 report.findings.push(Finding {
                     input: known.name.clone(),

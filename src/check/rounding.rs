@@ -30,9 +30,10 @@ pub fn is_staircase(node: &Tensor<'_>) -> bool {
     matches!(node.node().op.name(), "floor" | "ceil" | "round" | "trunc")
 }
 
-/// The results of every op up to `y` that rounds to whole numbers, as bits so that a NaN equals itself.
+/// The results of every op up to `y` that rounds or ranks, as bits so that a NaN equals itself.
 pub fn stair_values(y: Tensor<'_>) -> Vec<u64> {
-    y.history().filter(is_staircase).flat_map(|node| reals(node.data())).map(f64::to_bits).collect()
+    let stairs = y.history().filter(|node| is_staircase(node) || node.dtype() == DType::Index);
+    stairs.flat_map(|node| reals(node.data())).map(f64::to_bits).collect()
 }
 
 /// A sweep that keeps the cotangent of every node.
@@ -101,7 +102,7 @@ impl Subject<'_, '_> {
             (!has_last_derivative(y.core())).then(|| {
                 let mut bound = 0.0;
                 sensitivities(gradient, tensor_like(own, &direction.weights, 1.0), |node, terms| {
-                    if inputs_too || !is_exact(node) {
+                    if inputs_too || node.node().id > y.node().id || !is_exact(node) {
                         bound += terms.iter().sum::<f64>();
                     }
                 });
