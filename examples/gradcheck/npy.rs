@@ -1,0 +1,73 @@
+//! NumPy's `.npy` files.
+
+use std::path::Path;
+
+use npyz::{Deserialize, NpyFile, NpyHeader, Order, TypeChar};
+use wengert::ndarray::{IxDyn, ShapeBuilder};
+use wengert::prelude::*;
+use wengert::{DType, Stored};
+
+use crate::error::refusal;
+use crate::inputs::{Values, check_size};
+
+/// NumPy's own limit when it loads a file.
+const MAX_HEADER: usize = 10_000;
+const NOT_NUMBERS: &str = "it does not hold a plain array of floats, complex numbers, integers or booleans";
+
+pub fn read(path: &Path) -> Result<Values, String> {
+    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+    check_header(&bytes)?;
+    let mut data = &bytes[..];
+    // With overflow checks on, the reader panics on a shape whose product overflows.
+    let header = refusal(|| NpyHeader::from_reader(&mut data)).or(Err("its shape is too large"))?;
+    let header = header.map_err(|error| format!("its header is damaged: {}", error.to_string().escape_debug()))?;
+    let shape: Vec<_> = header.shape().iter().map(|&size| usize::try_from(size).unwrap_or(usize::MAX)).collect();
+    check_size(&shape)?;
+
+    let npyz::DType::Plain(dtype) = header.dtype() else { return Err(NOT_NUMBERS.into()) };
+    let read = match (dtype.type_char(), dtype.size_field()) {
+        (TypeChar::Float, 2) => elements::<f16>(f16::widen),
+        (TypeChar::Float, 4) => elements::<f32>(f32::widen),
+        (TypeChar::Float, 8) => elements::<f64>(f64::widen),
+        (TypeChar::Complex, 8) => elements::<Complex32>(Complex32::widen),
+        (TypeChar::Complex, 16) => elements::<Complex64>(Complex64::widen),
+        (TypeChar::Bool, 1) => elements::<bool>(bool::widen),
+        (TypeChar::Int, 1) => elements::<i8>(|n| f64::from(n).into()),
+        (TypeChar::Int, 2) => elements::<i16>(|n| f64::from(n).into()),
+        (TypeChar::Int, 4) => elements::<i32>(|n| f64::from(n).into()),
+        (TypeChar::Int, 8) => elements::<i64>(|n| (n as f64).into()),
+        (TypeChar::Uint, 1) => elements::<u8>(|n| f64::from(n).into()),
+        (TypeChar::Uint, 2) => elements::<u16>(|n| f64::from(n).into()),
+        (TypeChar::Uint, 4) => elements::<u32>(|n| f64::from(n).into()),
+        (TypeChar::Uint, 8) => elements::<u64>(|n| (n as f64).into()),
+        (TypeChar::Float | TypeChar::Complex, _) => return Err(format!("its type {dtype} is wider than 64 bits")),
+        _ => return Err(NOT_NUMBERS.into()),
+    };
+    let (needed, present) = (header.len() * dtype.size_field(), data.len() as u64);
+    if needed != present {
+        return Err(format!("its shape {shape:?} needs {needed} bytes of data, and it has {present}"));
+    }
+    let layout = IxDyn(&shape).set_f(header.order() == Order::Fortran);
+    let elements = read(NpyFile::with_header(header, data)).map_err(|error| error.to_string())?;
+    let array = ArrayD::from_shape_vec(layout, elements).map_err(|error| error.to_string())?;
+    Ok(Values { array, dtype: if dtype.type_char() == TypeChar::Complex { DType::C64 } else { DType::F64 } })
+}
+
+/// The reader allocates whatever length the header claims, and its parser is exponential in nested brackets.
+fn check_header(bytes: &[u8]) -> Result<(), &'static str> {
+    let (length, rest) = match bytes.strip_prefix(b"\x93NUMPY").ok_or("it is not a .npy file")? {
+        [1, _, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
+        [_, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+        _ => return Err("it ends within its header"),
+    };
+    let header = rest.get(..length as usize).ok_or("it ends within its header")?;
+    let brackets = header.iter().filter(|byte| b"{[(".contains(byte)).count();
+    // A plain array has the dictionary and the shape.
+    if header.len() > MAX_HEADER || brackets > 2 { Err(NOT_NUMBERS) } else { Ok(()) }
+}
+
+type Reader = Box<dyn Fn(NpyFile<&[u8]>) -> std::io::Result<Vec<Complex64>>>;
+
+fn elements<T: Deserialize + 'static>(widen: fn(T) -> Complex64) -> Reader {
+    Box::new(move |file| Ok(file.into_vec()?.into_iter().map(widen).collect()))
+}

@@ -1,0 +1,64 @@
+//! The `gradcheck` program, run as its users run it.
+
+mod bad_input;
+mod files;
+mod language;
+mod verdicts;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+/// Cargo tells a test nothing of where examples are, and does not rebuild them for a single test target.
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--example", "gradcheck", "--message-format=json-render-diagnostics"]);
+    let built = cargo.args((!cfg!(debug_assertions)).then_some("--release")).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
+    messages.find_map(|message| message.unwrap()["executable"].as_str().map(PathBuf::from)).unwrap()
+});
+
+#[derive(Debug)]
+struct Run {
+    status: i32,
+    out: String,
+    err: String,
+}
+
+fn run(arguments: &[&str]) -> Run {
+    let output = Command::new(&*PROGRAM).args(arguments).output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(!err.contains("panicked"), "{arguments:?}: {err}");
+    Run { status: output.status.code().unwrap_or_else(|| panic!("killed: {err}")), out, err }
+}
+
+/// The exit status and the object of a run with `--json`.
+fn json(arguments: &[&str]) -> (i32, Value) {
+    let run = run(&[&["--json"], arguments].concat());
+    (run.status, serde_json::from_str(&run.out).unwrap_or_else(|_| panic!("{arguments:?}: {run:?}")))
+}
+
+/// The object of a run with `--no-check`.
+fn evaluated(arguments: &[&str]) -> Value {
+    let (status, object) = json(&[&["--no-check"], arguments].concat());
+    assert_eq!((status, object["verdict"].as_str()), (0, Some("unchecked")), "{arguments:?}");
+    object
+}
+
+#[track_caller]
+fn assert_refused(arguments: &[&str], message: &str) {
+    let run = run(arguments);
+    assert!(run.status == 2 && run.out.is_empty() && run.err.contains(message), "{message:?} in {run:?}");
+}
+
+fn fixture(name: &str) -> String {
+    format!("{}/tests/command_line/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A path for a file that only this test writes.
+fn scratch(name: &str) -> String {
+    format!("{}/gradcheck-{name}", env!("CARGO_TARGET_TMPDIR"))
+}
