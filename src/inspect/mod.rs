@@ -1,4 +1,4 @@
-//! Tools to see inside a tape. None costs anything worth measuring until it is called.
+//! Tools to see inside a tape. They read what it holds anyway, so there is no mode to switch on first.
 //!
 //! | question | tool |
 //! | --- | --- |
