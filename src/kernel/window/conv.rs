@@ -40,6 +40,20 @@ struct Band {
     plane: usize,
 }
 
+/// What one band covers of one group of channels.
+struct Piece {
+    images: Range<usize>,
+    group: usize,
+    rows: Range<usize>,
+}
+
+impl Piece {
+    /// How many rows it has in all its images together.
+    fn lines(&self) -> usize {
+        self.images.len() * self.rows.len()
+    }
+}
+
 /// `whole` in the fewest parts of at most `most`, as even as they can be.
 fn parts(whole: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
     let count = whole.len().div_ceil(most);
@@ -96,56 +110,50 @@ impl Geometry {
         Band { images, rows, plane: 16 * lines }
     }
 
-    /// What one column and phase of the kernel read of a channel, for some rows of outputs.
-    fn input_part(
-        &self,
-        channel: usize,
-        images: &Range<usize>,
-        rows: Range<usize>,
-        [phase, column]: [usize; 2],
-    ) -> Plane {
-        let image = self.image_lens()[0];
+    /// What one phase and column of the kernel read of a channel of a piece, and of `halo` more rows.
+    #[inline]
+    fn input_part(&self, piece: &Piece, channel: usize, halo: usize, [phase, column]: [usize; 2]) -> Plane {
+        let (Piece { images, group, rows }, image) = (piece, self.image_lens()[0]);
         let runs = [
-            Run::under(self.rows, rows, phase, self.columns.input),
+            Run::under(self.rows, rows.start..rows.end + halo, phase, self.columns.input),
             Run::all(images.len(), image),
             Run::under(self.columns, 0..self.columns.output, column * self.columns.dilation, 1),
         ];
-        Plane { origin: images.start * image + channel * self.input_plane(), runs }
+        Plane { origin: images.start * image + (group * self.inputs + channel) * self.input_plane(), runs }
     }
 
-    /// `count` rows of a channel of the output, from a row that may lie above it.
-    fn output_part(&self, channel: usize, images: &Range<usize>, first: isize, count: usize) -> Plane {
-        let (image, width) = (self.image_lens()[1], self.columns.output);
+    /// A channel of a piece of the output, with `halo` rows above it.
+    #[inline]
+    fn output_part(&self, piece: &Piece, channel: usize, halo: usize) -> Plane {
+        let (Piece { images, group, rows }, image, width) = (piece, self.image_lens()[1], self.columns.output);
+        let (first, count) = (rows.start as isize - halo as isize, rows.len() + halo);
         let runs = [
             Run { first, count, ..Run::all(self.rows.output, width) },
             Run::all(images.len(), image),
             Run::all(width, 1),
         ];
-        Plane { origin: images.start * image + channel * self.output_plane(), runs }
+        Plane { origin: images.start * image + (group * self.outputs + channel) * self.output_plane(), runs }
     }
 
-    /// Room for a band of one group of the input.
+    /// Room for a piece of the input.
     fn input_room<T: Float>(&self, band: Band) -> Scratch<T> {
         Scratch::new(self.inputs * self.phases() * self.columns.taps * band.plane + OVERREAD)
     }
 
-    fn stage_input<T: Float>(
-        &self,
-        x: &[T],
-        group: usize,
-        images: &Range<usize>,
-        rows: &Range<usize>,
-        band: Band,
-        room: &mut [T],
-    ) {
-        let mut planes = room.chunks_exact_mut(band.plane);
-        for channel in group * self.inputs..(group + 1) * self.inputs {
+    fn stage_input<T: Float>(&self, x: &[T], piece: &Piece, band: Band, room: &mut [T]) {
+        let (mut planes, halo) = (room.chunks_exact_mut(band.plane), self.halo());
+        for channel in 0..self.inputs {
             for phase in 0..self.phases() {
                 for (column, plane) in planes.by_ref().take(self.columns.taps).enumerate() {
-                    let part = self.input_part(channel, images, rows.start..rows.end + self.halo(), [phase, column]);
-                    stage(x, part, T::default(), plane);
+                    stage(x, &self.input_part(piece, channel, halo, [phase, column]), T::default(), plane);
                 }
             }
+        }
+    }
+
+    fn stage_output<T: Float>(&self, y: &[T], piece: &Piece, halo: usize, band: Band, room: &mut [T]) {
+        for (channel, plane) in room.chunks_exact_mut(band.plane).take(self.outputs).enumerate() {
+            stage(y, &self.output_part(piece, channel, halo), T::default(), plane);
         }
     }
 
@@ -158,44 +166,45 @@ impl Geometry {
         Offsets::grid(self.inputs, self.phases() * width * band.plane, taps)
     }
 
+    /// Each piece of work: some of `images`, a group, and some of `rows`.
+    fn pieces(&self, images: Range<usize>, rows: Range<usize>, band: Band) -> impl Iterator<Item = Piece> {
+        let groups = self.groups;
+        parts(images, band.images).flat_map(move |images| {
+            let rows = rows.clone();
+            (0..groups).flat_map(move |group| {
+                let images = images.clone();
+                parts(rows.clone(), band.rows).map(move |rows| Piece { images: images.clone(), group, rows })
+            })
+        })
+    }
+
+    /// Where a piece starts in the output.
+    fn output_start(&self, piece: &Piece) -> usize {
+        let channel = (piece.images.start * self.groups + piece.group) * self.outputs;
+        channel * self.output_plane() + piece.rows.start * self.columns.output
+    }
+
     /// Sets `y` to the convolution of `x` with `weight`, plus one bias for each channel.
     pub fn output<T: Float>(&self, x: &[T], weight: &[T], bias: Option<&[T]>, y: &mut [T]) {
-        let (band, [x_image, y_image]) = (self.band::<T>(self.rows.output), self.image_lens());
-        let (weight_rows, weight_columns) = (evenly(self.outputs, self.terms()), evenly(self.terms(), 1));
+        let band = self.band::<T>(self.rows.output);
+        let (rows, columns) = (&evenly(self.outputs, self.terms()), &evenly(self.terms(), 1));
         threads::split_rows([y], self.batch, 1, self.cost(), |own, [y]| {
-            let (x, mut staged) = (&x[own.start * x_image..], self.input_room(band));
-            let mut results = Scratch::new(self.outputs * band.plane);
-            for images in parts(0..own.len(), band.images) {
-                let starts = self.tap_starts(band, images.len());
-                for group in 0..self.groups {
-                    let first = group * self.outputs;
-                    let weights =
-                        Weights { data: &weight[first * self.terms()..], rows: &weight_rows, columns: &weight_columns };
-                    let bias = bias.map(|bias| &bias[first..]);
-                    for rows in parts(0..self.rows.output, band.rows) {
-                        self.stage_input(x, group, &images, &rows, band, &mut staged);
-                        let x = Rows {
-                            data: &staged,
-                            starts: &starts,
-                            len: rows.len() * images.len() * self.columns.output,
-                        };
-                        if images.len() == 1 {
-                            let start =
-                                images.start * y_image + first * self.output_plane() + rows.start * self.columns.output;
-                            combine(weights, x, bias, &mut y[start..], self.output_plane());
-                            continue;
-                        }
-                        combine(weights, x, bias, &mut results, band.plane);
-                        for i in 0..self.outputs {
-                            let result = Taps { data: &results, start: i * band.plane, count: 1, step: 0, dilation: 1 };
-                            unstage(
-                                result,
-                                self.output_part(first + i, &images, rows.start as isize, rows.len()),
-                                y,
-                                false,
-                            );
-                        }
-                    }
+            let (x, mut staged) = (&x[own.start * self.image_lens()[0]..], self.input_room(band));
+            let mut results = Scratch::new(self.outputs * band.plane + SLACK);
+            for piece in self.pieces(0..own.len(), 0..self.rows.output, band) {
+                let (first, starts) = (piece.group * self.outputs, &self.tap_starts(band, piece.images.len()));
+                let (weights, bias) =
+                    (Weights { data: &weight[first * self.terms()..], rows, columns }, bias.map(|bias| &bias[first..]));
+                self.stage_input(x, &piece, band, &mut staged);
+                let x = Rows { data: &staged, starts, len: piece.lines() * self.columns.output };
+                if piece.images.len() == 1 {
+                    combine(weights, x, bias, &mut y[self.output_start(&piece)..], self.output_plane());
+                    continue;
+                }
+                combine(weights, x, bias, &mut results[SLACK..], band.plane);
+                for i in 0..self.outputs {
+                    let result = Taps { data: &results[i * band.plane..], count: 1, step: 0, dilation: 1 };
+                    unstage(result, &self.output_part(&piece, i, 0), y, false);
                 }
             }
         });
@@ -207,63 +216,33 @@ impl Geometry {
         let staged_rows = padding / stride..(input + padding).div_ceil(stride);
         let (band, halo, width) = (self.band::<T>(staged_rows.len()), self.halo(), self.columns.taps);
         // Each phase has a plane for each input channel and column of the kernel.
-        let (weight_rows, phase_len) =
-            (Offsets::grid(self.inputs, taps * width, 0..width), self.inputs * width * band.plane);
+        let (rows, phase_len) = (&Offsets::grid(self.inputs, taps * width, 0..width), self.inputs * width * band.plane);
         threads::split_rows([x], self.batch, 1, self.cost(), |own, [x]| {
             let y = &y[own.start * self.image_lens()[1]..];
             let mut staged = Scratch::new(self.outputs * band.plane + OVERREAD);
             let mut results = Scratch::new(SLACK + stride * phase_len);
-            for (images, group) in parts(0..own.len(), band.images)
-                .flat_map(|images| (0..self.groups).map(move |group| (images.clone(), group)))
-            {
-                let (pitch, weight) =
-                    (images.len() * self.columns.output, &weight[group * self.outputs * self.terms()..]);
-                for rows in parts(staged_rows.clone(), band.rows) {
-                    for (i, plane) in staged.chunks_exact_mut(band.plane).take(self.outputs).enumerate() {
-                        let top = rows.start as isize - halo as isize;
-                        stage(
-                            y,
-                            self.output_part(group * self.outputs + i, &images, top, rows.len() + halo),
-                            T::default(),
-                            plane,
-                        );
+            for piece in self.pieces(0..own.len(), staged_rows.clone(), band) {
+                let (pitch, data) =
+                    (piece.images.len() * self.columns.output, &weight[piece.group * self.outputs * self.terms()..]);
+                self.stage_output(y, &piece, halo, band, &mut staged);
+                for (phase, results) in results[SLACK..].chunks_exact_mut(phase_len).enumerate() {
+                    let taps = (0..taps).filter(|&tap| self.place(tap).0 == phase);
+                    let columns = &Offsets::grid(self.outputs, self.terms(), taps.clone().map(|tap| tap * width));
+                    let starts =
+                        &Offsets::grid(self.outputs, band.plane, taps.map(|tap| (halo - self.place(tap).1) * pitch));
+                    let y = Rows { data: &staged, starts, len: piece.rows.len() * pitch };
+                    combine(Weights { data, rows, columns }, y, None, results, band.plane);
+                }
+                for i in 0..self.inputs {
+                    let data = &results[i * width * band.plane..];
+                    let taps = Taps { data, count: width, step: band.plane, dilation: self.columns.dilation };
+                    let part = |phase| self.input_part(&piece, i, 0, [phase, 0]);
+                    if self.columns == Slide::NONE && stride > 1 {
+                        unstage(Taps { count: stride, step: phase_len, ..taps }, &as_one_row(part(0)), x, accumulate);
+                        continue;
                     }
-                    for (phase, results) in results[SLACK..].chunks_exact_mut(phase_len).enumerate() {
-                        let taps = (0..taps).filter(|&tap| self.place(tap).0 == phase);
-                        let columns = Offsets::grid(self.outputs, self.terms(), taps.clone().map(|tap| tap * width));
-                        let starts =
-                            Offsets::grid(self.outputs, band.plane, taps.map(|tap| (halo - self.place(tap).1) * pitch));
-                        let y = Rows { data: &staged, starts: &starts, len: rows.len() * pitch };
-                        combine(
-                            Weights { data: weight, rows: &weight_rows, columns: &columns },
-                            y,
-                            None,
-                            results,
-                            band.plane,
-                        );
-                    }
-                    for i in 0..self.inputs {
-                        let start = SLACK + i * width * band.plane;
-                        let taps = Taps {
-                            data: &results,
-                            start,
-                            count: width,
-                            step: band.plane,
-                            dilation: self.columns.dilation,
-                        };
-                        let part = |phase| self.input_part(group * self.inputs + i, &images, rows.clone(), [phase, 0]);
-                        if self.columns == Slide::NONE {
-                            unstage(
-                                Taps { count: stride, step: phase_len, ..taps },
-                                as_one_row(part(0)),
-                                x,
-                                accumulate,
-                            );
-                            continue;
-                        }
-                        for phase in 0..stride {
-                            unstage(Taps { start: start + phase * phase_len, ..taps }, part(phase), x, accumulate);
-                        }
+                    for phase in 0..stride {
+                        unstage(Taps { data: &data[phase * phase_len..], ..taps }, &part(phase), x, accumulate);
                     }
                 }
             }
@@ -275,30 +254,29 @@ impl Geometry {
         let (band, len) = (self.band::<T>(self.rows.output), weight.len());
         // A fixed split of the batch, so that the order of the sum does not depend on threads.
         let count = 1 << self.batch.div_ceil(band.images).min(PARTIAL_SUMS).ilog2();
-        let (mut sums, y_starts) = (Scratch::<T>::new(count * len), evenly(self.outputs, band.plane));
+        let (staged_starts, own_starts) =
+            (&evenly(self.outputs, band.plane), &evenly(self.outputs, self.output_plane()));
+        let mut sums = Scratch::<T>::new(count * len);
         threads::split_rows([&mut sums], count, 1, self.cost(), |own, [sums]| {
             let (mut staged_x, mut staged_y) = (self.input_room(band), Scratch::new(self.outputs * band.plane));
             for (part, sum) in own.zip(sums.chunks_exact_mut(len)) {
                 sum.fill(T::default());
-                for images in parts(self.batch * part / count..self.batch * (part + 1) / count, band.images) {
-                    let x_starts = self.tap_starts(band, images.len());
-                    for (group, sum) in sum.chunks_exact_mut(len / self.groups).enumerate() {
-                        for rows in parts(0..self.rows.output, band.rows) {
-                            self.stage_input(x, group, &images, &rows, band, &mut staged_x);
-                            for (i, plane) in staged_y.chunks_exact_mut(band.plane).enumerate() {
-                                let part = self.output_part(
-                                    group * self.outputs + i,
-                                    &images,
-                                    rows.start as isize,
-                                    rows.len(),
-                                );
-                                stage(y, part, T::default(), plane);
-                            }
-                            let len = rows.len() * images.len() * self.columns.output;
-                            let x = Rows { data: &staged_x, starts: &x_starts, len };
-                            correlate(Rows { data: &staged_y, starts: &y_starts, len }, x, sum);
-                        }
-                    }
+                let images = self.batch * part / count..self.batch * (part + 1) / count;
+                for piece in self.pieces(images, 0..self.rows.output, band) {
+                    self.stage_input(x, &piece, band, &mut staged_x);
+                    let (starts, len) =
+                        (&self.tap_starts(band, piece.images.len()), piece.lines() * self.columns.output);
+                    let y = if piece.images.len() == 1 {
+                        Rows { data: &y[self.output_start(&piece)..], starts: own_starts, len }
+                    } else {
+                        self.stage_output(y, &piece, 0, band, &mut staged_y);
+                        Rows { data: &staged_y, starts: staged_starts, len }
+                    };
+                    correlate(
+                        y,
+                        Rows { data: &staged_x, starts, len },
+                        &mut sum[piece.group * self.outputs * self.terms()..],
+                    );
                 }
             }
         });
@@ -319,7 +297,7 @@ fn evenly(count: usize, step: usize) -> Offsets {
 /// A band of a signal as a row of its own, whose taps are the phases.
 fn as_one_row(band: Plane) -> Plane {
     let [along, single, _] = band.runs;
-    let [start, end] = [0, along.count * along.stride].map(|i| i.saturating_add_signed(along.first).min(along.limit));
+    let Range { start, end } = along.span(0);
     let row = Run { first: along.first - start as isize, limit: end - start, ..along };
     Plane { origin: band.origin + start, runs: [single, single, row] }
 }

@@ -4,6 +4,7 @@
 //! whatever the stride and padding. What follows is then a flat loop that fills every lane.
 
 pub mod conv;
+mod halving;
 pub mod pool;
 mod staging;
 mod tiles;

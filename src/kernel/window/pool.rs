@@ -1,7 +1,7 @@
 //! Max and average pooling, and their adjoints.
 
-use super::Slide;
 use super::staging::{Plane, Run, SLACK, Taps, stage, unstage};
+use super::{Slide, halving};
 use crate::kernel::{Scratch, threads};
 use crate::num::{Arithmetic, Float, Lane, select, with_lanes};
 
@@ -37,6 +37,13 @@ impl Pooling {
 
     fn cost(&self) -> usize {
         (4 * self.planes * self.lens()[1]).saturating_mul(self.taps())
+    }
+
+    /// Whether the windows are squares of four that lie side by side within the input.
+    fn halves(&self) -> bool {
+        let halves =
+            |slide: Slide| (slide.taps, slide.stride, slide.padding, slide.output) == (2, 2, 0, slide.input / 2);
+        halves(self.rows) && halves(self.columns)
     }
 
     /// How many planes are pooled together.
@@ -78,12 +85,16 @@ impl Pooling {
     pub fn max<T: Float>(&self, x: &[T], y: &mut [T], winners: &mut [T]) {
         #[inline(always)]
         fn challenge<L: Lane>(tap: L, x: &[L::Float], best: &mut [L::Float], winners: &mut [L::Float]) {
-            for (i, (best, winners)) in best.chunks_mut(L::LEN).zip(winners.chunks_mut(L::LEN)).enumerate() {
-                let (x, before) = (tap.load(&x[i * L::LEN..]), tap.load(best));
-                let wins = x.gt(before) | x.is_nan();
-                select(wins, x, before).store(best);
-                select(wins, tap, tap.load(winners)).store(winners);
+            for ((x, best), winners) in x.chunks(L::LEN).zip(best.chunks_mut(L::LEN)).zip(winners.chunks_mut(L::LEN)) {
+                let [value, winner] = halving::contest([tap.load(best), tap.load(winners)], [tap.load(x), tap]);
+                value.store(best);
+                winner.store(winners);
             }
+        }
+        if self.halves() {
+            return threads::split_rows([y, winners], self.planes, 1, self.cost() / 2, |own, [y, winners]| {
+                halving::max(&x[own.start * self.lens()[0]..], [self.rows.input, self.columns.input], y, winners);
+            });
         }
         // Padding never wins, even against `-∞`, so the first tap within the input starts as the winner.
         let first = |slide: Slide, output: usize| slide.padding.saturating_sub(output * slide.stride);
@@ -91,13 +102,13 @@ impl Pooling {
             self.table::<T>(|row, column| first(self.rows, row) * self.columns.taps + first(self.columns, column));
         let (len, block) = (self.lens()[1], self.block());
         threads::split_rows([y, winners], self.planes, 1, self.cost(), |own, [y, winners]| {
-            let mut staged = Scratch::new(block * len + SLACK);
+            let mut staged = Scratch::new(block * len);
             for (first, (y, winners)) in
                 own.step_by(block).zip(y.chunks_mut(block * len).zip(winners.chunks_mut(block * len)))
             {
                 winners.copy_from_slice(&firsts[..y.len()]);
                 for tap in 0..self.taps() {
-                    stage(x, self.under(tap, first, y.len() / len), T::neg_infinity(), &mut staged);
+                    stage(x, &self.under(tap, first, y.len() / len), T::neg_infinity(), &mut staged);
                     match tap {
                         0 => y.copy_from_slice(&staged[..y.len()]),
                         _ => with_lanes!(T, |zero| challenge(zero.lit(tap as f64), &staged, y, winners)),
@@ -111,10 +122,10 @@ impl Pooling {
     pub fn gather<T: Float>(&self, x: &[T], share: Share<'_, T>, y: &mut [T]) {
         let (len, block, divisors) = (self.lens()[1], self.block(), self.divisors(share));
         threads::split_rows([y], self.planes, 1, self.cost(), |own, [y]| {
-            let mut staged = Scratch::new(block * len + SLACK);
+            let mut staged = Scratch::new(block * len);
             for (first, y) in own.step_by(block).zip(y.chunks_mut(block * len)) {
                 for tap in 0..self.taps() {
-                    stage(x, self.under(tap, first, y.len() / len), T::default(), &mut staged);
+                    stage(x, &self.under(tap, first, y.len() / len), T::default(), &mut staged);
                     put_share(&staged, share.skip(first * len), tap, y, tap > 0);
                 }
                 divide(y, &divisors);
@@ -125,6 +136,11 @@ impl Pooling {
     /// The adjoint of [`gather`](Self::gather): sets `x` to the shares of `y`, or adds them.
     pub fn spread<T: Float>(&self, y: &[T], share: Share<'_, T>, x: &mut [T], accumulate: bool) {
         let ([x_len, len], block, divisors) = (self.lens(), self.block(), self.divisors(share));
+        if let (Share::Winner(winners), true) = (share, self.halves() && x_len == 4 * len && !accumulate) {
+            return threads::split_rows([x], self.planes, 1, self.cost() / 2, |own, [x]| {
+                halving::spread(&y[own.start * len..], &winners[own.start * len..], self.columns.output, x);
+            });
+        }
         let Slide { input, output, taps, stride, padding, .. } = self.rows;
         let each_row_once = taps == stride && output * stride >= input + padding;
         threads::split_rows([x], self.planes, 1, self.cost(), |own, [x]| {
@@ -140,8 +156,8 @@ impl Pooling {
                     put_share(&y[first * len..], share, tap, out, false);
                     divide(out, &divisors);
                     if (tap + 1) % width == 0 {
-                        let taps = Taps { data: &shares, start: SLACK, count: width, step, dilation: 1 };
-                        unstage(taps, self.under(tap + 1 - width, 0, planes), x, accumulate || !each_row_once);
+                        let taps = Taps { data: &shares, count: width, step, dilation: 1 };
+                        unstage(taps, &self.under(tap + 1 - width, 0, planes), x, accumulate || !each_row_once);
                     }
                 }
             }
@@ -157,19 +173,18 @@ impl<T> Share<'_, T> {
 
 /// Sets `out` to those of `values` in which `tap` has a share, or adds them.
 fn put_share<T: Float>(values: &[T], share: Share<'_, T>, tap: usize, out: &mut [T], accumulate: bool) {
-    with_lanes!(T, |zero| for (i, out) in out.chunks_mut(lanes_of(zero)).enumerate() {
-        let (start, mut value) = (i * lanes_of(zero), zero);
-        value = value.load(&values[start..]);
-        if let Share::Winner(winners) = share {
-            value = select(zero.load(&winners[start..]).equals(tap as f64), value, zero);
+    #[inline(always)]
+    fn on<L: Lane>(tap: L, values: &[L::Float], winners: Option<&[L::Float]>, out: &mut [L::Float], accumulate: bool) {
+        for (i, out) in out.chunks_mut(L::LEN).enumerate() {
+            let mut value = tap.load(&values[i * L::LEN..]);
+            if let Some(winners) = winners {
+                value = select(tap.load(&winners[i * L::LEN..]).equals(tap), value, tap.lit(0.0));
+            }
+            value.put(out, accumulate);
         }
-        value.put(out, accumulate);
-    });
-}
-
-#[inline(always)]
-fn lanes_of<L: Lane>(_: L) -> usize {
-    L::LEN
+    }
+    let winners = if let Share::Winner(winners) = share { Some(winners) } else { None };
+    with_lanes!(T, |zero| on(zero.lit(tap as f64), values, winners, out, accumulate));
 }
 
 /// Divides as many of `values` as there are divisors.

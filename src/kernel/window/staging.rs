@@ -1,13 +1,14 @@
 //! Copies between images and the dense planes that window kernels work on.
 
 use std::ops::Range;
+use std::slice;
 
 use super::Slide;
 use crate::kernel::Scratch;
 use crate::kernel::pack::SQUARE;
 use crate::num::{Float, Lane, Stored, select, with_lanes};
 
-/// The floats past its end that the staging of a plane may overwrite.
+/// The floats on each side of a plane that its unstaging may read.
 pub const SLACK: usize = SQUARE;
 
 /// `count` positions along an axis of a tensor, `stride` apart. Those outside `0..limit` are padding.
@@ -33,48 +34,38 @@ impl Run {
         Self { first, stride: slide.stride, count: outputs.len(), limit: slide.input, step }
     }
 
-    /// Where the `i`th lies, unless it is padding.
+    /// Which of its positions are not padding.
     #[inline(always)]
-    fn at(self, i: usize) -> Option<usize> {
-        let position = (i * self.stride).wrapping_add_signed(self.first);
-        (position < self.limit).then(|| position * self.step)
-    }
-
-    /// Which of the `L::LEN` positions from the `i`th on are not padding.
-    #[inline(always)]
-    fn inside<L: Lane>(self, zero: L, i: usize) -> L::Mask {
-        let before = |end: usize| match end as isize - self.first - (i * self.stride) as isize {
+    fn inside(self) -> Range<usize> {
+        let before = |end: usize| match end as isize - self.first {
             ..=0 => 0,
-            distance if distance as usize >= L::LEN * self.stride => L::LEN as u32,
-            distance => (distance as usize).div_ceil(self.stride) as u32,
+            distance if distance as usize >= self.count * self.stride => self.count,
+            distance if self.stride == 1 => distance as usize,
+            distance => (distance as usize).div_ceil(self.stride),
         };
-        let lanes = lane_numbers(zero);
-        lanes.ge(f64::from(before(0))) & lanes.lt(f64::from(before(self.limit)))
+        before(0)..before(self.limit)
+    }
+
+    /// The stretch that it covers of a contiguous axis that starts at `origin`.
+    pub fn span(self, origin: usize) -> Range<usize> {
+        let [start, end] =
+            [0, self.count * self.stride].map(|i| origin + i.saturating_add_signed(self.first).min(self.limit));
+        start..end
+    }
+
+    /// Where the `i`th position lies, in floats.
+    #[inline(always)]
+    fn at(self, i: usize) -> isize {
+        (self.first + (i * self.stride) as isize) * self.step as isize
     }
 }
 
+/// Which lanes of a vector that starts at position `first` are within `range`.
 #[inline(always)]
-fn lane_numbers<L: Lane>(zero: L) -> L {
+fn within<L: Lane>(zero: L, first: isize, range: &Range<usize>) -> L::Mask {
     let numbers: [L::Float; SQUARE] = std::array::from_fn(|i| Stored::of(i as f64));
-    zero.load(&numbers)
-}
-
-/// The floats at `start`, `start + stride` and so on. Only `count` lanes matter, and only those within `data`.
-#[inline(always)]
-fn read_strided<L: Lane>(zero: L, data: &[L::Float], start: isize, stride: usize, count: usize) -> L {
-    #[inline(never)]
-    fn one_by_one<T: Float>(data: &[T], start: isize, stride: usize, count: usize) -> [T; SQUARE] {
-        let mut lanes = [T::default(); SQUARE];
-        for (i, lane) in lanes.iter_mut().enumerate().take(count) {
-            *lane = data.get((i * stride).wrapping_add_signed(start)).copied().unwrap_or_default();
-        }
-        lanes
-    }
-    match data.get(start as usize..) {
-        Some(rest) if stride == 1 || L::LEN == 1 => zero.load(rest),
-        Some(rest) if stride == 2 && rest.len() >= L::LEN => zero.load(rest).deinterleave(zero.load(&rest[L::LEN..])).0,
-        _ => zero.load(&one_by_one(data, start, stride, count.min(L::LEN))),
-    }
+    let lane = |position: usize| (position as isize - first) as f64;
+    zero.load(&numbers).ge(lane(range.start)) & zero.load(&numbers).lt(lane(range.end))
 }
 
 /// Three runs through a tensor from the float at `origin`, outermost first. The last is along contiguous floats.
@@ -85,122 +76,253 @@ pub struct Plane {
 }
 
 impl Plane {
-    /// The same floats as one long row, if the outer run and the rows amount to that.
-    fn merged(self) -> Self {
-        let [outer, middle, row] = self.runs;
-        let whole_rows = middle == Run::all(1, middle.step) && row == Run::all(outer.step, 1);
-        if !whole_rows || (outer.stride > 1 && row.count > 1) {
-            return self;
-        }
-        let (first, count, limit) =
-            (outer.first * row.count as isize, outer.count * row.count, outer.limit * row.count);
-        Self { runs: [middle, middle, Run { first, count, limit, step: 1, ..outer }], ..self }
+    /// The two outer runs with the longer last, each with the staged rows from one of its positions to the next.
+    #[inline(always)]
+    fn loops(&self) -> [(Run, usize); 2] {
+        let [outer, middle] = [(self.runs[0], self.runs[1].count), (self.runs[1], 1)];
+        if outer.0.count > middle.0.count { [middle, outer] } else { [outer, middle] }
+    }
+
+    /// The same floats as one long row, if they amount to that.
+    #[inline(always)]
+    fn as_one_row(&self) -> Option<Run> {
+        let [rows, single, row] = self.runs;
+        let (whole_rows, width) = (row == Run::all(rows.step, 1), row.count);
+        (single == Run::all(1, single.step) && whole_rows && (rows.stride == 1 || width == 1)).then(|| Run {
+            first: rows.first * width as isize,
+            count: rows.count * width,
+            limit: rows.limit * width,
+            step: 1,
+            ..rows
+        })
     }
 }
 
-/// Copies a plane of `data` to the start of `out`, which must have [`SLACK`], with `fill` for padding.
-pub fn stage<T: Float>(data: &[T], plane: Plane, fill: T, out: &mut [T]) {
+/// Copies a plane of `data` to the start of `out`, with `fill` for padding.
+pub fn stage<T: Float>(data: &[T], plane: &Plane, fill: T, out: &mut [T]) {
+    /// `width` is the floats that each vector fills.
     #[inline(always)]
-    fn on<L: Lane>(fill: L, data: &[L::Float], plane: Plane, stride: usize, out: &mut [L::Float]) {
-        let [outer, middle, row] = plane.runs;
-        // Whole vectors are written. The last column goes first, so that the others overwrite what it spills.
-        for column in (0..row.count.div_ceil(L::LEN)).rev().map(|vector| vector * L::LEN) {
-            let (inside, start) = (row.inside(fill, column), (plane.origin + column * stride) as isize + row.first);
-            let mut to = column;
+    fn on<L: Lane>(fill: L, data: &[L::Float], plane: &Plane, width: usize, out: &mut [L::Float]) {
+        let ([(outer, outer_rows), (inner, inner_rows)], row) = (plane.loops(), plane.runs[2]);
+        let [outer_inside, inner_inside, row_inside] = [outer.inside(), inner.inside(), row.inside()];
+        let (hop, pitch) = (inner.stride * inner.step, inner_rows * row.count);
+        let out = out[..outer.count * inner.count * row.count].as_mut_ptr();
+        for vector in 0..row.count.div_ceil(L::LEN) {
+            // The last vector overlaps the one before it, so that only a narrow row needs a partial one.
+            let column = (vector * L::LEN).min(row.count - width);
+            let mask = within(fill, column as isize, &row_inside);
+            let corner = plane.origin as isize + inner.at(inner_inside.start) + row.at(column);
             for i in 0..outer.count {
-                let above = outer.at(i);
-                for j in 0..middle.count {
-                    let mut lanes = fill;
-                    if let (Some(above), Some(within)) = (above, middle.at(j)) {
-                        let start = start + (above + within) as isize;
-                        lanes = select(inside, read_strided(fill, data, start, stride, row.count - column), fill);
+                let inside = if outer_inside.contains(&i) { inner_inside.clone() } else { 0..0 };
+                let mut from = corner + outer.at(i);
+                let end = from + (inside.len().saturating_sub(1) * hop + row.stride * L::LEN) as isize;
+                // SAFETY: each line is within the plane, and vectors are read only between `from` and `end`.
+                unsafe {
+                    let top = out.add(i * outer_rows * row.count + column);
+                    let line = |j: usize| slice::from_raw_parts_mut(top.add(j * pitch), width);
+                    for j in 0..inside.start {
+                        fill.store(line(j));
                     }
-                    lanes.store(&mut out[to..to + L::LEN]);
-                    to += row.count;
+                    if row.stride <= 2 && from >= 0 && end <= data.len() as isize {
+                        for j in inside.clone() {
+                            let mut lanes = fill.read(data.as_ptr().offset(from));
+                            if row.stride == 2 {
+                                lanes = lanes.deinterleave(fill.read(data.as_ptr().offset(from).add(L::LEN))).0;
+                            }
+                            select(mask, lanes, fill).store(line(j));
+                            from += hop as isize;
+                        }
+                    } else {
+                        for j in inside.clone() {
+                            select(mask, read_anywhere(fill, data, from, row.stride, width), fill).store(line(j));
+                            from += hop as isize;
+                        }
+                    }
+                    for j in inside.end..inner.count {
+                        fill.store(line(j));
+                    }
                 }
             }
         }
     }
-    let plane = plane.merged();
-    with_lanes!(T, |zero| match plane.runs[2].stride {
-        1 => on(zero.splat(fill), data, plane, 1, out),
-        stride => on(zero.splat(fill), data, plane, stride, out),
-    });
+    let merged;
+    let plane = match plane.as_one_row() {
+        Some(row) if row.stride == 1 => {
+            let inside = row.inside();
+            out[..inside.start].fill(fill);
+            out[inside.end..row.count].fill(fill);
+            return out[inside].copy_from_slice(&data[row.span(plane.origin)]);
+        }
+        Some(row) => {
+            merged = Plane { runs: [plane.runs[1], plane.runs[1], row], ..*plane };
+            &merged
+        }
+        None => plane,
+    };
+    #[inline(always)]
+    fn by_width<L: Lane>(fill: L, data: &[L::Float], plane: &Plane, out: &mut [L::Float]) {
+        match plane.runs[2].count {
+            narrow if narrow < L::LEN => on(fill, data, plane, narrow, out),
+            _ => on(fill, data, plane, L::LEN, out),
+        }
+    }
+    with_lanes!(T, |zero| by_width(zero.splat(fill), data, plane, out));
+}
+
+/// `count` floats from `start` on, `stride` apart, as far as they are within `data`.
+#[inline(always)]
+fn read_anywhere<L: Lane>(zero: L, data: &[L::Float], start: isize, stride: usize, count: usize) -> L {
+    #[inline(never)]
+    fn one_by_one<T: Float>(data: &[T], start: isize, stride: usize, count: usize) -> [T; SQUARE] {
+        let mut lanes = [T::default(); SQUARE];
+        for (i, lane) in lanes.iter_mut().enumerate().take(count) {
+            *lane = data.get((i * stride).wrapping_add_signed(start)).copied().unwrap_or_default();
+        }
+        lanes
+    }
+    match data.get(start as usize..) {
+        Some(rest) if stride == 1 => zero.load(rest),
+        Some(rest) if stride == 2 => zero.load(rest).deinterleave(zero.load(&rest[rest.len().min(L::LEN)..])).0,
+        _ => zero.load(&one_by_one(data, start, stride, count)),
+    }
 }
 
 /// Dense planes, one for each tap of a window along a row.
 #[derive(Clone, Copy)]
 pub struct Taps<'a, T> {
-    /// The first plane starts at `start`. It is quicker if there are other floats around the planes.
+    /// The planes, with [`SLACK`] before the first and after the last.
     pub data: &'a [T],
-    pub start: usize,
     pub count: usize,
     /// The floats from one plane to the next.
     pub step: usize,
     pub dilation: usize,
 }
 
-/// The adjoint of staging each of `taps`, of which `plane` is the first. It sets, or adds to, whole rows of `out`.
-pub fn unstage<T: Float>(taps: Taps<'_, T>, plane: Plane, out: &mut [T], accumulate: bool) {
-    #[inline(always)]
-    fn on<L: Lane>(zero: L, taps: Taps<'_, L::Float>, plane: Plane, out: &mut [L::Float], accumulate: bool) {
-        let [outer, middle, row] = plane.runs;
-        let (stride, rows) = (row.stride, outer.count * middle.count);
-        // One vector for each row and each remainder of a position by the stride.
-        let mut sums = Scratch::<L::Float>::new(stride * rows * L::LEN);
-        let sums = &mut *sums;
-        for left in (0..row.limit).step_by(stride * L::LEN) {
-            let width = (row.limit - left).min(stride * L::LEN);
-            for (phase, sums) in sums.chunks_exact_mut(rows * L::LEN).enumerate().take(width) {
-                let mut started = false;
-                for tap in 0..taps.count {
-                    let distance = (left + phase) as isize - row.first - (tap * taps.dilation) as isize;
-                    if distance % stride as isize != 0 {
-                        continue;
-                    }
-                    let first = distance / stride as isize;
-                    let inside = Run { first, ..Run::all(row.count, 1) }.inside(zero, 0);
-                    let mut start = (taps.start + tap * taps.step) as isize + first;
-                    for sum in sums.chunks_exact_mut(L::LEN) {
-                        select(inside, read_strided(zero, taps.data, start, 1, L::LEN), zero).put(sum, started);
-                        start += row.count as isize;
-                    }
-                    started = true;
-                }
-                if !started {
-                    sums.fill(Stored::of(0.0));
-                }
-            }
-            for i in 0..outer.count {
-                let Some(above) = outer.at(i) else { continue };
-                for j in 0..middle.count {
-                    let Some(within) = middle.at(j) else { continue };
-                    let out = &mut out[plane.origin + above + within + left..][..width];
-                    weave(zero, &sums[(i * middle.count + j) * L::LEN..], rows * L::LEN, stride, out, accumulate);
-                }
-            }
-        }
-    }
-    with_lanes!(T, |zero| on(zero, taps, plane, out, accumulate));
+/// A column of vectors: one for each row of a plane.
+#[derive(Clone, Copy)]
+struct Column<'a, L: Lane> {
+    data: &'a [L::Float],
+    step: usize,
+    /// The other lanes count as zero.
+    mask: L::Mask,
 }
 
-/// Deals the lanes of `count` vectors, which lie `step` apart, to `out` in turn.
+impl<'a, L: Lane> Column<'a, L> {
+    #[inline(always)]
+    fn new(data: &'a [L::Float], rows: usize, step: usize, mask: L::Mask) -> Self {
+        Self { data: &data[..(rows - 1) * step + L::LEN], step, mask }
+    }
+
+    /// # Safety
+    /// It must have that row.
+    #[inline(always)]
+    unsafe fn read(self, zero: L, row: usize) -> L {
+        // SAFETY: `new` has checked the length.
+        select(self.mask, unsafe { zero.read(self.data.as_ptr().add(row * self.step)) }, zero)
+    }
+}
+
+/// What the taps add up to in `rows` rows, at positions `first`, `first + row.stride` and so on.
 #[inline(always)]
-fn weave<L: Lane>(zero: L, vectors: &[L::Float], step: usize, count: usize, out: &mut [L::Float], accumulate: bool) {
-    if count == 1 {
-        zero.load(&vectors[..L::LEN]).put(out, accumulate);
-    } else if count == 2 {
-        let (low, high) = zero.load(&vectors[..L::LEN]).interleave(zero.load(&vectors[step..][..L::LEN]));
-        low.put(out, accumulate);
-        if out.len() > L::LEN {
-            high.put(&mut out[L::LEN..], accumulate);
+fn sum_taps<'a, L: Lane>(
+    zero: L,
+    taps: Taps<'a, L::Float>,
+    row: Run,
+    [first, rows]: [usize; 2],
+    room: &'a mut [L::Float],
+) -> Column<'a, L> {
+    let (mut pending, mut summed) = (None::<Column<'a, L>>, false);
+    let room = &mut room[..rows * L::LEN];
+    for tap in 0..taps.count {
+        let mut output = first as isize - row.first - (tap * taps.dilation) as isize;
+        if row.stride > 1 {
+            if output % row.stride as isize != 0 {
+                continue;
+            }
+            output /= row.stride as isize;
         }
-    } else {
-        for (lane, out) in out.chunks_mut(count).enumerate() {
-            for (vector, out) in out.iter_mut().enumerate() {
-                let value = vectors[vector * step + lane];
-                *out = if accumulate { *out + value } else { value };
+        if output <= -(L::LEN as isize) || output >= row.count as isize {
+            continue;
+        }
+        let data = &taps.data[(SLACK + tap * taps.step).wrapping_add_signed(output)..];
+        let column = Column::new(data, rows, row.count, within(zero, output, &(0..row.count)));
+        // A lone tap is never copied.
+        let Some(earlier) = pending else {
+            pending = Some(column);
+            continue;
+        };
+        for (i, sum) in room.chunks_exact_mut(L::LEN).enumerate() {
+            // SAFETY: both have as many rows as the room.
+            unsafe { column.read(zero, i) + if summed { zero.load(sum) } else { earlier.read(zero, i) } }.store(sum);
+        }
+        summed = true;
+    }
+    match pending {
+        Some(column) if !summed => column,
+        _ => Column::new(room, rows, L::LEN, zero.lt(f64::from(summed))),
+    }
+}
+
+/// The adjoint of staging each of `taps`, of which `plane` is the first. It sets, or adds to, whole rows of `out`.
+pub fn unstage<T: Float>(taps: Taps<'_, T>, plane: &Plane, out: &mut [T], accumulate: bool) {
+    #[inline(always)]
+    fn on<L: Lane>(
+        zero: L,
+        taps: Taps<'_, L::Float>,
+        plane: &Plane,
+        room: &mut [L::Float],
+        out: &mut [L::Float],
+        add: bool,
+    ) {
+        let ([(outer, outer_rows), (inner, inner_rows)], row) = (plane.loops(), plane.runs[2]);
+        let (rows, inside, hop) = (outer.count * inner.count, inner.inside(), inner.stride * inner.step);
+        let (room, other_room) = room.split_at_mut(rows * L::LEN);
+        if inside.is_empty() {
+            return;
+        }
+        for block in 0..row.limit.div_ceil(row.stride * L::LEN) {
+            // Positions that leave the same remainder by the stride share a vector. Two such vectors interleave.
+            for phase in 0..if row.stride == 2 { 1 } else { row.stride.min(row.limit - block * row.stride * L::LEN) } {
+                let left = block * row.stride * L::LEN + phase;
+                let width = (row.limit - left).min(row.stride * L::LEN - phase);
+                let even = sum_taps(zero, taps, row, [left, rows], room);
+                let odd = if row.stride == 2 { sum_taps(zero, taps, row, [left + 1, rows], other_room) } else { even };
+                for i in outer.inside() {
+                    let start = (plane.origin + left).wrapping_add_signed(outer.at(i) + inner.at(inside.start));
+                    let out = out[start..][..(inside.len() - 1) * hop + width].as_mut_ptr();
+                    let first = i * outer_rows + inside.start * inner_rows;
+                    // SAFETY: the rows are within the part of `out` above, and both columns have every row.
+                    unsafe {
+                        let line = |j: usize| slice::from_raw_parts_mut(out.add(j * hop), width);
+                        if row.stride == 1 {
+                            for j in 0..inside.len() {
+                                even.read(zero, first + j * inner_rows).put(line(j), add);
+                            }
+                            continue;
+                        }
+                        for j in 0..inside.len() {
+                            let (mut lanes, line) = (even.read(zero, first + j * inner_rows), line(j));
+                            if row.stride == 2 {
+                                let (low, high) = lanes.interleave(odd.read(zero, first + j * inner_rows));
+                                low.put(line, add);
+                                if width > L::LEN {
+                                    high.put(&mut line[L::LEN..], add);
+                                }
+                                continue;
+                            }
+                            for (lane, out) in line.iter_mut().step_by(row.stride).enumerate() {
+                                *out = if add { *out + *lanes.lane(lane) } else { *lanes.lane(lane) };
+                            }
+                        }
+                    }
+                }
             }
         }
     }
+    if let Some(row) = plane.as_one_row().filter(|row| row.stride == 1 && taps.count == 1 && !accumulate) {
+        let (there, here) = (row.span(plane.origin), row.inside());
+        return out[there].copy_from_slice(&taps.data[SLACK..][here]);
+    }
+    let mut room = Scratch::new(2 * plane.runs[0].count * plane.runs[1].count * SQUARE);
+    with_lanes!(T, |zero| on(zero, taps, plane, &mut room, out, accumulate));
 }

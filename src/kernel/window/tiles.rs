@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use crate::kernel::disjoint::Disjoint;
 use crate::kernel::pack::{SQUARE, read_up_to, sum_each};
 use crate::kernel::{Scratch, threads};
 use crate::num::{Float, Lane, Stored, with_lanes};
@@ -18,7 +19,6 @@ const GRAIN: usize = 12;
 /// A table of positions in a slice, kept in the bits of floats so that its memory is recycled.
 pub struct Offsets {
     table: Scratch<f64>,
-    len: usize,
     /// One more than the greatest.
     end: usize,
 }
@@ -33,7 +33,11 @@ impl Offsets {
             table[i] = f64::from_bits(table[i - each].to_bits() + step as u64);
         }
         let end = table.iter().map(|entry| entry.to_bits() as usize + 1).max().unwrap_or(0);
-        Self { len: table.len(), table, end }
+        Self { table, end }
+    }
+
+    fn len(&self) -> usize {
+        self.table.len()
     }
 
     fn entries(&self) -> &[f64] {
@@ -62,27 +66,27 @@ pub struct Weights<'a, T> {
     pub columns: &'a Offsets,
 }
 
-/// Calls `work` on ranges of `count` rows that start `step` apart in `out`, each with `out` from its first row on.
+/// Calls `work` on ranges of `count` rows, which start `step` apart in `out`, each with the stretch that holds them.
 fn share_rows<T: Float>(
     out: &mut [T],
-    count: usize,
-    step: usize,
+    [count, len, step]: [usize; 3],
     cost: usize,
     work: &(dyn Fn(Range<usize>, &mut [T]) + Sync),
 ) {
-    match out.get_mut(..count * step) {
-        Some(whole) => threads::split_rows([whole], count, GRAIN, cost, |rows, [out]| work(rows, out)),
-        None => work(0..count, out),
-    }
+    assert!(count > 0 && len <= step);
+    let out = Disjoint::new(out);
+    threads::split(count, GRAIN, cost, |rows| {
+        // SAFETY: the ranges are disjoint, and a row ends before the next starts.
+        work(rows.clone(), unsafe { out.part(rows.start * step, (rows.len() - 1) * step + len) });
+    });
 }
 
 /// Sets row `i` of `out` to `bias[i] + Σₖ weights[i, k] x[k]`. Its rows start `step` apart.
 pub fn combine<T: Float>(weights: Weights<'_, T>, x: Rows<'_, T>, bias: Option<&[T]>, out: &mut [T], step: usize) {
-    let (count, terms) = (weights.rows.len, weights.columns.len);
-    assert!(terms == x.starts.len && x.starts.end + x.len + OVERREAD <= x.data.len() + 1);
+    let (count, terms) = (weights.rows.len(), weights.columns.len());
+    assert!(terms == x.starts.len() && x.starts.end + x.len + OVERREAD <= x.data.len() + 1);
     assert!(terms == 0 || weights.rows.end + weights.columns.end <= weights.data.len() + 1);
-    share_rows(out, count, step, count * terms * x.len / 8, &|rows, out| {
-        assert!(rows.is_empty() || (rows.len() - 1) * step + x.len <= out.len());
+    share_rows(out, [count, x.len, step], count * terms * x.len / 8, &|rows, out| {
         let pass = Pass {
             weights: weights.data.as_ptr(),
             rows: &weights.rows.entries()[rows.clone()],
@@ -95,7 +99,7 @@ pub fn combine<T: Float>(weights: Weights<'_, T>, x: Rows<'_, T>, bias: Option<&
             step,
             len: x.len,
         };
-        // SAFETY: the assertions cover every read and write.
+        // SAFETY: the assertions cover every read, and `out` holds these rows.
         with_lanes!(T, |zero| unsafe { pass.run(zero) });
     });
 }
@@ -234,11 +238,12 @@ pub fn correlate<T: Float>(g: Rows<'_, T>, x: Rows<'_, T>, out: &mut [T]) {
                     _ => dots::<L, 3>(zero, g, starts, x, out),
                 }
             };
-            (starts, out) = (&starts[done..], &mut out[done * x.starts.len..]);
+            (starts, out) = (&starts[done..], &mut out[done * x.starts.len()..]);
         }
     }
     assert!(g.len == x.len && [g, x].iter().all(|rows| rows.starts.end + rows.len <= rows.data.len() + 1));
-    share_rows(out, g.starts.len, x.starts.len, g.starts.len * x.starts.len * x.len / 8, &|rows, out| {
+    let (count, width) = (g.starts.len(), x.starts.len());
+    share_rows(out, [count, width, width], count * width * x.len / 8, &|rows, out| {
         // SAFETY: every row is within its slice.
         with_lanes!(T, |zero| unsafe { on(zero, g.data, &g.starts.entries()[rows], x, out) });
     });
@@ -286,7 +291,7 @@ unsafe fn dots<L: Lane, const ROWS: usize>(
             }
         }
     }
-    let (height, width, whole) = (ROWS.min(starts.len()), x.starts.len, x.len / L::LEN * L::LEN);
+    let (height, width, whole) = (ROWS.min(starts.len()), x.starts.len(), x.len / L::LEN * L::LEN);
     let g = pointers::<_, ROWS>(g, starts);
     for (tile, starts) in x.starts.entries().chunks(ACROSS).enumerate() {
         let (mut sums, rows) = ([[zero; ACROSS]; ROWS], (g, pointers(x.data, starts)));

@@ -1,0 +1,66 @@
+//! Max pooling over squares of four, the usual kind, in one pass with nothing staged.
+//!
+//! Vectors run past the ends of rows. Rows are written in order, so each overwrites what the last one spilled.
+
+use crate::num::{Float, Lane, select, with_lanes};
+
+/// Of two pairs of a value and a tap, the one with the greater value. The earlier wins a tie, and a NaN wins always.
+#[inline(always)]
+pub fn contest<L: Lane>(earlier: [L; 2], later: [L; 2]) -> [L; 2] {
+    let wins = later[0].gt(earlier[0]) | later[0].is_nan();
+    [select(wins, later[0], earlier[0]), select(wins, later[1], earlier[1])]
+}
+
+/// Pools as many planes of `size` as `y` has room for.
+pub fn max<T: Float>(x: &[T], size: [usize; 2], y: &mut [T], winners: &mut [T]) {
+    #[inline(always)]
+    fn pairs<L: Lane>(x: &[L::Float], first_tap: L) -> [L; 2] {
+        let (left, right) = match x.get(..2 * L::LEN) {
+            Some(both) => first_tap.load(both).deinterleave(first_tap.load(&both[L::LEN..])),
+            None => first_tap.load(x).deinterleave(first_tap.load(&x[x.len().min(L::LEN)..])),
+        };
+        contest([left, first_tap], [right, first_tap + 1.0])
+    }
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, x: &[L::Float], [height, width]: [usize; 2], y: &mut [L::Float], winners: &mut [L::Float]) {
+        let (winners, mut to) = (&mut winners[..y.len()], 0);
+        for plane in 0..y.len() / (height / 2 * (width / 2)) {
+            for row in 0..height / 2 {
+                let (top, mut column) = ((plane * height + 2 * row) * width, 0);
+                while column < width / 2 {
+                    let x = &x[top + 2 * column..];
+                    let [value, winner] = contest(pairs(x, zero), pairs(&x[width..], zero.lit(2.0)));
+                    value.store(&mut y[to + column..]);
+                    winner.store(&mut winners[to + column..]);
+                    column += L::LEN;
+                }
+                to += width / 2;
+            }
+        }
+    }
+    with_lanes!(T, |zero| on(zero, x, size, y, winners));
+}
+
+/// Sets `x`, whose planes have even sizes, to `y` at the winners and to zero elsewhere. `width` is that of `y`.
+pub fn spread<T: Float>(y: &[T], winners: &[T], width: usize, x: &mut [T]) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, y: &[L::Float], winners: &[L::Float], width: usize, x: &mut [L::Float]) {
+        let winners = &winners[..y.len()];
+        for row in 0..x.len() / (2 * width) {
+            let (first_tap, mut column) = (if row % 2 == 0 { zero } else { zero.lit(2.0) }, 0);
+            while column < width {
+                let from = row / 2 * width + column;
+                let (y, winner) = (zero.load(&y[from..]), zero.load(&winners[from..]));
+                let left = select(winner.equals(first_tap), y, zero);
+                let (low, high) = left.interleave(select(winner.equals(first_tap + 1.0), y, zero));
+                let x = &mut x[2 * (row * width + column)..];
+                low.store(x);
+                if 2 * (width - column) > L::LEN {
+                    high.store(&mut x[L::LEN..]);
+                }
+                column += L::LEN;
+            }
+        }
+    }
+    with_lanes!(T, |zero| on(zero, y, winners, width, x));
+}
