@@ -237,6 +237,8 @@ impl Call {
         } else {
             (size, (size + 2 * padding - span) / stride + 1)
         };
+        // A lone window takes no step, and the kernels' working memory grows with the stride.
+        let stride = if output == 1 { stride.min(input + padding) } else { stride };
         Ok(Slide { input, output, taps, stride, padding, dilation })
     }
 

@@ -2,9 +2,9 @@
 
 use super::conv::{PerAxis, per_axis_setters};
 use crate::kernel::window::Slide;
-use crate::kernel::window::pool::{Pooling, Share};
+use crate::kernel::window::pool::{Pooling, Share, first_peaks};
 use crate::kernel::{Dims, Layout, Target, with_float};
-use crate::num::{Numeric, RealNumeric};
+use crate::num::{DType, Numeric, RealNumeric};
 use crate::tape::{Compute, Op, Sweep, Tensor, Var};
 
 /// Taps are numbered in floats, which count exactly up to this.
@@ -190,6 +190,16 @@ fn by_channel<'t>(op: &str, x: Tensor<'t>) -> Tensor<'t> {
     x.flatten_from(2)
 }
 
+#[track_caller]
+fn global_max_pool(input: Tensor<'_>) -> Tensor<'_> {
+    let x = by_channel("global_max_pool", input.expect_real("global_max_pool")).computable().contiguous();
+    let (core, shape) = (x.core(), x.shape());
+    let peaks = core.value(core.dense(&[shape[0], shape[1], 1]), DType::Index, |out| {
+        with_float!(x.dtype(), T => first_peaks::<T>(x.data().slice(), shape[2], out.slice()));
+    });
+    x.gather(core.constant(peaks).typed::<usize>(), -1).squeeze(-1).converted(input.dtype())
+}
+
 impl<T: RealNumeric> Var<'_, T> {
     /// [`max_pool2d`](Self::max_pool2d) along the last axis alone.
     #[track_caller]
@@ -240,8 +250,7 @@ impl<T: RealNumeric> Var<'_, T> {
     /// If there is nothing to pool.
     #[track_caller]
     pub fn global_max_pool(self) -> Self {
-        let x = by_channel("global_max_pool", self.erased());
-        x.gather(x.argmax(-1).unsqueeze(-1), -1).squeeze(-1).typed()
+        global_max_pool(self.erased()).typed()
     }
 }
 

@@ -111,6 +111,8 @@ fn convolutions_of_many_bands_and_passes() {
     check_conv([1, 1, 4000, 1], [2, 1, 2, 1], plain.dilation([1500, 1]), random);
     check_conv([70, 1, 9, 9], [5, 1, 3, 3], plain.padding(1), random);
     check_conv([3, 37, 5, 6], [29, 37, 3, 3], plain.padding(1), random);
+    check_conv([2, 1, 3, 4], [2, 1, 2, 2], plain.stride(1 << 30).padding(1), random);
+    check_conv([1, 30, 80, 20], [30, 30, 1, 1], plain, random);
     check_conv([40, 110, 1, 1], [100, 110, 1, 1], plain, random);
 }
 

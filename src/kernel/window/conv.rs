@@ -18,6 +18,8 @@ const POSITIONS: usize = 1024;
 const BAND_BYTES: usize = 512 << 10;
 /// The most partial sums, and so threads, that a weight's gradient is split into.
 const PARTIAL_SUMS: usize = 8;
+/// The most floats in those sums together. Threads share a larger weight by its rows instead.
+const PARTIAL_FLOATS: usize = 1 << 20;
 
 /// The sizes of a convolution. The input is `[batch, groups * inputs, rows.input, columns.input]`, the weight
 /// `[groups * outputs, inputs, rows.taps, columns.taps]`, and the output is like the input. None may be empty.
@@ -253,7 +255,7 @@ impl Geometry {
     pub fn weight<T: Float>(&self, x: &[T], y: &[T], weight: &mut [T], accumulate: bool) {
         let (band, len) = (self.band::<T>(self.rows.output), weight.len());
         // A fixed split of the batch, so that the order of the sum does not depend on threads.
-        let count = 1 << self.batch.div_ceil(band.images).min(PARTIAL_SUMS).ilog2();
+        let count = 1 << self.batch.div_ceil(band.images).min(PARTIAL_FLOATS / len).clamp(1, PARTIAL_SUMS).ilog2();
         let (staged_starts, own_starts) =
             (&evenly(self.outputs, band.plane), &evenly(self.outputs, self.output_plane()));
         let mut sums = Scratch::<T>::new(count * len);

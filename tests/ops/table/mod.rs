@@ -32,6 +32,7 @@ mod reductions;
 mod reference;
 mod sequences;
 mod shapes;
+mod windows;
 
 /// Every entry.
 pub fn all() -> Vec<Case> {
@@ -42,6 +43,7 @@ pub fn all() -> Vec<Case> {
         products::cases(),
         control::cases(),
         sequences::cases(),
+        windows::cases(),
     ]
     .concat()
 }
