@@ -1,11 +1,11 @@
 //! What layers have in common, and a chain of them.
 
-use std::any::type_name;
+use std::any::{TypeId, type_name};
 use std::fmt;
 
 use crate::num::Element;
 use crate::ops::Activation;
-use crate::rules::Rule;
+use crate::rules::{Relu, Rule};
 use crate::tape::Var;
 
 /// A function from one tensor to another that may read parameters. An activation such as `Relu` is one too.
@@ -20,9 +20,9 @@ pub trait Layer<T: Element = f32> {
         self.forward(x).map(activation)
     }
 
-    /// The function, if the layer is nothing but an activation.
-    fn as_activation(&self) -> Option<Activation> {
-        None
+    #[doc(hidden)]
+    fn fusion(&self) -> Fusion {
+        Fusion::None
     }
 
     /// What a summary calls it: by default, the name of its type.
@@ -32,17 +32,31 @@ pub trait Layer<T: Element = f32> {
     }
 }
 
-/// Implements [`Layer`] for types with a method `forward`, and with `fused`, a method `forward_then`.
+/// What [`Sequential`] knows of a layer, to save passes over memory.
+#[derive(Clone, Copy)]
+pub enum Fusion {
+    None,
+    Activation(Activation),
+    Relu,
+    MaxPool,
+}
+
+/// Implements [`Layer`] for types with a method `forward`. Those marked `fused` also have a method `forward_then`.
 macro_rules! layers {
-    ($([$($generics:tt)*] $type:ty $(, $fused:ident)?;)*) => {$(
+    ($([$($generics:tt)*] $type:ty $(, $mark:ident)?;)*) => {$(
         impl<$($generics)*> $crate::nn::Layer<T> for $type {
             fn forward<'t>(&self, x: $crate::Var<'t, T>) -> $crate::Var<'t, T> {
                 <$type>::forward(self, x)
             }
 
-            $($crate::nn::layer::layers!(@ $fused);)?
+            $($crate::nn::layer::layers!(@ $mark);)?
         }
     )*};
+    (@ max_pool) => {
+        fn fusion(&self) -> $crate::nn::layer::Fusion {
+            $crate::nn::layer::Fusion::MaxPool
+        }
+    };
     (@ fused) => {
         fn forward_activated<'t>(&self, x: $crate::Var<'t, T>, activation: $crate::Activation) -> $crate::Var<'t, T> {
             self.forward_then(x, activation)
@@ -51,13 +65,13 @@ macro_rules! layers {
 }
 pub(super) use layers;
 
-impl<T: Element, F: Rule<1> + Copy> Layer<T> for F {
+impl<T: Element, F: Rule<1>> Layer<T> for F {
     fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
         x.map(*self)
     }
 
-    fn as_activation(&self) -> Option<Activation> {
-        Some((*self).into())
+    fn fusion(&self) -> Fusion {
+        if TypeId::of::<F>() == TypeId::of::<Relu>() { Fusion::Relu } else { Fusion::Activation((*self).into()) }
     }
 }
 
@@ -66,8 +80,8 @@ impl<T: Element> Layer<T> for Activation {
         x.map(*self)
     }
 
-    fn as_activation(&self) -> Option<Activation> {
-        Some(*self)
+    fn fusion(&self) -> Fusion {
+        Fusion::Activation(*self)
     }
 }
 
@@ -79,7 +93,10 @@ impl<T: Element, F: for<'t> Fn(Var<'t, T>) -> Var<'t, T>> Layer<T> for Function<
     }
 }
 
-/// Layers that are applied one after another. An activation is fused with the layer before it where that can be done.
+/// Layers that are applied one after another.
+///
+/// An activation is fused with the layer before it where that can be done, and a max pooling that follows `Relu` runs
+/// before it. Neither changes a value or a gradient.
 ///
 /// ```
 /// use wengert::prelude::*;
@@ -121,15 +138,17 @@ impl<T: Element> Sequential<T> {
     /// Applies each layer in turn.
     #[track_caller]
     pub fn forward<'t>(&self, mut x: Var<'t, T>) -> Var<'t, T> {
-        let mut layers = self.layers.iter().peekable();
-        while let Some(layer) = layers.next() {
-            x = match layers.peek().and_then(|next| next.as_activation()) {
-                Some(activation) => {
-                    layers.next();
-                    layer.forward_activated(x, activation)
-                }
-                None => layer.forward(x),
+        let mut rest = &self.layers[..];
+        while let Some(layer) = rest.first() {
+            let done;
+            (x, done) = match [0, 1, 2].map(|i| rest.get(i).map_or(Fusion::None, |layer| layer.fusion())) {
+                // The two commute, in value and in gradient, and this way the rectifier sees fewer elements.
+                [Fusion::Relu, Fusion::MaxPool, _] => (layer.forward(rest[1].forward(x)), 2),
+                [_, Fusion::Relu, Fusion::MaxPool] | [_, Fusion::None | Fusion::MaxPool, _] => (layer.forward(x), 1),
+                [_, Fusion::Relu, _] => (layer.forward_activated(x, Relu.into()), 2),
+                [_, Fusion::Activation(activation), _] => (layer.forward_activated(x, activation), 2),
             };
+            rest = &rest[done..];
         }
         x
     }

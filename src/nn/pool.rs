@@ -6,7 +6,7 @@ use crate::ops::Pool;
 use crate::tape::Var;
 
 macro_rules! pools {
-    ($($Name:ident, $D:literal, $method:ident;)*) => {$(
+    ($($Name:ident, $D:literal, $method:ident $(, $mark:ident)?;)*) => {$(
         #[doc = concat!("[`Var::", stringify!($method), "`] as a layer.")]
         #[derive(Clone, Copy, Debug)]
         pub struct $Name(pub Pool<$D>);
@@ -24,12 +24,12 @@ macro_rules! pools {
             }
         }
 
-        layers! { [T: RealElement] $Name; }
+        layers! { [T: RealElement] $Name $(, $mark)?; }
     )*};
 }
 pools! {
-    MaxPool1d, 1, max_pool1d;
-    MaxPool2d, 2, max_pool2d;
+    MaxPool1d, 1, max_pool1d, max_pool;
+    MaxPool2d, 2, max_pool2d, max_pool;
     AvgPool1d, 1, avg_pool1d;
     AvgPool2d, 2, avg_pool2d;
 }

@@ -4,7 +4,7 @@ use super::staging::{Plane, Run, SLACK, Taps, stage, unstage};
 use super::{Slide, halving};
 use crate::kernel::reduce::{Max, Monoid};
 use crate::kernel::{Scratch, threads};
-use crate::num::{Float, Lane, Stored, select, with_lanes};
+use crate::num::{Arithmetic, Float, Lane, Stored, select, with_lanes};
 
 /// The inputs that are pooled together, which stay in the first-level cache.
 const BLOCK: usize = 4096;
