@@ -51,6 +51,7 @@ mod manual {
     pages! {
         readme = "README",
         checkpoints = "docs/checkpoints",
+        gradcheck = "docs/gradcheck",
         rules = "docs/rules",
         tensors = "docs/tensors",
         training = "docs/training",
