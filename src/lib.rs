@@ -52,6 +52,7 @@ mod manual {
         readme = "README",
         checkpoints = "docs/checkpoints",
         gradcheck = "docs/gradcheck",
+        layers = "docs/layers",
         rules = "docs/rules",
         tensors = "docs/tensors",
         training = "docs/training",

@@ -38,7 +38,8 @@ impl ChannelNorm {
             with_float!(x.dtype(), T => {
                 let [values, weight, shift, centre, variance] = inputs.map(|input| input.data().slice::<T>());
                 let scale = per_channel(weight.len(), |c| weight[c] * self.inverse_deviation(variance[c]));
-                Affine { centre, scale: &scale, shift, plus: None }.apply(values, Around::axis(x.shape(), 1), out.slice(), false);
+                let affine = Affine { centre, scale: &scale, shift, plus: None };
+                affine.apply(values, Around::axis(x.shape(), 1), out.slice(), false);
             });
         });
         x.core().record(self, &inputs, y)
@@ -173,6 +174,7 @@ fn batch_norm<'t>(
     eps: f64,
 ) -> [Tensor<'t>; 3] {
     let operands = Operands::new("batch_norm", input, affine, eps);
+    #[expect(clippy::manual_map, reason = "a closure would lose the caller's line")]
     let given = match given {
         Some([mean, variance]) => {
             Some([operands.each("mean", Some(mean), 0.0), operands.each("variance", Some(variance), 1.0)])

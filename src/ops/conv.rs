@@ -282,7 +282,7 @@ impl Call {
                 core.compute(op, &inputs[..2 + usize::from(bias.take().is_some())], layout, x.dtype())
             };
             if let Some(bias) = bias {
-                y = y + bias;
+                y += bias;
             }
             if let (Some(activation), None) = (activation, op.activation) {
                 y = activation.apply(&[y]);
@@ -315,8 +315,8 @@ impl<T: Numeric> Var<'_, T> {
     /// The cross-correlation of `[batch, in, height, width]` with a weight `[out, in / groups, rows, columns]`, plus a
     /// bias `[out]`, as in PyTorch. The batch axis may be left out. A complex weight is not conjugated.
     ///
-    /// Along each axis `y[o] = Σₖ weight[k] x[o * stride + k * dilation - padding]`, for as many `o` as fit in the padded
-    /// input. Padding is multiplied like any zero, so an infinite weight makes NaN of it.
+    /// Along each axis `y[o] = Σₖ weight[k] x[o * stride + k * dilation - padding]`, for as many `o` as fit in the
+    /// padded input. Padding is multiplied like any zero, so an infinite weight makes NaN of it.
     ///
     /// ```
     /// use wengert::prelude::*;
@@ -339,7 +339,7 @@ impl<T: Numeric> Var<'_, T> {
         self.convolve((weight, bias.into()), options, true, None)
     }
 
-    /// The transpose of [`conv2d`](Self::conv2d), with a weight `[in, out / groups, rows, columns]`, plus a bias `[out]`.
+    /// The transpose of [`conv2d`](Self::conv2d), with a weight `[in, out / groups, rows, columns]` and a bias.
     ///
     /// An axis of size `n` becomes `(n - 1) * stride + (taps - 1) * dilation + 1 + output_padding - 2 * padding`.
     ///

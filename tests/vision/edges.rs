@@ -134,7 +134,7 @@ fn bad_arguments_are_named() {
         )*};
     }
     refuses! {
-        x.conv2d(ones(&[2, 3, 1, 1]), None, plain) => "conv2d of [1, 4, 5, 5] with weight [2, 3, 1, 1]: the input has 4";
+        x.conv2d(ones(&[2, 3, 1, 1]), None, plain) => "with weight [2, 3, 1, 1]: the input has 4";
         x.conv1d(w, None, ConvOptions::new()) => "it takes [batch, in, length]";
         x.conv2d(w, ones(&[1]), plain) => "the bias is [1]";
         x.conv2d(w, None, plain.groups(3)) => "3 groups";

@@ -79,18 +79,23 @@ fn real_layers<T: RealElement>(tolerance: f64) {
     compare! {
         conv1d: |p, n| Conv1d::grouped(p, n, 4, 6, 3, 2, true).stride(2).padding(2).dilation(2);
         conv2d: |p, n| Conv2d::new(p, n, 4, 3, 3);
-        conv2d_options: |p, n| Conv2d::grouped(p, n, 4, 6, [2, 3], 2, false).stride([2, 1]).padding([1, 2]).dilation([3, 2]);
+        conv2d_options: |p, n| {
+            Conv2d::grouped(p, n, 4, 6, [2, 3], 2, false).stride([2, 1]).padding([1, 2]).dilation([3, 2])
+        };
         conv2d_unbatched: |p, n| Conv2d::grouped(p, n, 4, 4, 3, 4, true).padding(1);
         transposed1d: |p, n| ConvTranspose1d::new(p, n, 4, 2, 4).stride(3).padding(1).output_padding(2);
         transposed2d: |p, n| {
-            ConvTranspose2d::grouped(p, n, 4, 2, [3, 2], 2, true).stride([2, 1]).padding([1, 0]).output_padding(1).dilation([1, 2])
+            let layer = ConvTranspose2d::grouped(p, n, 4, 2, [3, 2], 2, true);
+            layer.stride([2, 1]).padding([1, 0]).output_padding(1).dilation([1, 2])
         };
         max_pool1d: |_, _| MaxPool1d::new(Pool::new(3).stride(2).padding(1));
         max_pool2d: |_, _| MaxPool2d::new(2);
         max_pool2d_ceil: |_, _| MaxPool2d::new(Pool::new([2, 3]).stride(2).padding([1, 0]).ceil_mode(true));
         avg_pool1d: |_, _| AvgPool1d::new(Pool::new(4).stride(3).padding(1).ceil_mode(true));
         avg_pool2d: |_, _| AvgPool2d::new(Pool::new(3).stride(2).padding(1).ceil_mode(true));
-        avg_pool2d_inside: |_, _| AvgPool2d::new(Pool::new(3).stride(2).padding(1).ceil_mode(true).count_include_pad(false));
+        avg_pool2d_inside: |_, _| {
+            AvgPool2d::new(Pool::new(3).stride(2).padding(1).ceil_mode(true).count_include_pad(false))
+        };
         global_avg: |_, _| GlobalAvgPool;
         global_max: |_, _| GlobalMaxPool;
         batch_norm: |p, n| BatchNorm::new(p, n, 4);

@@ -1,8 +1,8 @@
 //! Real two-dimensional convolution and its two adjoints.
 //!
 //! A band of a few images is staged side by side, once for each column of the kernel. Every tap then reads one
-//! contiguous run: the rows of the kernel differ only in where that run starts. So the copy is as many times the band as
-//! the kernel is wide, not as it is large. A signal is an image one float wide, and is copied once.
+//! contiguous run: the rows of the kernel differ only in where that run starts. So the copy grows with the kernel's
+//! width, not with its area. A signal is an image one float wide, and is copied once.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! The two products that convolutions reduce to. In both, the rows of one factor lie wherever a table says, and overlap.
+//! The two products that convolutions reduce to. The rows of a factor lie wherever a table says, and may overlap.
 
 #![expect(clippy::needless_range_loop, reason = "the indices are those of a tile")]
 
