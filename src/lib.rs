@@ -54,6 +54,7 @@ mod manual {
         gradcheck = "docs/gradcheck",
         layers = "docs/layers",
         rules = "docs/rules",
+        sequences = "docs/sequences",
         tensors = "docs/tensors",
         training = "docs/training",
     }

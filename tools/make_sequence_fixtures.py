@@ -90,10 +90,10 @@ def cases() -> Iterator[Case]:
     yield Case(
         "attention",
         nn.Identity(),
-        {"q": [2, 2, 3, 4], "k": [2, 2, 5, 4], "v": [2, 2, 5, 3], "bias": [2, 1, 3, 5]},
+        {"q": [2, 2, 6, 4], "k": [2, 2, 5, 4], "v": [2, 2, 5, 3], "bias": [2, 1, 6, 5]},
         lambda _, q, k, v, bias: [
             F.scaled_dot_product_attention(q, k, v, is_causal=True),
-            F.scaled_dot_product_attention(q, k, v, allowed(3, 5), scale=0.3),
+            F.scaled_dot_product_attention(q, k, v, allowed(6, 5), scale=0.3),
             F.scaled_dot_product_attention(q, k, v, bias),
         ],
     )
@@ -109,8 +109,8 @@ def cases() -> Iterator[Case]:
     yield Case(
         "multihead_cross",
         nn.MultiheadAttention(6, 3, batch_first=True),
-        {"q": [2, 3, 6], "k": [2, 5, 6]},
-        lambda layer, q, k: [layer(q, k, k, padding(5), attn_mask=~allowed(3, 5))[0]],
+        {"q": [2, 6, 6], "k": [2, 5, 6]},
+        lambda layer, q, k: [layer(q, k, k, padding(5), attn_mask=~allowed(6, 5))[0]],
     )
     yield Case(
         "multihead_widths",
@@ -121,14 +121,14 @@ def cases() -> Iterator[Case]:
     yield Case(
         "transformer",
         nn.TransformerEncoderLayer(6, 2, 7, dropout=0),
-        {"x": [4, 2, 6]},
-        lambda layer, x: [layer(x, src_key_padding_mask=padding(4))],
+        {"x": [5, 2, 6]},
+        lambda layer, x: [layer(x, src_key_padding_mask=padding(5))],
     )
     yield Case(
         "transformer_causal",
         nn.TransformerEncoderLayer(6, 3, 7, 0, "gelu", 1e-3, True, norm_first=True, bias=False),
-        {"x": [2, 4, 6]},
-        lambda layer, x: [layer(x, future(4))],
+        {"x": [2, 5, 6]},
+        lambda layer, x: [layer(x, future(5))],
     )
 
 

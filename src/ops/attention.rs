@@ -6,6 +6,9 @@ use crate::kernel::{Dims, View, with_float};
 use crate::num::{DType, Dynamic, Float, Kind, RealNumeric};
 use crate::tape::{Mask, Op, Sweep, Tensor, Var};
 
+/// So few queries would leave most lanes of the fused kernel idle, and their weights take little room.
+const FEW_QUERIES: usize = 4;
+
 /// How to attend: the options of [`Var::attention`].
 ///
 /// The scores are `[.., queries, keys]`, or `[.., heads, queries, keys]` once [`heads`](Self::heads) is set. A mask or a
@@ -251,7 +254,7 @@ fn attend<'t>(operands: &[Tensor<'t>], how: Attention<'t, Dynamic>) -> Tensor<'t
     let (core, dropout) = (inputs[0].core(), how.dropout);
     assert!((0.0..=1.0).contains(&dropout), "attention with dropout {dropout}: that is not a probability");
     let needs_weights = (dropout > 0.0 && core.context().training) || bias.is_some_and(|bias| !bias.is_constant());
-    if needs_weights || inputs.iter().any(|input| input.is_empty()) {
+    if needs_weights || scores[scores.len() - 2] <= FEW_QUERIES || inputs.iter().any(|input| input.is_empty()) {
         inputs.extend(bias);
         return op.definition(&inputs, dropout, &result).converted(dtype);
     }
@@ -278,7 +281,8 @@ impl<'t, T: RealNumeric> Var<'t, T> {
     /// `softmax(self · keysᵀ * scale + bias) · values`, for `[.., queries, a]`, `[.., keys, a]` and `[.., keys, b]`.
     ///
     /// A query that may see no key gives zeros, and has no gradient. Hidden keys and values must still be finite.
-    /// The weights are never held all at once, unless there is dropout on them or the bias has a gradient.
+    /// The weights are held all at once only if there is dropout on them, the bias has a gradient, or there are at most
+    /// four queries.
     ///
     /// ```
     /// use wengert::prelude::*;

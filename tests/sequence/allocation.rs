@@ -32,13 +32,16 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn a_warm_step_does_not_allocate() {
-    let (mut params, mut adam) = (Params::new(0), Adam::new(1e-3));
-    let model = Everything::new(&mut params, 3, 7);
-    let mut allocations = |steps: usize| {
-        let before = ALLOCATIONS.get();
-        (0..steps).for_each(|_| _ = adam.step(&mut params, |tape| model.loss(tape)).unwrap());
-        ALLOCATIONS.get() - before
-    };
-    assert!(allocations(8) > 0);
-    assert_eq!(allocations(8), 0);
+    // Attention takes another path for very few queries.
+    for times in [3, 7] {
+        let (mut params, mut adam) = (Params::new(0), Adam::new(1e-3));
+        let model = Everything::new(&mut params, 3, times);
+        let mut allocations = |steps: usize| {
+            let before = ALLOCATIONS.get();
+            (0..steps).for_each(|_| _ = adam.step(&mut params, |tape| model.loss(tape)).unwrap());
+            ALLOCATIONS.get() - before
+        };
+        assert!(allocations(8) > 0);
+        assert_eq!(allocations(8), 0);
+    }
 }

@@ -26,7 +26,15 @@ fn by_loops([q, k, v]: [&ArrayD<f64>; 3], heads: usize, term: impl Fn([usize; 4]
 
 #[test]
 fn tiles_of_every_shape_are_right() {
-    let sizes = [[1, 1, 1, 1], [1, 150, 17, 3], [33, 33, 16, 16], [70, 19, 3, 20], [35, 140, 5, 9], [270, 270, 2, 1]];
+    let sizes = [
+        [5, 1, 1, 1],
+        [2, 150, 17, 3],
+        [5, 300, 17, 3],
+        [33, 33, 16, 16],
+        [70, 19, 3, 20],
+        [35, 140, 5, 9],
+        [270, 270, 2, 1],
+    ];
     for ([queries, keys, size, value_size], style) in
         sizes.into_iter().flat_map(|size| [0, 1, 2, 3].map(|style| (size, style)))
     {
@@ -75,17 +83,21 @@ fn packed_inputs_give_what_their_parts_give() {
 
 #[test]
 fn a_query_that_sees_nothing_gives_zeros() {
-    let tape = Tape::new();
-    let [q, k, v] = [[0.0, 0.0], [1.0, 2.0], [1.0, 3.0]].map(|x| tape.var(x));
-    let mask = tape.constant(array![[true, true], [false, false]]);
-    let term = mask.select(tape.zeros([]), f64::NEG_INFINITY);
-    for how in [Attention::new().allow(mask), Attention::new().bias(term), Attention::new().bias(term.to_var())] {
-        let y = q.unsqueeze(1).attention(k.unsqueeze(1), v.unsqueeze(1), how);
-        assert_eq!(y.to_vec(), [2.0, 0.0]);
-        let gradients = y.sum().backward();
-        for (x, expected) in [(q, [0.5, 0.0]), (k, [0.0, 0.0]), (v, [0.5, 0.5])] {
-            assert_eq!(gradients.wrt(x).as_slice().unwrap(), expected);
-            assert_eq!(y.sum().grad(x).to_vec(), expected);
+    // With more copies of the two queries, it is the fused kernel that runs.
+    for copies in [1, 16] {
+        let tape = Tape::new();
+        let [q, k, v] = [[0.0, 0.0], [1.0, 2.0], [1.0, 3.0]].map(|x| tape.var(x));
+        let mask = tape.constant(array![[true, true], [false, false]]).tile(copies, 0);
+        let term = mask.select(tape.zeros([]), f64::NEG_INFINITY);
+        for how in [Attention::new().allow(mask), Attention::new().bias(term), Attention::new().bias(term.to_var())] {
+            let y = q.unsqueeze(1).tile(copies, 0).attention(k.unsqueeze(1), v.unsqueeze(1), how);
+            assert_eq!(y.to_vec(), [2.0, 0.0].repeat(copies));
+            let loss = y.sum() / copies as f64;
+            let gradients = loss.backward();
+            for (x, expected) in [(q, [0.5, 0.0]), (k, [0.0, 0.0]), (v, [0.5, 0.5])] {
+                assert_eq!(gradients.wrt(x).as_slice().unwrap(), expected);
+                assert_eq!(loss.grad(x).to_vec(), expected);
+            }
         }
     }
 }
@@ -95,9 +107,11 @@ fn huge_scores_pick_one_value() {
     let tape = Tape::new();
     let keys = tape.var(Array2::from_shape_fn([300, 1], |(key, _)| ((key * 7) % 300) as f32));
     let queries = tape.var(array![[1e30_f32], [-1e30]]);
-    let y = queries.attention(keys, keys + 1.0, Attention::new());
-    assert_eq!(y.to_vec(), [300.0, 1.0]);
-    assert!(y.sum().backward().wrt(queries).iter().all(|&slope| slope == 0.0));
+    for copies in [1, 16] {
+        let y = queries.tile(copies, 0).attention(keys, keys + 1.0, Attention::new());
+        assert_eq!(y.to_vec(), [300.0, 1.0].repeat(copies));
+        assert!(y.sum().backward().wrt(queries).iter().all(|&slope| slope == 0.0));
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod attention;
+mod char_gpt;
 mod layers;
 mod machines;
 mod models;

@@ -96,7 +96,7 @@ fn build<T: RealElement>(name: &str, params: &mut Params) -> (&'static str, Run<
             "q k v bias",
             Box::new(|tape, x| {
                 let how = Attention::new();
-                let each = [how.causal(), how.allow(allowed(tape, 3, 5)).scale(0.3), how.bias(x[3])];
+                let each = [how.causal(), how.allow(allowed(tape, 6, 5)).scale(0.3), how.bias(x[3])];
                 each.map(|how| x[0].attention(x[1], x[2], how)).into()
             }),
         ),
@@ -116,7 +116,7 @@ fn build<T: RealElement>(name: &str, params: &mut Params) -> (&'static str, Run<
                     x[0],
                     x[1],
                     x[1],
-                    Attention::new().padding(padding(tape, 5)).allow(allowed(tape, 3, 5)),
+                    Attention::new().padding(padding(tape, 5)).allow(allowed(tape, 6, 5)),
                 )]
             });
             ("q k", run)
@@ -129,7 +129,7 @@ fn build<T: RealElement>(name: &str, params: &mut Params) -> (&'static str, Run<
         }
         "transformer" => {
             let layer = TransformerBlock::with(params, "m", 6, 2, block);
-            ("x", Box::new(move |tape, x| vec![layer.forward_with(x[0], Attention::new().padding(padding(tape, 4)))]))
+            ("x", Box::new(move |tape, x| vec![layer.forward_with(x[0], Attention::new().padding(padding(tape, 5)))]))
         }
         "transformer_causal" => {
             let block = TransformerOptions { activation: Gelu.into(), eps: 1e-3, bias: false, ..block };

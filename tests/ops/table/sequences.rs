@@ -37,10 +37,10 @@ op_cases! {
     rms_norm: |x, w| x.rms_norm(w, 0.1), |x, w| normalised(x, false) * w,
         .shapes(&[&[&[3, 17], &[17]], &[&[2, 2, 3], &[3]], &[&[2, 0], &[0]]]).bench(&[&[256, 256], &[256]]);
     attention: |q, k, v| q.attention(k, v, Attention::new().heads(2)), |q, k, v| attended([q, k, v], 2, false),
-        .shapes(&[&[&[2, 3, 4], &[2, 5, 4], &[2, 5, 6]], &[&[1, 17, 2], &[1, 1, 2], &[1, 1, 2]], &[&[1, 2, 2], &[1, 0, 2], &[1, 0, 2]]])
+        .shapes(&[&[&[2, 3, 4], &[2, 5, 4], &[2, 5, 6]], &[&[2, 6, 4], &[2, 5, 4], &[2, 5, 6]], &[&[1, 17, 2], &[1, 1, 2], &[1, 1, 2]], &[&[1, 2, 2], &[1, 0, 2], &[1, 0, 2]]])
         .bench(&[&[8, 64, 64], &[8, 64, 64], &[8, 64, 64]]);
     self_attention: |x| x.self_attention(Attention::new().heads(2).causal()), |x| thirds_attended(x),
-        .shapes(&[&[&[2, 3, 12]], &[&[1, 18, 6]], &[&[0, 2, 6]]]).bench(&[&[8, 64, 192]]);
+        .shapes(&[&[&[2, 3, 12]], &[&[2, 5, 12]], &[&[1, 18, 6]], &[&[0, 2, 6]]]).bench(&[&[8, 64, 192]]);
     attention_weights: |q, k, v| q.attention_weights(k, Attention::new().causal()).matmul(v), |q, k, v| attended([q, k, v], 1, true),
         .shapes(&[&[&[2, 3, 4], &[2, 5, 4], &[2, 5, 2]]]).bench(&[&[8, 64, 64], &[8, 64, 64], &[8, 64, 64]]);
 }
