@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::num::Numeric;
+use crate::store::Key;
 use crate::tape::{Context, Core, Op, Sweep, Tape, Tensor, Var};
 
 type Function = dyn for<'s> Fn(&[Tensor<'s>]) -> Tensor<'s>;
@@ -13,8 +14,9 @@ type Tensors<'t> = SmallVec<[Tensor<'t>; 16]>;
 struct Checkpoint<'t> {
     function: &'t Function,
     arguments: usize,
-    /// As it was when the function first ran.
+    /// These two are as they were when the function first ran.
     context: Context,
+    updates: &'t [(Key, Tensor<'t>)],
 }
 
 /// Runs `function` on an inner tape, where each argument is a variable if `tracked` says so.
@@ -45,7 +47,7 @@ impl Op for Checkpoint<'_> {
             return sweep.pull_through(g, || {
                 let own: Tensors<'t> =
                     arguments.iter().map(|&x| if x.is_constant() { x } else { x.to_var() }).collect();
-                let again = core.in_context(self.context, || (self.function)(&own));
+                let again = core.in_context(self.context, || core.with_updates(self.updates, || (self.function)(&own)));
                 replayed(again);
                 again
             });
@@ -53,6 +55,7 @@ impl Op for Checkpoint<'_> {
         sweep.aside(|tape, pass| {
             let inner = tape.core();
             inner.change_context(|context| *context = self.context);
+            inner.inherit_updates(self.updates);
             let (own, again) = run_on(inner, self.function, arguments, |x| !x.is_constant());
             replayed(again);
             let gradients = again.sweep_to_all(inner.constant(g.data()));
@@ -83,11 +86,12 @@ fn record<'t>(
     for (key, _) in tape.core().known_params().filter(|(_, own)| !own.is_constant()) {
         inputs.push(core.param(key));
     }
+    let updates = core.collect(core.updates().into_iter());
     core.resume_after(tape.core());
     // The stream may have been taken inside, but the draws start where they stood before.
     let mut context = before;
-    (context.stream, context.replaying) = (before.stream.or(core.context().stream), true);
-    let op = Checkpoint { function, arguments: arguments.len(), context };
+    context.stream = before.stream.or(core.context().stream);
+    let op = Checkpoint { function, arguments: arguments.len(), context, updates };
     core.record(op, &inputs, core.copy_of(result.data(), result.dtype()))
 }
 

@@ -97,7 +97,7 @@ impl Core {
     pub fn resume_after(&self, inner: &Core) {
         let after = inner.context();
         self.change_context(|context| (context.stream, context.draws) = (after.stream, after.draws));
-        for (key, value) in inner.updates() {
+        for (key, value) in inner.updates().into_iter().filter(|(_, value)| !value.node().inputs.is_empty()) {
             self.log_update(key, self.constant(self.copy_of(value.data(), value.dtype())));
         }
     }

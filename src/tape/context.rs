@@ -11,7 +11,7 @@ use crate::kernel::View;
 use crate::num::DType;
 use crate::store::{Key, Params, Random, Role};
 
-/// All that decides, beside its inputs, what a stretch of code records. Restoring it replays that stretch.
+/// All that decides, beside its inputs and the buffers, what a stretch of code records. Restoring it replays that stretch.
 #[derive(Clone, Copy, Default)]
 pub struct Context {
     /// The store whose parameters get gradients. The tape's lifetime keeps both stores alive and unchanged.
@@ -25,9 +25,9 @@ pub struct Context {
     /// The seed and the stream, once one has been taken.
     pub stream: Option<[u64; 2]>,
     pub draws: u64,
-    /// Whether this stretch has run before, so that its updates have been noted already.
-    pub replaying: bool,
 }
+
+type Updates<'t> = SmallVec<[(Key, Tensor<'t>); 32]>;
 
 /// The nodes that stand for tensors of the store.
 #[derive(Default)]
@@ -41,6 +41,14 @@ impl Bindings {
     pub fn clear(&mut self) {
         self.params.clear();
         self.updates.clear();
+    }
+
+    fn update(&mut self, key: Key, value: Tensor<'_>) {
+        let update = (key, NonNull::from(value.node()).cast());
+        self.updates.retain(|earlier| earlier.0 != key);
+        self.updates.push(update);
+        self.params.resize(self.params.len().max(key.index + 1), None);
+        self.params[key.index] = Some(update);
     }
 }
 
@@ -145,18 +153,41 @@ impl Core {
         let shape = self.param(key).shape();
         assert!(self.param(key).is_constant(), "update of a trainable parameter: only a buffer can be updated");
         assert!(value.shape() == shape, "update of a buffer of {shape:?} with a value of {:?}", value.shape());
-        if self.context().other.is_none() && !self.context().replaying {
-            let update =
-                (key, NonNull::from(self.record_as(false, Leaf("update"), &[value], value.data()).node()).cast());
-            let Bindings { params, updates } = &mut *self.bindings.borrow_mut();
-            updates.retain(|earlier| earlier.0 != key);
-            updates.push(update);
-            params[key.index] = Some(update);
+        if self.context().other.is_none() {
+            self.bindings.borrow_mut().update(key, self.record_as(false, Leaf("update"), &[value], value.data()));
         }
     }
 
+    /// Replaces all that has been noted with these nodes of this tape.
+    fn set_updates(&self, values: &[(Key, Tensor<'_>)]) {
+        let bindings = &mut *self.bindings.borrow_mut();
+        bindings.updates.drain(..).for_each(|(key, _)| bindings.params[key.index] = None);
+        values.iter().for_each(|&(key, value)| bindings.update(key, value));
+    }
+
+    /// Starts from what an outer tape has noted. Unlike this tape's own updates, these nodes have no inputs.
+    pub fn inherit_updates<'t>(&'t self, outer: &[(Key, Tensor<'t>)]) {
+        self.set_updates(&[]);
+        for &(key, value) in outer {
+            self.bindings.borrow_mut().update(key, self.constant(value.data()));
+        }
+    }
+
+    /// Runs `work` with the buffers as they stood earlier on this tape, and forgets what it notes.
+    pub fn with_updates<'t, R>(&'t self, earlier: &[(Key, Tensor<'t>)], work: impl FnOnce() -> R) -> R {
+        struct Restore<'a>(&'a Core, Updates<'a>);
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.0.set_updates(&self.1);
+            }
+        }
+        let _restore = Restore(self, self.updates());
+        self.set_updates(earlier);
+        work()
+    }
+
     /// The latest value noted for each buffer.
-    pub fn updates(&self) -> SmallVec<[(Key, Tensor<'_>); 32]> {
+    pub fn updates(&self) -> Updates<'_> {
         self.bindings.borrow().updates.iter().map(|&update| self.bound(update)).collect()
     }
 

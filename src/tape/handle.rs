@@ -93,7 +93,9 @@ impl<'env> Tape<'env> {
 
     /// An empty tape that carries on where `outer` stands.
     pub(crate) fn within(outer: &'env Core) -> Self {
-        Self::owning(Owner::new(outer.context()))
+        let tape = Self::owning(Owner::new(outer.context()));
+        tape.core().inherit_updates(&outer.updates());
+        tape
     }
 
     pub(super) fn owning(owner: Owner) -> Self {

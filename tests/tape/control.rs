@@ -116,3 +116,29 @@ fn one_tape_reads_a_store_and_its_clone() {
     Sgd::new(1.0).step(&mut params, |tape| (tape.param(w) * tape.reading(&target, || tape.param(w))).sum()).unwrap();
     assert_eq!((params.get(w).item(), target.get(w).item()), (-8.0, 10.0));
 }
+
+/// Multiplies by a buffer both before and after adding 1 to it.
+fn scale_and_count<'t>(x: Var<'t, f64>, count: Param<f64>) -> Var<'t, f64> {
+    let (tape, before) = (x.tape(), x.tape().param(count));
+    tape.update(count, before + 1.0);
+    x * before * tape.param(count)
+}
+
+#[test]
+fn checkpoints_and_scopes_see_buffers_as_plain_code_would() {
+    let mut params = Params::new(0);
+    let (w, count) = (params.add("w", &array![1.0]), params.add("count", &array![2.0]));
+    params.set_role(count, Role::Buffer);
+    let slope = (2.0 * 3.0) * (3.0 * 4.0) * (4.0 * 5.0) * (5.0 * 6.0);
+    let loss = Sgd::new(1.0).step(&mut params, |tape| {
+        let first = scale_and_count(tape.param(w), count);
+        let nested = checkpoint([first], move |[x]| {
+            checkpoint([scale_and_count(x, count)], move |[x]| scale_and_count(x, count))
+        });
+        let y = scale_and_count(nested, count).sum();
+        assert_eq!(tape.scope(|inner| scale_and_count(inner.constant(1.0), count)).item(), 6.0 * 7.0);
+        assert_eq!((y.grad(tape.param(w)).item(), tape.param(count).item()), (slope, 7.0));
+        y
+    });
+    assert_eq!((loss.unwrap(), params.get(w).item(), params.get(count).item()), (slope, 1.0 - slope, 7.0));
+}
