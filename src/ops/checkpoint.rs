@@ -59,8 +59,8 @@ impl Op for Checkpoint<'_> {
             let (own, again) = run_on(inner, self.function, arguments, |x| !x.is_constant());
             replayed(again);
             let gradients = again.sweep_to_all(inner.constant(g.data()));
-            let params =
-                inner.known_params().filter(|(_, own)| !own.is_constant()).map(|(key, own)| (core.param(key), own));
+            let trainable = inner.known_params().filter(|(_, own)| !own.is_constant());
+            let params = trainable.filter_map(|(key, own)| Some((core.known_param(key)?, own)));
             for (input, own) in arguments.iter().copied().zip(own).chain(params) {
                 if let Some(share) = gradients.reached(own) {
                     pass(input, share);

@@ -142,3 +142,12 @@ fn checkpoints_and_scopes_see_buffers_as_plain_code_would() {
     });
     assert_eq!((loss.unwrap(), params.get(w).item(), params.get(count).item()), (slope, 1.0 - slope, 7.0));
 }
+
+#[test]
+fn a_sweep_while_reading_another_store_reaches_a_checkpoints_parameters() {
+    let mut params = Params::new(0);
+    let w = params.add("w", &array![2.0]);
+    let (target, tape) = (params.clone(), Tape::with_params(&params));
+    let y = checkpoint([tape.constant(3.0)], move |[x]| (x * x.tape().param(w)).sum());
+    assert_eq!(tape.reading(&target, || y.backward()).param(w).item(), 3.0);
+}
