@@ -96,7 +96,7 @@ impl Core {
     /// Takes over what a tape made [`within`](Tape::within) this one has drawn and updated.
     pub fn resume_after(&self, inner: &Core) {
         let after = inner.context();
-        self.change_context(|context| (context.stream, context.draws) = (after.stream, after.draws));
+        self.change_context(|context| (context.stream, context.draws) = (after.stream.or(context.stream), after.draws));
         for (key, value) in inner.updates().into_iter().filter(|(_, value)| !value.node().inputs.is_empty()) {
             self.log_update(key, self.constant(self.copy_of(value.data(), value.dtype())));
         }
@@ -119,6 +119,8 @@ impl Tape<'_> {
     #[track_caller]
     pub fn scope<'t, T: Kind>(&'t self, work: impl for<'s> FnOnce(&'s Tape<'t>) -> Var<'s, T>) -> Var<'t, T> {
         let (core, inner) = (self.core(), Tape::within(self.core()));
+        // `work` can draw from this tape too, so the inner one skips far ahead, and this one carries on from there.
+        inner.core().change_context(|context| context.draws += 1 << 24);
         let result = work(&inner);
         core.resume_after(inner.core());
         core.record(Leaf("scope"), &[], core.copy_of(result.data(), result.dtype())).typed()

@@ -151,3 +151,13 @@ fn a_sweep_while_reading_another_store_reaches_a_checkpoints_parameters() {
     let y = checkpoint([tape.constant(3.0)], move |[x]| (x * x.tape().param(w)).sum());
     assert_eq!(tape.reading(&target, || y.backward()).param(w).item(), 3.0);
 }
+
+#[test]
+fn draws_from_the_outer_tape_inside_a_scope_do_not_come_again() {
+    let tape = Tape::new();
+    tape.set_seed(1);
+    let inside = tape.scope(|inner| concat(&[inner.constant(tape.uniform::<f64>([1])), inner.uniform([1])], 0));
+    let alone = tape.scope(|inner| inner.constant(tape.uniform([1])));
+    let drawn = concat(&[inside, alone, tape.uniform([1])], 0).sort(0).to_vec();
+    assert!(drawn.is_sorted_by(|a, b| a < b), "{drawn:?}");
+}
