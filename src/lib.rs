@@ -53,9 +53,11 @@ mod manual {
         checkpoints = "docs/checkpoints",
         gradcheck = "docs/gradcheck",
         layers = "docs/layers",
+        pytorch = "docs/pytorch",
         rules = "docs/rules",
         sequences = "docs/sequences",
         tensors = "docs/tensors",
         training = "docs/training",
+        tutorial = "docs/tutorial",
     }
 }
