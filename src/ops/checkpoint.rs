@@ -90,7 +90,7 @@ fn record<'t>(
     core.resume_after(tape.core());
     // The stream may have been taken inside, but the draws start where they stood before.
     let mut context = before;
-    context.stream = before.stream.or(core.context().stream);
+    context.stream = before.stream.or(core.context().taken);
     let op = Checkpoint { function, arguments: arguments.len(), context, updates };
     core.record(op, &inputs, core.copy_of(result.data(), result.dtype()))
 }

@@ -25,6 +25,8 @@ pub struct Context {
     /// The seed and the stream, once one has been taken.
     pub stream: Option<[u64; 2]>,
     pub draws: u64,
+    /// The stream that was taken for want of a seed. A later seed replaces `stream`, but not this.
+    pub taken: Option<[u64; 2]>,
 }
 
 type Updates<'t> = SmallVec<[(Key, Tensor<'t>); 32]>;
@@ -200,7 +202,12 @@ impl Core {
             None => [u64::MAX, STREAMS.fetch_add(1, Relaxed)],
         });
         let draw = self.context().draws;
-        self.change_context(|context| (context.stream, context.draws) = (Some([seed, stream]), draw + 1));
+        self.change_context(|context| {
+            if context.stream.is_none() {
+                context.taken = Some([seed, stream]);
+            }
+            (context.stream, context.draws) = (Some([seed, stream]), draw + 1);
+        });
         Random::new(seed).branch(stream).branch(draw)
     }
 }

@@ -161,3 +161,15 @@ fn draws_from_the_outer_tape_inside_a_scope_do_not_come_again() {
     let drawn = concat(&[inside, alone, tape.uniform([1])], 0).sort(0).to_vec();
     assert!(drawn.is_sorted_by(|a, b| a < b), "{drawn:?}");
 }
+
+#[test]
+fn a_checkpoint_replays_what_it_drew_before_it_set_a_seed() {
+    let tape = Tape::new();
+    let x = tape.var([1.0, 1.0]);
+    let y = checkpoint([x], |[x]| {
+        let noisy = checkpoint([x], |[x]| x * x.tape().uniform::<f64>([2]));
+        x.tape().set_seed(1);
+        noisy * x.tape().uniform::<f64>([2])
+    });
+    assert_eq!([y.sum().backward().of(x).to_vec(), y.sum().grad(x).to_vec()], [y.to_vec(), y.to_vec()]);
+}
