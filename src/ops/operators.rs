@@ -49,6 +49,10 @@ macro_rules! scalars {
 scalars!(f32, f64, i32, usize);
 
 /// What can stand to the right of a `Var<T>`: a variable, a [`Scalar`] or a complex number.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be an operand beside a `Var` of `{T}`",
+    note = "convert a variable of another precision with `.cast()`, and put an array on the tape with `tape.constant`"
+)]
 pub trait Operand<'t, T>: Copy {
     /// The element type of the result.
     type Output: Kind;
