@@ -3,6 +3,8 @@
 mod allocation;
 mod attention;
 mod char_gpt;
+#[path = "../support/counting.rs"]
+mod counting;
 mod layers;
 mod machines;
 mod models;

@@ -1,6 +1,8 @@
 //! The tape: its sweeps, its memory, its errors and its ways of steering a gradient.
 
 mod control;
+#[path = "../support/counting.rs"]
+mod counting;
 mod derivatives;
 mod errors;
 mod memory;

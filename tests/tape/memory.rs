@@ -1,51 +1,8 @@
 //! What the tape asks of the allocator and of the stack.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use wengert::prelude::*;
 
-#[derive(Clone, Copy, Default)]
-struct Usage {
-    calls: usize,
-    live: isize,
-    peak: isize,
-}
-
-thread_local! {
-    static USAGE: Cell<Usage> = const { Cell::new(Usage { calls: 0, live: 0, peak: 0 }) };
-}
-
-struct Counting;
-
-fn note(bytes: isize) {
-    let Usage { calls, live, peak } = USAGE.get();
-    USAGE.set(Usage { calls: calls + 1, live: live + bytes, peak: peak.max(live + bytes) });
-}
-
-// SAFETY: it only counts what it passes on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        note(layout.size() as isize);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        note(-(layout.size() as isize));
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-fn usage_of(work: impl FnOnce()) -> Usage {
-    USAGE.set(Usage::default());
-    work();
-    USAGE.get()
-}
+use crate::counting::usage_of;
 
 /// The most memory that `work` holds on a thread that has nothing to recycle.
 fn cold_peak(work: impl FnOnce() + Send) -> isize {

@@ -2,6 +2,8 @@
 
 mod batches;
 mod checkpoints;
+#[path = "../support/counting.rs"]
+mod counting;
 mod crashes;
 mod damage;
 mod gradients;

@@ -1,39 +1,15 @@
 //! What must not depend on threads or the instruction set, and the use of the allocator.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::sync::Mutex;
 
 use wengert::prelude::*;
 use wengert::{Isa, set_threads};
 
+use crate::counting::take_usage;
 use crate::{assert_close, cnn, noise};
 
 /// Held by each test that sets the number of threads.
 static THREADS: Mutex<()> = Mutex::new(());
-
-thread_local! {
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: it passes everything on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: passed on from the caller.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: passed on from the caller.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// Takes `count` steps, calling `before` with the number of each, and returns the weights and buffers.
 fn train(batch: usize, width: usize, count: usize, before: impl Fn(usize)) -> Vec<ArrayD<f32>> {
@@ -70,5 +46,5 @@ fn every_instruction_set_trains_alike() {
 fn a_warm_step_does_not_allocate() {
     let _alone = THREADS.lock();
     set_threads(1);
-    train(19, 8, 12, |step| assert!(ALLOCATIONS.replace(0) == 0 || step <= 6, "step {} allocated", step - 1));
+    train(19, 8, 12, |step| assert!(take_usage().calls == 0 || step <= 6, "step {} allocated", step - 1));
 }

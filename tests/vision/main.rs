@@ -1,6 +1,8 @@
 //! Convolution, pooling, normalisation over channels, dropout and chains of layers.
 
 mod chains;
+#[path = "../support/counting.rs"]
+mod counting;
 mod derivatives;
 mod dropout;
 mod edges;
