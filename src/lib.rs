@@ -51,6 +51,7 @@ mod manual {
     pages! {
         readme = "README",
         checkpoints = "docs/checkpoints",
+        debugging = "docs/debugging",
         gradcheck = "docs/gradcheck",
         layers = "docs/layers",
         pytorch = "docs/pytorch",

@@ -218,6 +218,16 @@ impl RealNumeric for f32 {}
 impl RealNumeric for f64 {}
 impl RealNumeric for Dynamic {}
 
+/// `x`, or whichever `f32` beside it is odd. That is never a tie in a half type, so rounding on to one rounds only once.
+#[inline(always)]
+fn round_to_odd(x: f64) -> f32 {
+    let nearest = x as f32;
+    if f64::from(nearest) == x || x.is_nan() {
+        return nearest;
+    }
+    f32::from_bits((nearest.to_bits() - u32::from(f64::from(nearest).abs() > x.abs())) | 1)
+}
+
 macro_rules! stored {
     ($($type:ty = $tag:ident, |$x:ident| $widen:expr, |$z:ident| $narrow:expr;)*) => {$(
         impl Stored for $type {
@@ -235,8 +245,8 @@ macro_rules! stored {
     )*};
 }
 stored! {
-    f16 = F16, |x| f64::from(x.to_f32()), |z| f16::from_f32(z.re as f32);
-    bf16 = BF16, |x| f64::from(f32::from_bits(u32::from(x.to_bits()) << 16)), |z| bf16::from_f32(z.re as f32);
+    f16 = F16, |x| f64::from(x.to_f32()), |z| f16::from_f32(round_to_odd(z.re));
+    bf16 = BF16, |x| f64::from(f32::from_bits(u32::from(x.to_bits()) << 16)), |z| bf16::from_f32(round_to_odd(z.re));
     f32 = F32, |x| f64::from(x), |z| z.re as f32;
     f64 = F64, |x| x, |z| z.re;
     Complex32 = C32, |x| Complex64::new(x.re.into(), x.im.into()), |z| Complex::new(z.re as f32, z.im as f32);

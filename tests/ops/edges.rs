@@ -144,3 +144,13 @@ fn random_numbers_have_their_moments_and_follow_their_seed() {
     assert!((tape.normal::<Complex32>([100_000]).var().item() - 1.0).abs() < 0.03);
     assert!(tape.uniform::<bf16>([10_000]).max().item() < bf16::ONE);
 }
+
+#[test]
+fn a_cast_to_half_precision_rounds_once() {
+    let tape = Tape::new();
+    let beside = |tie: f64| tape.constant([tie - 1e-12, tie, tie + 1e-12, -tie - 1e-12, 1e300, 1e-300]);
+    let rounded = |step: f64| [1.0, 1.0, 1.0 + step, -1.0 - step, INF, 0.0];
+    let (f16_step, bf16_step) = (f16::EPSILON.to_f64(), bf16::EPSILON.to_f64());
+    assert_eq!(beside(1.0 + f16_step / 2.0).cast::<f16>().cast::<f64>().to_vec(), rounded(f16_step));
+    assert_eq!(beside(1.0 + bf16_step / 2.0).cast::<bf16>().cast::<f64>().to_vec(), rounded(bf16_step));
+}
