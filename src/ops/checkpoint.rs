@@ -80,7 +80,9 @@ fn record<'t>(
     function: impl for<'s> Fn(&[Tensor<'s>]) -> Tensor<'s> + 'static,
 ) -> Tensor<'t> {
     let core = arguments[0].core();
-    let (function, before, tape): (&Function, _, _) = (core.keep(function), core.context(), Tape::within(core));
+    // A replay must find the stream in the context, whichever tape would have taken it.
+    core.stream();
+    let (function, context, tape): (&Function, _, _) = (core.keep(function), core.context(), Tape::within(core));
     let (_, result) = run_on(tape.core(), function, arguments, |x| !x.is_constant());
     let mut inputs = Tensors::from_slice(arguments);
     for (key, _) in tape.core().known_params().filter(|(_, own)| !own.is_constant()) {
@@ -88,9 +90,6 @@ fn record<'t>(
     }
     let updates = core.collect(core.updates().into_iter());
     core.resume_after(tape.core());
-    // The stream may have been taken inside, but the draws start where they stood before.
-    let mut context = before;
-    context.stream = before.stream.or(core.context().taken);
     let op = Checkpoint { function, arguments: arguments.len(), context, updates };
     core.record(op, &inputs, core.copy_of(result.data(), result.dtype()))
 }

@@ -98,7 +98,6 @@ impl Core {
         let after = inner.context();
         self.change_context(|context| {
             (context.stream, context.draws) = (after.stream.or(context.stream), after.draws);
-            context.taken = context.taken.or(after.taken);
         });
         for (key, value) in inner.updates().into_iter().filter(|(_, value)| !value.node().inputs.is_empty()) {
             self.log_update(key, self.constant(self.copy_of(value.data(), value.dtype())));

@@ -25,8 +25,6 @@ pub struct Context {
     /// The seed and the stream, once one has been taken.
     pub stream: Option<[u64; 2]>,
     pub draws: u64,
-    /// The stream that was taken for want of a seed. A later seed replaces `stream`, but not this.
-    pub taken: Option<[u64; 2]>,
 }
 
 type Updates<'t> = SmallVec<[(Key, Tensor<'t>); 32]>;
@@ -193,21 +191,22 @@ impl Core {
         self.bindings.borrow().updates.iter().map(|&update| self.bound(update)).collect()
     }
 
-    /// A source of random numbers that no other draw shares.
-    pub fn draw(&self) -> Random {
+    /// The seed and the stream that this tape draws from, which it takes now if it has none yet.
+    pub fn stream(&self) -> [u64; 2] {
         /// For tapes without a store.
         static STREAMS: AtomicU64 = AtomicU64::new(0);
-        let [seed, stream] = self.context().stream.unwrap_or_else(|| match self.params() {
+        let stream = self.context().stream.unwrap_or_else(|| match self.params() {
             Some(params) => [params.seed, params.streams.fetch_add(1, Relaxed)],
             None => [u64::MAX, STREAMS.fetch_add(1, Relaxed)],
         });
-        let draw = self.context().draws;
-        self.change_context(|context| {
-            if context.stream.is_none() {
-                context.taken = Some([seed, stream]);
-            }
-            (context.stream, context.draws) = (Some([seed, stream]), draw + 1);
-        });
+        self.change_context(|context| context.stream = Some(stream));
+        stream
+    }
+
+    /// A source of random numbers that no other draw shares.
+    pub fn draw(&self) -> Random {
+        let ([seed, stream], draw) = (self.stream(), self.context().draws);
+        self.change_context(|context| context.draws += 1);
         Random::new(seed).branch(stream).branch(draw)
     }
 }

@@ -173,3 +173,14 @@ fn a_checkpoint_replays_what_it_drew_before_it_set_a_seed() {
     });
     assert_eq!([y.sum().backward().of(x).to_vec(), y.sum().grad(x).to_vec()], [y.to_vec(), y.to_vec()]);
 }
+
+#[test]
+fn a_checkpoint_replays_the_draws_of_a_scope_inside_it() {
+    let tape = Tape::new();
+    let x = tape.var(1.0);
+    let y = checkpoint([x], |[x]| {
+        let outer = x.tape();
+        x * outer.scope(|inner| inner.uniform::<f64>([1]) + outer.uniform::<f64>([1]).item())
+    });
+    assert_eq!((y.backward().wrt(x).item(), y.grad(x).item()), (y.item(), y.item()));
+}
