@@ -10,14 +10,14 @@ import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special  # type: ignore[import-untyped]
 
 FOLDER = Path("tests/command_line/fixtures")
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 INPUTS = {
     "p": "[0.3, 0.55, 0.8]",
