@@ -3,6 +3,7 @@
 //! Part `i` of every fork goes to the same thread, so rows stay in the cache that last held them.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::num::NonZero;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -24,6 +25,11 @@ const MAX_THREADS: usize = 256;
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 /// Whoever holds the lock may fork. Everyone else, a worker or another of the user's threads, works alone.
 static WORKERS: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// Whether this thread has forked since its training step began.
+    static HAS_FORKED: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Sets how many threads an op may use, the caller's included. Results do not depend on it.
 ///
@@ -53,6 +59,19 @@ pub fn threads() -> usize {
 #[inline]
 pub fn is_large(cost: usize) -> bool {
     cost >= 2 * PART_COST
+}
+
+/// Marks the start of a training step, for [`over_weights`].
+pub fn begin_step() {
+    HAS_FORKED.set(false);
+}
+
+/// The cost to state for a pass over weights or their gradients.
+///
+/// After a step that ran on one thread they are all in its cache, and moving them there and back costs more than
+/// sharing all but the largest of such passes saves.
+pub fn over_weights(cost: usize) -> usize {
+    if HAS_FORKED.get() { cost } else { cost / 8 }
 }
 
 /// Covers `0..len` with ranges that start at multiples of `grain`, on as many threads as `cost` pays for.
@@ -153,6 +172,7 @@ fn fork(parts: usize, work: &(dyn Fn(usize) + Sync)) -> bool {
         let Some(worker) = Worker::spawn(workers.len() + 1) else { return false };
         workers.push(worker);
     }
+    HAS_FORKED.set(true);
     let task = Task { work, isa: Isa::current(), panic: Mutex::new(None) };
     let posted = ptr::from_ref(&task).cast_mut().cast::<Task<'static>>();
     for worker in &workers[..parts - 1] {

@@ -47,9 +47,15 @@ pub fn update<T: Float, U: Update<N>, const N: usize>(rule: U, values: [&mut [T]
         }
     }
     let values = values.map(|values| &mut values[..gradient.len()]);
-    threads::split_rows(values, gradient.len(), 64, U::COST * gradient.len(), |range, values| {
-        with_lanes!(T, |zero| on(zero, rule, values, &gradient[range]));
-    });
+    threads::split_rows(
+        values,
+        gradient.len(),
+        64,
+        threads::over_weights(U::COST * gradient.len()),
+        |range, values| {
+            with_lanes!(T, |zero| on(zero, rule, values, &gradient[range]));
+        },
+    );
 }
 
 /// Zero in place of a number about to turn subnormal. A decaying moment would never get past those, and they are slow.
@@ -75,7 +81,7 @@ pub fn all_finite<T: Float>(x: &[T]) -> bool {
         !L::any(Zeros::join(zero, Zeros::of_row(zero, x)).is_nan())
     }
     let finite = AtomicBool::new(true);
-    threads::split(x.len(), 64, x.len(), |range| {
+    threads::split(x.len(), 64, threads::over_weights(x.len()), |range| {
         if !with_lanes!(T, |zero| on(zero, &x[range])) {
             finite.store(false, Ordering::Relaxed);
         }
