@@ -1,16 +1,20 @@
 //! Stopping and redirecting gradients, and freeing memory early.
 
 use crate::num::{Kind, Numeric};
-use crate::tape::{Core, Input, Leaf, Op, Pass, Sweep, Tape, Tensor, Var};
+use crate::tape::{Core, Input, Leaf, Moment, Op, Pass, Sweep, Tape, Tensor, Var};
 
 type Pullback = dyn for<'s> Fn(Tensor<'s>, Tensor<'s>, Tensor<'s>) -> Tensor<'s>;
 
 #[derive(Clone, Copy)]
-struct CustomGradient<'t>(&'t Pullback);
+struct CustomGradient<'t> {
+    pullback: &'t Pullback,
+    recorded: Moment<'t>,
+}
 
-impl CustomGradient<'_> {
-    fn share<'s>(self, x: Tensor<'s>, y: Tensor<'s>, g: Tensor<'s>) -> Tensor<'s> {
-        let share = (self.0)(x, y, g.converted(y.dtype()));
+impl<'t> CustomGradient<'t> {
+    /// `x` and `y` must be new variables, or a derivative that the pullback takes would run through `g` as well.
+    fn share(self, x: Tensor<'t>, y: Tensor<'t>, g: Tensor<'t>) -> Tensor<'t> {
+        let share = x.core().as_at(self.recorded, || (self.pullback)(x, y, g));
         assert!(share.shape() == x.shape(), "a custom gradient for {:?} has the shape {:?}", x.shape(), share.shape());
         share
     }
@@ -24,7 +28,7 @@ impl Op for CustomGradient<'_> {
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         let [x] = y.inputs();
         if sweep.is_recording() {
-            return sweep.pass(x, self.share(x, y, g));
+            return sweep.pass(x, self.share(x.to_var(), y.to_var(), g));
         }
         sweep.aside(|tape, pass| {
             let [own_x, own_y] = [x, y].map(|tensor| tape.core().variable(tensor.data()));
@@ -65,7 +69,9 @@ impl<'t, T: Numeric> Var<'t, T> {
 
     /// The values of `value`, as a function of `self` alone whose pullback is `pullback(self, value, cotangent)`.
     ///
-    /// Higher derivatives differentiate the pullback.
+    /// Higher derivatives and [`jvp`](Self::jvp) differentiate the pullback, so to them whatever it detaches or computes
+    /// outside the tape is constant. It sees the store, the buffers and the mode as they are now, and draws the same
+    /// random numbers in every sweep of a seeded tape. The cotangent of a half-precision value is held in `f32`.
     /// ```
     /// # let tape = wengert::Tape::new();
     /// let x = tape.var(3.0);
@@ -87,21 +93,9 @@ impl<'t, T: Numeric> Var<'t, T> {
         ) -> &Pullback {
             core.keep(pullback)
         }
-        let op = CustomGradient(erased(move |x, y, g| pullback(x.typed(), y.typed(), g.typed()).erased(), self.core()));
+        let pullback = erased(move |x, y, g| pullback(x.typed(), y.typed(), g.typed()).erased(), self.core());
+        let op = CustomGradient { pullback, recorded: self.core().moment_for_pullback() };
         self.core().record(op, &[self.erased()], value.operand(self.core(), op.name()).data()).typed()
-    }
-}
-
-impl Core {
-    /// Takes over what a tape made [`within`](Tape::within) this one has drawn and updated.
-    pub fn resume_after(&self, inner: &Core) {
-        let after = inner.context();
-        self.change_context(|context| {
-            (context.stream, context.draws) = (after.stream.or(context.stream), after.draws);
-        });
-        for (key, value) in inner.updates().into_iter().filter(|(_, value)| !value.node().inputs.is_empty()) {
-            self.log_update(key, self.constant(self.copy_of(value.data(), value.dtype())));
-        }
     }
 }
 
@@ -109,7 +103,8 @@ impl Tape<'_> {
     /// Runs `work` on an inner tape and keeps only its result, as a constant. All else that it recorded is freed.
     ///
     /// The inner tape reads the same parameters, and borrows this one's values through `constant`. No gradient flows
-    /// out of it; [`checkpoint`](crate::checkpoint) is the form that has one.
+    /// out of it; [`checkpoint`](crate::checkpoint) is the form that has one. It starts in this tape's mode, with random
+    /// numbers of its own: within `work`, call [`reading`](Self::reading) and the setters on the inner tape.
     /// ```
     /// # let tape = wengert::Tape::new();
     /// let mut x = tape.constant(0.0);
@@ -121,10 +116,9 @@ impl Tape<'_> {
     #[track_caller]
     pub fn scope<'t, T: Kind>(&'t self, work: impl for<'s> FnOnce(&'s Tape<'t>) -> Var<'s, T>) -> Var<'t, T> {
         let (core, inner) = (self.core(), Tape::within(self.core()));
-        // `work` can draw from this tape too, so the inner one skips far ahead, and this one carries on from there.
-        inner.core().change_context(|context| context.draws += 1 << 24);
+        inner.core().change_context(|context| *context = core.branch());
         let result = work(&inner);
-        core.resume_after(inner.core());
+        core.adopt_updates(inner.core());
         core.record(Leaf("scope"), &[], core.copy_of(result.data(), result.dtype())).typed()
     }
 }

@@ -29,7 +29,11 @@ pub trait CustomOp<T: Element = f32>: 'static {
 }
 
 #[derive(Clone, Copy)]
-struct Custom<'t, T: Element>(&'t dyn CustomOp<T>);
+struct Custom<'t, T: Element> {
+    op: &'t dyn CustomOp<T>,
+    /// Asked for once, since during a sweep users' code may run only aside.
+    name: &'static str,
+}
 
 fn arrays<'t, T: Element>(tensors: &[Tensor<'t>]) -> Vec<ArrayViewD<'t, T>> {
     tensors.iter().map(|tensor| tensor.typed::<T>().value()).collect()
@@ -37,8 +41,8 @@ fn arrays<'t, T: Element>(tensors: &[Tensor<'t>]) -> Vec<ArrayViewD<'t, T>> {
 
 impl<T: Element> Custom<'_, T> {
     fn shares(self, y: Tensor<'_>, g: Tensor<'_>) -> Vec<ArrayD<T>> {
-        let (inputs, name, site) = (y.node().inputs, self.0.name(), y.node().site);
-        let shares = self.0.pullback(&arrays(inputs), y.typed::<T>().value(), g.typed::<T>().value());
+        let (inputs, name, site) = (y.node().inputs, self.name, y.node().site);
+        let shares = self.op.pullback(&arrays(inputs), y.typed::<T>().value(), g.typed::<T>().value());
         if !shares.iter().map(|share| share.shape()).eq(inputs.iter().map(|input| input.shape())) {
             let given: Vec<_> = shares.iter().map(|share| share.shape()).collect();
             let wanted: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
@@ -50,7 +54,7 @@ impl<T: Element> Custom<'_, T> {
 
 impl<T: Element> Op for Custom<'_, T> {
     fn name(&self) -> &'static str {
-        self.0.name()
+        self.name
     }
 
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
@@ -66,7 +70,7 @@ impl<T: Element> Op for Custom<'_, T> {
         let depends_on: Vec<_> = inputs.iter().copied().chain([g]).collect();
         for (&input, share) in inputs.iter().zip(self.shares(y, g)) {
             let share = share.with_view(|share| core.copy_of(share, input.dtype().compute()));
-            sweep.pass(input, core.record(LastDerivative(self.0.name()), &depends_on, share));
+            sweep.pass(input, core.record(LastDerivative(self.name), &depends_on, share));
         }
     }
 
@@ -99,9 +103,10 @@ impl Op for LastDerivative {
 /// If there are no inputs; during a sweep, if the pullback does not give one array of the right shape for each.
 #[track_caller]
 pub fn custom<'t, T: Element>(op: impl CustomOp<T>, inputs: &[Var<'t, T>]) -> Var<'t, T> {
-    let inputs = erase_all(op.name(), inputs);
+    let name = op.name();
+    let inputs = erase_all(name, inputs);
     let core = inputs[0].core();
     let output = op.forward(&arrays(inputs));
     let value = output.with_view(|output| core.copy_of(output, core.held(T::DTYPE)));
-    core.record(Custom(core.keep(op)), inputs, value).typed()
+    core.record(Custom { op: core.keep(op), name }, inputs, value).typed()
 }

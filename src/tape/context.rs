@@ -25,6 +25,23 @@ pub struct Context {
     /// The seed and the stream, once one has been taken.
     pub stream: Option<[u64; 2]>,
     pub draws: u64,
+    /// How many users' pullbacks have been recorded, each of which may draw.
+    pub pullbacks: u64,
+}
+
+impl Context {
+    /// The same, with a stream that no other `number` gives. If none has been taken, the next will be as good.
+    fn branched(self, number: u64) -> Self {
+        let branch = |[seed, stream]: [u64; 2]| [Random::new(seed).branch(stream).branch(number).bits(), 0];
+        Self { stream: self.stream.map(branch), draws: 0, ..self }
+    }
+}
+
+/// A tape's context and buffers at one time, for code that is recorded then and runs later.
+#[derive(Clone, Copy)]
+pub struct Moment<'t> {
+    context: Context,
+    updates: &'t [(Key, Tensor<'t>)],
 }
 
 type Updates<'t> = SmallVec<[(Key, Tensor<'t>); 32]>;
@@ -65,7 +82,7 @@ impl Core {
     }
 
     /// Runs `work` in another context, which must be one of this tape or of a tape nested in it.
-    pub fn in_context<R>(&self, context: Context, work: impl FnOnce() -> R) -> R {
+    pub(super) fn in_context<R>(&self, context: Context, work: impl FnOnce() -> R) -> R {
         struct Restore<'a>(&'a Core, Context);
         impl Drop for Restore<'_> {
             fn drop(&mut self) {
@@ -166,15 +183,34 @@ impl Core {
     }
 
     /// Starts from what an outer tape has noted. Unlike this tape's own updates, these nodes have no inputs.
-    pub fn inherit_updates<'t>(&'t self, outer: &[(Key, Tensor<'t>)]) {
+    pub(super) fn inherit_updates<'t>(&'t self, outer: &[(Key, Tensor<'t>)]) {
         self.set_updates(&[]);
         for &(key, value) in outer {
             self.bindings.borrow_mut().update(key, self.constant(value.data()));
         }
     }
 
-    /// Runs `work` with the buffers as they stood earlier on this tape, and forgets what it notes.
-    pub fn with_updates<'t, R>(&'t self, earlier: &[(Key, Tensor<'t>)], work: impl FnOnce() -> R) -> R {
+    /// Takes over the updates that a tape made [`within`](super::Tape::within) this one has noted.
+    pub fn adopt_updates(&self, inner: &Core) {
+        for (key, value) in inner.updates().into_iter().filter(|(_, value)| !value.node().inputs.is_empty()) {
+            self.log_update(key, self.constant(self.copy_of(value.data(), value.dtype())));
+        }
+    }
+
+    /// Where the tape stands, for a stretch of it that will run again.
+    pub fn moment(&self) -> Moment<'_> {
+        Moment { context: self.context(), updates: self.collect(self.updates().into_iter()) }
+    }
+
+    /// Where the tape stands, for a user's pullback. Its draws are its own, and leave the tape's as they would be.
+    pub fn moment_for_pullback(&self) -> Moment<'_> {
+        self.change_context(|context| context.pullbacks += 1);
+        // Draws count up from zero, so these count down from the top.
+        Moment { context: self.context().branched(!self.context().pullbacks), ..self.moment() }
+    }
+
+    /// Runs `work` as at an earlier moment of this tape or of one around it, and forgets what it draws and notes.
+    pub fn as_at<'t, R>(&'t self, moment: Moment<'t>, work: impl FnOnce() -> R) -> R {
         struct Restore<'a>(&'a Core, Updates<'a>);
         impl Drop for Restore<'_> {
             fn drop(&mut self) {
@@ -182,8 +218,8 @@ impl Core {
             }
         }
         let _restore = Restore(self, self.updates());
-        self.set_updates(earlier);
-        work()
+        self.inherit_updates(moment.updates);
+        self.in_context(moment.context, work)
     }
 
     /// The latest value noted for each buffer.
@@ -201,6 +237,13 @@ impl Core {
         });
         self.change_context(|context| context.stream = Some(stream));
         stream
+    }
+
+    /// A context for an inner tape that draws while this one may, at the price of one of this one's draws.
+    pub fn branch(&self) -> Context {
+        let branch = self.context().branched(self.context().draws);
+        self.change_context(|context| context.draws += u64::from(context.stream.is_some()));
+        branch
     }
 
     /// A source of random numbers that no other draw shares.

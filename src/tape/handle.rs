@@ -173,7 +173,8 @@ impl<'env> Tape<'env> {
     ///
     /// Otherwise a tape that draws takes the next stream of its store, or of the process if it has no store.
     pub fn set_seed(&self, seed: u64) {
-        self.core().change_context(|context| (context.stream, context.draws) = (Some([seed, u64::MAX - 1]), 0));
+        let stream = Some([seed, u64::MAX - 1]);
+        self.core().change_context(|context| *context = Context { stream, draws: 0, pullbacks: 0, ..*context });
     }
 
     /// How many nodes have been recorded.

@@ -13,7 +13,7 @@ mod sweep;
 mod var;
 
 pub use self::core::Core;
-pub use context::Context;
+pub use context::{Context, Moment};
 pub use gradients::{Gradients, Wrt};
 pub use handle::Tape;
 pub use input::Input;

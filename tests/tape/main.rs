@@ -1,5 +1,7 @@
 //! The tape: its sweeps, its memory, its errors and its ways of steering a gradient.
 
+mod callbacks;
+mod combinations;
 mod control;
 #[path = "../support/counting.rs"]
 mod counting;
