@@ -12,6 +12,9 @@ use crate::rules::Number;
 const COST: usize = 6;
 /// Rows are taken in groups of about this many elements, which stay in the first-level cache.
 const GROUP: usize = 2048;
+/// A class leads its row if its log-probability is at least this, which no second one can be. Its probability may be
+/// too near 1 to tell how far it is from 1, so that is taken from the other classes.
+pub const LEADING: f64 = -0.5;
 
 /// The greatest of `x` or of `-x`. It need not keep a NaN, which its own exponential spreads over the row.
 struct Peak<const NEGATED: bool>;
@@ -25,14 +28,42 @@ impl<const NEGATED: bool> Monoid for Peak<NEGATED> {
     }
 }
 
+/// How many rows are taken together. Only rows that are short come in groups.
+#[inline(always)]
+fn group_rows<L: Lane>(width: usize) -> usize {
+    (GROUP / width).clamp(1, L::LEN)
+}
+
+/// The sum of each row of a group, one in each lane.
+#[inline(always)]
+fn row_sums<L: Lane>(zero: L, x: &[L::Float], width: usize) -> L {
+    if width <= 2 * GROUP { Sum::of_rows(zero, x, width) } else { zero.splat(sum(x)) }
+}
+
+/// Like [`row_sums`], of the elements whose key is below `limit`.
+#[inline(always)]
+fn row_sums_below<L: Lane>(zero: L, [x, keys]: [&[L::Float]; 2], limit: f64, width: usize) -> L {
+    let mut sums = [zero; SQUARE];
+    for (sum, (x, keys)) in sums.iter_mut().zip(x.chunks_exact(width).zip(keys.chunks_exact(width))) {
+        for (x, keys) in x.chunks(GROUP).zip(keys.chunks(GROUP)) {
+            let mut part = zero;
+            for (x, keys) in x.chunks(L::LEN).zip(keys.chunks(L::LEN)) {
+                part = part + select(zero.load(keys).lt(limit), zero.load(x), zero);
+            }
+            *sum = *sum + part;
+        }
+    }
+    Sum::across_each(sums)
+}
+
 /// Sets `probabilities` to the softmax of each row of `scale * x`; a row that is all `-inf` gives zeros.
 ///
-/// `logsumexp` of a row is `shifts + logs`. The two are kept apart because a large shift would swallow the logarithm.
-pub fn softmax<T: Float>(x: &[T], scale: f64, probabilities: &mut [T], shifts: &mut [T], logs: &mut [T]) {
+/// `with_logs`, `logsumexp` of a row is `shifts + logs`, kept apart because a large shift would swallow the logarithm.
+fn normalise<T: Float>(x: &[T], scale: f64, with_logs: bool, [probabilities, shifts, logs]: [&mut [T]; 3]) {
     #[inline(always)]
-    fn on<L: Lane>(zero: L, x: &[L::Float], scale: f64, [out, shifts, logs]: [&mut [L::Float]; 3]) {
+    fn on<L: Lane>(zero: L, x: &[L::Float], scale: f64, with_logs: bool, [out, shifts, logs]: [&mut [L::Float]; 3]) {
         let width = x.len() / shifts.len();
-        let rows = (GROUP / width).clamp(1, L::LEN);
+        let rows = group_rows::<L>(width);
         let groups = x.chunks(rows * width).zip(out.chunks_mut(rows * width));
         for ((x, out), (shifts, logs)) in groups.zip(shifts.chunks_mut(rows).zip(logs.chunks_mut(rows))) {
             let mut each = [L::Float::default(); SQUARE];
@@ -52,8 +83,13 @@ pub fn softmax<T: Float>(x: &[T], scale: f64, probabilities: &mut [T], shifts: &
             for out in out.chunks_mut(2 * L::LEN) {
                 real::exp(Twin(zero, zero).load(out)).store(out);
             }
-            let totals = if width <= 2 * GROUP { Sum::of_rows(zero, out, width) } else { zero.splat(sum(out)) };
-            totals.store(logs);
+            let totals = row_sums(zero, out, width);
+            // The peak adds exactly 1 to a total, in which the rest of the row may drown.
+            let (mut rests, has_leader) = (totals - 1.0, totals.gt(0.0) & totals.lt((-LEADING).exp()));
+            if with_logs && L::any(has_leader) {
+                rests = select(has_leader, row_sums_below(zero, [out, out], 1.0, width), rests);
+            }
+            rests.store(logs);
             select(totals.equals(0.0), zero, zero.lit(1.0) / totals).store(&mut each);
             for (out, &factor) in out.chunks_exact_mut(width).zip(&each) {
                 for out in out.chunks_mut(L::LEN) {
@@ -61,8 +97,10 @@ pub fn softmax<T: Float>(x: &[T], scale: f64, probabilities: &mut [T], shifts: &
                 }
             }
         }
-        for logs in logs.chunks_mut(L::LEN) {
-            real::ln(zero.lit(1.0).load(logs)).store(logs);
+        if with_logs {
+            for logs in logs.chunks_mut(L::LEN) {
+                real::ln_1p(zero.load(logs)).store(logs);
+            }
         }
     }
     if x.is_empty() {
@@ -72,21 +110,28 @@ pub fn softmax<T: Float>(x: &[T], scale: f64, probabilities: &mut [T], shifts: &
     let (rows, width) = (shifts.len(), x.len() / shifts.len());
     threads::split_rows([probabilities, shifts, logs], rows, 1, COST * x.len(), |rows, outputs| {
         let x = &x[rows.start * width..rows.end * width];
-        with_lanes!(T, |zero| on(zero, x, scale, outputs));
+        with_lanes!(T, |zero| on(zero, x, scale, with_logs, outputs));
     });
 }
 
-/// [`softmax`] for a caller that wants only the shifts and logarithms, which it returns one after the other.
-pub fn normalisers<T: Float>(x: &[T], rows: usize, scale: f64, probabilities: &mut [T]) -> Scratch<T> {
+/// Sets `out` to the softmax of each row of `scale * x`.
+pub fn softmax<T: Float>(x: &[T], rows: usize, scale: f64, out: &mut [T]) {
+    let mut unused = Scratch::new(2 * rows);
+    let (shifts, logs) = unused.split_at_mut(rows);
+    normalise(x, scale, false, [out, shifts, logs]);
+}
+
+/// Sets `probabilities` to the softmax of each row, and returns all the shifts and then all the logarithms.
+pub fn normalisers<T: Float>(x: &[T], rows: usize, probabilities: &mut [T]) -> Scratch<T> {
     let mut both = Scratch::new(2 * rows);
     let (shifts, logs) = both.split_at_mut(rows);
-    softmax(x, scale, probabilities, shifts, logs);
+    normalise(x, 1.0, true, [probabilities, shifts, logs]);
     both
 }
 
 /// Sets `out` to each row of `x` less its `logsumexp`; a row that is all `-inf` stays so.
 pub fn log_softmax<T: Float>(x: &[T], rows: usize, out: &mut [T]) {
-    let normalisers = normalisers(x, rows, 1.0, out);
+    let normalisers = normalisers(x, rows, out);
     let (shifts, logs) = normalisers.split_at(rows);
     map_rows(out, rows, |row, range, out| {
         let log = if logs[row] == T::neg_infinity() { T::default() } else { logs[row] };
@@ -116,25 +161,60 @@ pub fn softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, scale: f64, out
     });
 }
 
-/// `(probabilities - one_hot(labels)) * g`, with one label and one `g` for each row.
-pub fn cross_entropy_pullback<T: Float>(probabilities: &[T], labels: &[usize], g: &[T], out: &mut [T], add: bool) {
+/// `g - eʸ Σ g`: the pullback of a log-softmax `y` with `rows` rows.
+pub fn log_softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, out: &mut [T], add: bool) {
     #[inline(always)]
-    fn on<L: Lane>(zero: L, p: &[L::Float], labels: &[usize], g: &[L::Float], out: &mut [L::Float], add: bool) {
-        let width = p.len() / labels.len();
-        let (positions, one) = (positions(zero), zero.lit(1.0));
+    fn on<L: Lane>(zero: L, [y, g]: [&[L::Float]; 2], width: usize, out: &mut [L::Float], add: bool) {
+        let group = group_rows::<L>(width) * width;
+        for ((y, g), out) in y.chunks(group).zip(g.chunks(group)).zip(out.chunks_mut(group)) {
+            let (sums, peaks) = (row_sums(zero, g, width), Peak::<false>::of_rows(zero, y, width));
+            let [mut totals, mut leaders] = [[L::Float::default(); SQUARE]; 2];
+            sums.store(&mut totals);
+            if L::any(peaks.ge(LEADING)) {
+                let rests = row_sums_below(zero, [g, y], LEADING, width);
+                (-real::exp_m1(peaks.max(LEADING)).mul0(sums) - rests).store(&mut leaders);
+            }
+            let rows = y.chunks_exact(width).zip(g.chunks_exact(width)).zip(out.chunks_exact_mut(width));
+            for (((y, g), out), (&total, &leader)) in rows.zip(totals.iter().zip(&leaders)) {
+                for ((y, g), out) in y.chunks(L::LEN).zip(g.chunks(L::LEN)).zip(out.chunks_mut(L::LEN)) {
+                    let y = zero.load(y);
+                    let share = zero.load(g) - real::exp(y).mul0(zero.splat(total));
+                    select(y.ge(LEADING), zero.splat(leader), share).put(out, add);
+                }
+            }
+        }
+    }
+    if !out.is_empty() {
+        let width = out.len() / rows;
+        threads::split_rows([out], rows, 1, COST * y.len(), |rows, [out]| {
+            let part = rows.start * width..rows.end * width;
+            with_lanes!(T, |zero| on(zero, [&y[part.clone()], &g[part]], width, out, add));
+        });
+    }
+}
+
+/// `(probabilities - one_hot(labels)) * g`, with one label, one loss and one `g` for each row.
+pub fn cross_entropy_pullback<T: Float>([p, losses, g]: [&[T]; 3], labels: &[usize], out: &mut [T], add: bool) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, [p, losses, g]: [&[L::Float]; 3], labels: &[usize], out: &mut [L::Float], add: bool) {
+        let (width, positions) = (p.len() / labels.len(), positions(zero));
+        let mut misses = [L::Float::default(); SQUARE];
         for (row, (p, out)) in p.chunks_exact(width).zip(out.chunks_exact_mut(width)).enumerate() {
-            let (g, label) = (zero.splat(g[row]), labels[row]);
+            if row % L::LEN == 0 {
+                real::exp_m1((-zero.load(&losses[row..])).max(LEADING)).store(&mut misses);
+            }
+            let (g, label, leads) = (zero.splat(g[row]), labels[row], zero.splat(losses[row]).le(-LEADING));
+            let miss = select(leads, zero.splat(misses[row % L::LEN]), zero.splat(p[label]) - 1.0);
             for (i, (p, out)) in p.chunks(L::LEN).zip(out.chunks_mut(L::LEN)).enumerate() {
                 let lane = label.wrapping_sub(i * L::LEN).min(L::LEN) as u8;
-                let miss = zero.load(p) - select(positions.equals(f64::from(lane)), one, zero);
-                miss.mul0(g).put(out, add);
+                select(positions.equals(f64::from(lane)), miss, zero.load(p)).mul0(g).put(out, add);
             }
         }
     }
     if let Some(width) = out.len().checked_div(labels.len()) {
-        threads::split_rows([out], labels.len(), 1, 2 * probabilities.len(), |rows, [out]| {
-            let p = &probabilities[rows.start * width..rows.end * width];
-            with_lanes!(T, |zero| on(zero, p, &labels[rows.clone()], &g[rows], out, add));
+        threads::split_rows([out], labels.len(), 1, 2 * p.len(), |rows, [out]| {
+            let parts = [&p[rows.start * width..rows.end * width], &losses[rows.clone()], &g[rows.clone()]];
+            with_lanes!(T, |zero| on(zero, parts, &labels[rows], out, add));
         });
     }
 }

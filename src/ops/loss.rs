@@ -1,6 +1,6 @@
 //! Cross entropy of logits and labels, in one pass. The other losses are made of plain ops, in `nn`.
 
-use crate::kernel::softmax::{cross_entropy_pullback, normalisers};
+use crate::kernel::softmax::{LEADING, cross_entropy_pullback, normalisers};
 use crate::kernel::{View, with_float};
 use crate::num::{Float, RealNumeric};
 use crate::tape::{Input, Op, Sweep, Tensor, Var};
@@ -14,7 +14,7 @@ impl CrossEntropy {
     fn apply<'t>(self, logits: Tensor<'t>, labels: Tensor<'t>) -> Tensor<'t> {
         fn losses<T: Float>(x: View<'_>, labels: &[usize], probabilities: &mut [T], out: &mut [T]) {
             let (x, classes, rows) = (x.slice::<T>(), x.shape()[x.shape().len() - 1], labels.len());
-            let parts = normalisers(x, rows, 1.0, probabilities);
+            let parts = normalisers(x, rows, probabilities);
             for (row, (out, label)) in out.iter_mut().zip(labels).enumerate() {
                 *out = parts[row] - x[row * classes + label] + parts[rows + row];
             }
@@ -48,12 +48,14 @@ impl Op for CrossEntropy {
         let [x, labels, probabilities] = y.inputs();
         if sweep.is_recording() {
             let hits = labels.typed::<usize>().one_hot_in(x.len_of(-1), x.dtype());
-            return sweep.pass(x, (x.softmax(-1) - hits).mul0(g.unsqueeze(-1)));
+            let logs = -y.unsqueeze(-1);
+            let misses = (hits.ne(0.0) & logs.ge(LEADING)).select(logs.exp_m1(), x.softmax(-1) - hits);
+            return sweep.pass(x, misses.mul0(g.unsqueeze(-1)));
         }
-        let (probabilities, labels, g) = (probabilities.data(), labels.data().slice(), g.contiguous().data());
+        let (parts, labels) = ([probabilities, y, g.contiguous()].map(Tensor::data), labels.data().slice());
         sweep.fill(x, x.dense_layout(), x.dtype(), |out| {
             let add = out.accumulate;
-            with_float!(x.dtype(), T => cross_entropy_pullback::<T>(probabilities.slice(), labels, g.slice(), out.slice(), add));
+            with_float!(x.dtype(), T => cross_entropy_pullback::<T>(parts.map(View::slice), labels, out.slice(), add));
         });
     }
 }
@@ -61,6 +63,7 @@ impl Op for CrossEntropy {
 impl<'t, T: RealNumeric> Var<'t, T> {
     /// The mean of `logsumexp(row) - row[label]` over rows of logits, whose classes lie along the last axis.
     ///
+    /// Loss and gradient keep their digits where the label's probability rounds to 1.
     /// [`CrossEntropy`](crate::nn::CrossEntropy) adds class weights, label smoothing, an ignored label and soft targets.
     ///
     /// # Panics

@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, Keep, Reduced};
 use super::reduce::reductions;
-use crate::kernel::softmax::{log_softmax, normalisers, softmax_pullback};
+use crate::kernel::softmax::{LEADING, log_softmax, log_softmax_pullback, normalisers, softmax, softmax_pullback};
 use crate::kernel::{Scratch, with_float};
 use crate::num::RealNumeric;
 use crate::tape::{Op, Sweep, Tensor, Var};
@@ -31,7 +31,7 @@ impl Softmax {
     fn apply(self, input: Tensor<'_>, axis: isize) -> Tensor<'_> {
         let x = input.along_last("softmax", axis);
         let y = x.core().value(x.dense_layout(), x.dtype(), |out| {
-            with_float!(x.dtype(), T => _ = normalisers::<T>(x.data().slice(), x.row_count(), self.scale, out.slice()));
+            with_float!(x.dtype(), T => softmax::<T>(x.data().slice(), x.row_count(), self.scale, out.slice()));
         });
         x.core().record(self, &[x], y).converted(input.dtype()).transpose(axis, -1)
     }
@@ -76,7 +76,16 @@ impl Op for LogSoftmax {
 
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         let [x] = y.inputs();
-        sweep.pass(x, g - y.exp().mul0(g.sum_over(Keep(-1))));
+        if sweep.is_recording() {
+            let (leads, total) = (y.ge(LEADING), g.sum_over(Keep(-1)));
+            let rest = leads.select(g.lit(0.0), g).sum_over(Keep(-1));
+            return sweep.pass(x, leads.select(-y.exp_m1().mul0(total) - rest, g - y.exp().mul0(total)));
+        }
+        let (g, rows) = (g.contiguous(), y.row_count());
+        sweep.fill(x, y.dense_layout(), y.dtype(), |out| {
+            let (y, g, add) = (y.data(), g.data(), out.accumulate);
+            with_float!(y.dtype(), T => log_softmax_pullback::<T>(y.slice(), g.slice(), rows, out.slice(), add));
+        });
     }
 }
 
@@ -91,7 +100,7 @@ impl LogSumExp {
         let rows = x.row_count();
         let y = x.core().value(x.core().dense(&axes.shape(input.shape())), x.dtype(), |out| {
             with_float!(x.dtype(), T => {
-                let parts = normalisers::<T>(x.data().slice(), rows, 1.0, &mut Scratch::new(x.len()));
+                let parts = normalisers::<T>(x.data().slice(), rows, &mut Scratch::new(x.len()));
                 out.slice::<T>().iter_mut().enumerate().for_each(|(row, out)| *out = parts[row] + parts[rows + row]);
             });
         });
@@ -129,6 +138,8 @@ impl<T: RealNumeric> Var<'_, T> {
     }
 
     /// `x - ln Σ eˣ` along `axis`: the logarithm of [`softmax`](Self::softmax), without underflow.
+    ///
+    /// A class whose probability rounds to 1 keeps the digits of its value and its gradient: `[0, -50]` gives `-e⁻⁵⁰` first.
     #[track_caller]
     pub fn log_softmax(self, axis: isize) -> Self {
         LogSoftmax.apply(self.erased(), axis).typed()
