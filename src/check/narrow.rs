@@ -1,13 +1,14 @@
 //! The function in its own types: which foreign code stays narrow, and how far its gradient is from the `f64` one.
 
 use super::ladder::Row;
-use super::rounding::{is_staircase, nodes, op_error};
+use super::rounding::{nodes, op_error};
 use super::subject::{
-    Direction, Sparse, Subject, epsilon, generic, largest, narrower, reals, recorded_gradients, rounded, tensor_like,
+    Direction, Sparse, Subject, epsilon, generic, largest, narrower, nature, reals, recorded_gradients, rounded,
+    tensor_like,
 };
 use super::{Finding, LostPrecision, Mode, Reason, Report, Verdict};
 use crate::num::DType;
-use crate::tape::Tensor;
+use crate::tape::{Nature, Tensor};
 
 /// Every node of the function and of its recorded gradient, which also brings out what a checkpoint hides.
 fn with_gradient<'t>(x: &[Tensor<'t>], y: Tensor<'t>, cotangent: &Sparse) -> Vec<Tensor<'t>> {
@@ -17,8 +18,7 @@ fn with_gradient<'t>(x: &[Tensor<'t>], y: Tensor<'t>, cotangent: &Sparse) -> Vec
 
 /// Whether a node's value may come from outside the tape.
 fn may_be_foreign(node: &Tensor<'_>) -> bool {
-    let op = node.node().op;
-    (op.is_opaque() && op.name() != "checkpoint") || op.name() == "straight_through"
+    nature(*node) == Nature::Foreign
 }
 
 fn narrowest<'t>(nodes: impl Iterator<Item = Tensor<'t>>) -> DType {
@@ -27,9 +27,8 @@ fn narrowest<'t>(nodes: impl Iterator<Item = Tensor<'t>>) -> DType {
 
 /// The branches that were taken: a recorded pullback states each as a mask, an index or a step function.
 fn branches(nodes: &[Tensor<'_>]) -> Vec<Vec<f64>> {
-    let is_step =
-        |node: &Tensor<'_>| is_staircase(node) || (node.node().op.name() == "sign" && !node.dtype().is_complex());
-    nodes.iter().filter(|node| !node.dtype().is_numeric() || is_step(node)).map(|node| reals(node.data())).collect()
+    let is_branch = |node: &&Tensor<'_>| !node.dtype().is_numeric() || nature(**node) == Nature::Staircase;
+    nodes.iter().filter(is_branch).map(|node| reals(node.data())).collect()
 }
 
 /// Whether `dtype` holds the value to its full precision.

@@ -1,14 +1,10 @@
 //! How much rounding a tape carries to its result: to first order, each value's last digit times its cotangent.
 
 use super::subject::{
-    Direction, Subject, epsilon, has_last_derivative, largest, reals, recorded_gradients, tensor_like,
+    Direction, Subject, epsilon, has_last_derivative, largest, nature, reals, recorded_gradients, tensor_like,
 };
 use crate::num::DType;
-use crate::tape::{Sweep, Tensor};
-
-/// Ops that only move or choose numbers. One that is missing here makes a bound wider, never wrong.
-const EXACT: &str = "param slice narrow index_axis reshape flatten transpose permute squeeze unsqueeze broadcast flip \
-    diagonal contiguous cast concat stack take gather neg conj real imag complex where relu maximum minimum max min";
+use crate::tape::{Nature, Sweep, Tensor};
 
 /// The relative error that one op may add to a value or a derivative. A half type computes in `f32` and rounds once.
 pub fn op_error(dtype: DType) -> f64 {
@@ -16,7 +12,7 @@ pub fn op_error(dtype: DType) -> f64 {
 }
 
 fn is_exact(node: Tensor<'_>) -> bool {
-    EXACT.split_whitespace().any(|name| name == node.node().op.name())
+    nature(node) == Nature::Exact
 }
 
 /// Every node up to `y`, oldest first, so that a node's id is its index.
@@ -26,13 +22,9 @@ pub fn nodes(y: Tensor<'_>) -> Vec<Tensor<'_>> {
     nodes
 }
 
-pub fn is_staircase(node: &Tensor<'_>) -> bool {
-    matches!(node.node().op.name(), "floor" | "ceil" | "round" | "trunc")
-}
-
 /// The results of every op up to `y` that rounds or ranks, as bits so that a NaN equals itself.
 pub fn stair_values(y: Tensor<'_>) -> Vec<u64> {
-    let stairs = y.history().filter(|node| is_staircase(node) || node.dtype() == DType::Index);
+    let stairs = y.history().filter(|node| nature(*node) == Nature::Staircase || node.dtype() == DType::Index);
     stairs.flat_map(|node| reals(node.data())).map(f64::to_bits).collect()
 }
 

@@ -8,7 +8,7 @@ use super::Position;
 use crate::kernel::View;
 use crate::num::{DType, Stored, with_stored};
 use crate::store::{Dense, Entry, Key, Params, Random};
-use crate::tape::{Core, Tape, Tensor};
+use crate::tape::{Core, Nature, Tape, Tensor};
 
 pub type Program<'a, 'env> = dyn for<'t> Fn(&'t Tape<'env>, &[Tensor<'t>]) -> Tensor<'t> + 'a;
 pub type Formula<'a> = Program<'a, 'static>;
@@ -146,9 +146,13 @@ pub fn recorded_gradients<'t>(x: &[Tensor<'t>], y: Tensor<'t>, cotangent: Tensor
     gradients
 }
 
+pub fn nature(node: Tensor<'_>) -> Nature {
+    node.node().op.nature(node)
+}
+
 /// Whether the tape holds the pullback of a `CustomOp`, which cannot be differentiated.
 pub fn has_last_derivative(core: &Core) -> bool {
-    core.last().is_some_and(|last| last.history().any(|y| y.node().op.name() == "custom_pullback"))
+    core.last().is_some_and(|last| last.history().any(|y| nature(y) == Nature::LastDerivative))
 }
 
 pub struct Subject<'a, 'env> {

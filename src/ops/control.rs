@@ -1,7 +1,7 @@
 //! Stopping and redirecting gradients, and freeing memory early.
 
 use crate::num::{Kind, Numeric};
-use crate::tape::{Core, Input, Leaf, Moment, Op, Pass, Sweep, Tape, Tensor, Var};
+use crate::tape::{Core, Input, Leaf, Moment, Nature, Op, Pass, Sweep, Tape, Tensor, Var};
 
 type Pullback = dyn for<'s> Fn(Tensor<'s>, Tensor<'s>, Tensor<'s>) -> Tensor<'s>;
 
@@ -39,6 +39,31 @@ impl Op for CustomGradient<'_> {
     fn is_opaque(&self) -> bool {
         true
     }
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        Nature::Foreign
+    }
+}
+
+#[derive(Clone, Copy)]
+struct StraightThrough;
+
+impl Op for StraightThrough {
+    fn name(&self) -> &'static str {
+        "straight_through"
+    }
+
+    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        sweep.pass(y.node().inputs[0], g);
+    }
+
+    fn is_elementwise(&self) -> bool {
+        true
+    }
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        Nature::Foreign
+    }
 }
 
 impl<'t, T: Numeric> Var<'t, T> {
@@ -64,7 +89,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     #[track_caller]
     pub fn straight_through(self, value: Self) -> Self {
         let value = self.erased().alike("straight_through", value);
-        self.core().record(Pass("straight_through"), &[self.erased()], value.data()).typed()
+        self.core().record(StraightThrough, &[self.erased()], value.data()).typed()
     }
 
     /// The values of `value`, as a function of `self` alone whose pullback is `pullback(self, value, cotangent)`.

@@ -4,7 +4,7 @@ use ndarray::{ArrayD, ArrayViewD};
 
 use super::functions::erase_all;
 use crate::num::Element;
-use crate::tape::{Input, Op, Sweep, Tensor, Var};
+use crate::tape::{Input, Nature, Op, Sweep, Tensor, Var};
 
 /// A tensor op written on plain arrays, to be recorded by [`custom`].
 ///
@@ -77,6 +77,10 @@ impl<T: Element> Op for Custom<'_, T> {
     fn is_opaque(&self) -> bool {
         true
     }
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        Nature::Foreign
+    }
 }
 
 /// The result of the pullback of the custom op with this name.
@@ -94,6 +98,10 @@ impl Op for LastDerivative {
             "the custom op {name}, recorded at {site}, has no second or forward-mode derivative: \
              write its pullback in tape ops with `custom_gradient`"
         )
+    }
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        Nature::LastDerivative
     }
 }
 

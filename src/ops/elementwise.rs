@@ -9,7 +9,7 @@ use crate::kernel::{Dims, Layout, Target, View, broadcast_shape};
 use crate::num::{Arithmetic, DType, OrConstant};
 use crate::rules::operators::{Equal, Less, LessOrEqual, Where};
 use crate::rules::{Domain, Functors, Number, Rule};
-use crate::tape::{Mask, Op, Sweep, Tensor};
+use crate::tape::{Mask, Nature, Op, Sweep, Tensor};
 
 /// A rule's pullback on tensors, which records it.
 type Pull = for<'t> fn(usize, &[Tensor<'t>], Tensor<'t>, Tensor<'t>) -> Tensor<'t>;
@@ -211,6 +211,14 @@ impl Op for Elementwise {
             [a] if are_numbers(&[a, y]) && !sweep.is_recording() => self.pull_numbers([a], y, g, sweep),
             [a, b] if are_numbers(&[a, b, y]) && !sweep.is_recording() => self.pull_numbers([a, b], y, g, sweep),
             _ => self.pull_tensors(y, g, sweep),
+        }
+    }
+
+    fn nature(&self, y: Tensor<'_>) -> Nature {
+        match self.rule {
+            Functors { is_staircase: true, .. } if !y.dtype().is_complex() => Nature::Staircase,
+            Functors { is_exact: true, .. } => Nature::Exact,
+            _ => Nature::Rounded,
         }
     }
 }

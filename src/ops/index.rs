@@ -4,7 +4,7 @@ use super::elementwise::common_dtype;
 use crate::kernel::index::{Picks, gather, scatter_add};
 use crate::kernel::{Around, Dims, Target};
 use crate::num::{Kind, Numeric};
-use crate::tape::{Compute, Input, Op, Sweep, Tensor, Var};
+use crate::tape::{Compute, Input, Nature, Op, Sweep, Tensor, Var};
 
 /// Picks from its first input at the indices in its second.
 #[derive(Clone, Copy)]
@@ -73,6 +73,10 @@ impl Op for Gather {
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         let [x, indices] = y.inputs();
         sweep.accumulate(x, Scatter(*self), &[g.contiguous(), indices], x.dense_layout(), g.dtype());
+    }
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        Nature::Exact
     }
 }
 

@@ -5,7 +5,7 @@ use crate::kernel::reduce::{Fold, reduce};
 use crate::kernel::{Dims, with_float};
 use crate::num::{Float, Numeric, RealNumeric};
 use crate::rules::Number;
-use crate::tape::{Op, Sweep, Tensor, Var};
+use crate::tape::{Nature, Op, Sweep, Tensor, Var};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Statistic {
@@ -43,6 +43,10 @@ impl Op for Reduce {
             Statistic::Norm => (x / spread(y).eq(0.0).select(y.lit(f64::INFINITY), spread(y))).mul0(spread(g)),
         };
         sweep.pass(x, share);
+    }
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        if matches!(self.statistic, Statistic::Max | Statistic::Min) { Nature::Exact } else { Nature::Rounded }
     }
 }
 

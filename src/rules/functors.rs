@@ -28,6 +28,8 @@ pub struct Functors {
     pub domain: Domain,
     pub reads_input: bool,
     pub reads_output: bool,
+    pub is_exact: bool,
+    pub is_staircase: bool,
     /// Reads the arguments.
     pub forward: Functor,
     /// Each reads the arguments, the result and its cotangent.
@@ -45,6 +47,8 @@ impl Functors {
             domain: F::DOMAIN,
             reads_input: F::READS_INPUT,
             reads_output: F::READS_OUTPUT,
+            is_exact: F::IS_EXACT,
+            is_staircase: F::IS_STAIRCASE,
             forward: functor::<F, N, FORWARD>(),
             backward: [functor::<F, N, 0>(), functor::<F, N, 1>(), functor::<F, N, 2>()],
         }

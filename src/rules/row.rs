@@ -32,6 +32,10 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
     const READS_OUTPUT: bool = true;
     /// Whether fast math has a cheaper `f32` kernel for it.
     const HAS_FAST_FORM: bool = false;
+    /// Whether the value only copies, negates or chooses arguments, so that the checker need allow for no rounding.
+    const IS_EXACT: bool = false;
+    /// Whether the real function is flat between jumps.
+    const IS_STAIRCASE: bool = false;
 
     /// The compiled loops. Not generic, so that they are built once, in the crate that defines the rule.
     #[doc(hidden)]
@@ -84,6 +88,8 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
 macro_rules! __rule_line {
     (cost() = $cost:expr) => { const COST: usize = $cost; };
     (fast() = $fast:expr) => { const HAS_FAST_FORM: bool = $fast; };
+    (exact() = $exact:expr) => { const IS_EXACT: bool = $exact; };
+    (staircase() = $staircase:expr) => { const IS_STAIRCASE: bool = $staircase; };
     (value($($x:tt),+) = $body:expr) => {
         #[inline(always)]
         fn value<L: $crate::rules::Lane>([$($x),+]: [L; $crate::__rule_line!(@count $($x)+)]) -> L { $body }
@@ -142,7 +148,7 @@ macro_rules! __rule_line {
 /// /// The documentation of the type and of its methods.
 /// Type = method(arguments) "name in formulas", Domain {
 ///     cost() = 3;                              // optional
-///     fast() = true;                           // optional
+///     fast() = true;                           // optional, like exact() and staircase()
 ///     value(x) = ..;                           // on real lanes
 ///     slope(x => y) = ..;                      // or pullback(x => y, g); a `_` is not loaded
 ///     complex(z) = ..;                         // on complex lanes

@@ -2,7 +2,7 @@
 //!
 //! The set is closed under taking adjoints. Every view, cast, join and addition in `ops` is one of them by another name.
 
-use super::{Compute, Core, Op, Sweep, Tensor, Var};
+use super::{Compute, Core, Nature, Op, Sweep, Tensor, Var};
 use crate::kernel::map::{Loop, copy};
 use crate::kernel::reduce::{Fold, reduce};
 use crate::kernel::{Layout, Strided, Target, View};
@@ -25,6 +25,10 @@ impl Op for Pass {
 
     fn is_elementwise(&self) -> bool {
         true
+    }
+
+    fn nature(&self, y: Tensor<'_>) -> Nature {
+        if y.node().inputs.len() == 1 { Nature::Exact } else { Nature::Rounded }
     }
 }
 
@@ -109,6 +113,10 @@ impl Op for Windowed<'_> {
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         sweep.pass_to_window(y.node().inputs[0], self.1, g);
     }
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        Nature::Exact
+    }
 }
 
 /// Adds each input to its window of a tensor of zeros, or to all of it if it has no window.
@@ -132,6 +140,10 @@ impl Op for Assemble<'_> {
                 sweep.pass(input, window.map_or(g, |window| g.through("slice", window)));
             }
         }
+    }
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        if self.tiles { Nature::Exact } else { Nature::Rounded }
     }
 }
 

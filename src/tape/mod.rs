@@ -18,6 +18,6 @@ pub use gradients::{Gradients, Wrt};
 pub use handle::Tape;
 pub use input::Input;
 pub use linear::{Assemble, Pass, Window};
-pub use op::{Compute, Leaf, Op};
+pub use op::{Compute, Leaf, Nature, Op};
 pub use sweep::Sweep;
 pub use var::{Indices, Item, Mask, Tensor, Var};

@@ -22,6 +22,26 @@ pub trait Op {
     fn is_opaque(&self) -> bool {
         false
     }
+
+    /// How its result `y` comes about.
+    fn nature(&self, _y: Tensor<'_>) -> Nature {
+        Nature::Rounded
+    }
+}
+
+/// What the gradient checker needs to know of an op.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Nature {
+    /// It computes and rounds. To say so of an exact op makes a bound wider, never wrong.
+    Rounded,
+    /// It only moves or chooses numbers.
+    Exact,
+    /// It is flat between jumps.
+    Staircase,
+    /// Its value may come from outside the tape, and so in fewer digits than its type has.
+    Foreign,
+    /// It is a derivative that has no derivative of its own.
+    LastDerivative,
 }
 
 /// An op that can put its result anywhere, and so straight into a gradient.
@@ -40,4 +60,8 @@ impl Op for Leaf {
     }
 
     fn pullback<'t>(&'t self, _: Tensor<'t>, _: Tensor<'t>, _: &mut Sweep<'t>) {}
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        Nature::Exact
+    }
 }

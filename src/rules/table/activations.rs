@@ -29,6 +29,7 @@ scalar_rules! {
     }
     /// `max(x, 0)`. The slope at 0 is 0, and NaN stays NaN.
     Relu = relu(x) "relu", Real {
+        exact() = true;
         value(x) = select(x.lt(0.0), x.lit(0.0), x);
         pullback(_ => y, g) = select(y.le(0.0), g.lit(0.0), g);
     }

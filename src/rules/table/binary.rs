@@ -66,16 +66,19 @@ scalar_rules! {
     }
     /// The greater, or NaN if either is. On a tie the gradient goes to the second.
     Maximum = maximum(a, b) "maximum", Real {
+        exact() = true;
         value(a, b) = select(a.gt(b) | a.is_nan(), a, b);
         pullback(a, b => _, g) = only(a.gt(b) | a.is_nan(), g), only(!(a.gt(b) | a.is_nan()), g);
     }
     /// The lesser, or NaN if either is. On a tie the gradient goes to the first.
     Minimum = minimum(a, b) "minimum", Real {
+        exact() = true;
         value(a, b) = select(a.le(b) | a.is_nan(), a, b);
         pullback(a, b => _, g) = only(a.le(b) | a.is_nan(), g), only(!(a.le(b) | a.is_nan()), g);
     }
     /// `re + i im`, from two real numbers.
     Rectangular = complex(re, im) "complex", ToComplex {
+        exact() = true;
         complex(re, im) = Cx::new(re.re, im.re);
         complex_pullback(_, _ => _, g) = g.real(), g.imag();
     }

@@ -11,6 +11,7 @@ fn truth<A: Arithmetic>(witness: A, mask: A::Mask) -> A {
 scalar_rules! {
     /// `-x`.
     Neg = neg(x) "neg", Holomorphic {
+        exact() = true;
         value(x) = -x;
         pullback(_ => _, g) = -g;
         complex(z) = -z;
@@ -81,6 +82,7 @@ scalar_rules! {
     }
     /// `yes` where `mask` is not 0, else `no`.
     Where = choose(mask, yes, no) "where", Holomorphic {
+        exact() = true;
         value(mask, yes, no) = select(mask.equals(0.0), no, yes);
         pullback(mask, _, _ => _, g) =
             g.lit(0.0), select(mask.equals(0.0), g.lit(0.0), g), select(mask.equals(0.0), g, g.lit(0.0));

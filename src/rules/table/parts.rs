@@ -34,6 +34,7 @@ scalar_rules! {
     }
     /// `x / |x|`, and 0 at 0. The gradient is 0 at 0 and for a real number.
     Sign = sign(x) "sign", General {
+        staircase() = true;
         value(x) = select(x.abs().gt(0.0), x.lit(1.0).copysign(x), x);
         pullback(_ => _, g) = g.lit(0.0);
         complex(z) = complex::sign(z);
@@ -42,6 +43,7 @@ scalar_rules! {
     }
     /// The complex conjugate; a real number is its own.
     Conj = conj(x) "conj", General {
+        exact() = true;
         value(x) = x;
         pullback(_ => _, g) = g;
         complex(z) = complex::conj(z);
@@ -49,6 +51,7 @@ scalar_rules! {
     }
     /// The real part.
     Re = real(x) "real", ToReal {
+        exact() = true;
         value(x) = x;
         pullback(_ => _, g) = g;
         complex(z) = Cx::from_real(z.re);
@@ -56,6 +59,7 @@ scalar_rules! {
     }
     /// The imaginary part; 0 for a real number.
     Im = imag(x) "imag", ToReal {
+        exact() = true;
         value(x) = x.lit(0.0);
         pullback(_ => _, g) = g.lit(0.0);
         complex(z) = Cx::from_real(z.im);
@@ -71,21 +75,25 @@ scalar_rules! {
 
     /// The greatest whole number not above `x`. Its slope is 0.
     Floor = floor(x) "floor", Real {
+        staircase() = true;
         value(x) = x.floor();
         pullback(_ => _, g) = g.lit(0.0);
     }
     /// The least whole number not below `x`. Its slope is 0.
     Ceil = ceil(x) "ceil", Real {
+        staircase() = true;
         value(x) = x.ceil();
         pullback(_ => _, g) = g.lit(0.0);
     }
     /// The nearest whole number, and the even one on a tie, as in NumPy and PyTorch. Its slope is 0.
     Round = round(x) "round", Real {
+        staircase() = true;
         value(x) = x.round_ties_even();
         pullback(_ => _, g) = g.lit(0.0);
     }
     /// The whole part, rounded towards 0. Its slope is 0.
     Trunc = trunc(x) "trunc", Real {
+        staircase() = true;
         value(x) = x.trunc();
         pullback(_ => _, g) = g.lit(0.0);
     }
