@@ -128,8 +128,13 @@ impl<'a, 'env> Ladder<'a, 'env> {
         if rung >= LEAP && self.reach > 0.0 {
             step = step.min(self.reach / RATIO.powi(rung - LEAP));
         }
+        (RUNGS.contains(&rung) && step >= self.least_step()).then(|| self.nearest_step(step))
+    }
+
+    /// A step near this one by which the point moves exactly.
+    pub fn nearest_step(&self, step: f64) -> f64 {
         let unit = self.grid.max(binade(step) / 64.0);
-        (RUNGS.contains(&rung) && step >= self.least_step()).then(|| (step / unit).round() * unit)
+        ((step / unit).round() * unit).max(self.least_step())
     }
 
     fn evaluate(&self, step: f64) -> Rung {

@@ -95,12 +95,19 @@ impl Subject<'_, '_> {
             if self.claim(variable).is_some() || gap <= allowance * scale {
                 continue;
             }
-            let bound = self.slope_rounding(&row.weights, &Direction { variable, weights: vec![(entry, 1.0)] }, true);
-            let (known, tolerance) = (&self.variables[variable], allowance * bound.unwrap_or(f64::INFINITY));
-            // The bound is of first order, so it says nothing once it nears the slope itself.
-            let is_explained =
-                tolerance >= wide[entry].abs() / 16.0 || gap <= tolerance.max(epsilon(dtype).sqrt() * scale);
-            if !is_explained && self.runs_alike(&row.weights) {
+            let (known, alone) = (&self.variables[variable], Direction { variable, weights: vec![(entry, 1.0)] });
+            let bound = self.run(|x, y| self.slope_rounding((x, y), &row.weights, &alone, true));
+            let tolerance = allowance * bound.unwrap_or(f64::INFINITY);
+            // A bound is of first order, so it says nothing once it nears the slope itself.
+            let explains = |tolerance: f64| {
+                tolerance >= wide[entry].abs() / 16.0 || gap <= tolerance.max(epsilon(dtype).sqrt() * scale)
+            };
+            // The gradient may be flat in a value where that is right, and steep where rounding has taken it.
+            let narrow_bound = || self.run_narrow(|x, y| self.slope_rounding((x, y), &row.weights, &alone, true));
+            if !explains(tolerance)
+                && self.runs_alike(&row.weights)
+                && !explains(allowance * narrow_bound().unwrap_or(f64::INFINITY))
+            {
                 report.findings.push(Finding {
                     input: known.name.clone(),
                     order: self.order,

@@ -31,6 +31,12 @@ fn verdict_of(comparisons: &[Comparison]) -> Verdict {
     comparisons.iter().map(|comparison| comparison.judgement.verdict()).max().unwrap_or(Verdict::Pass)
 }
 
+/// The polynomial through these points, at `x`.
+fn interpolate(knots: &[(f64, f64)], x: f64) -> f64 {
+    let others = |own: f64| knots.iter().map(|knot| knot.0).filter(move |&other| other != own);
+    knots.iter().map(|&(own, y)| y * others(own).map(|other| (x - other) / (own - other)).product::<f64>()).sum()
+}
+
 impl<'env> Survey<'_, 'env> {
     pub fn ladder<'l>(&'l self, direction: &'l Direction) -> Ladder<'l, 'env> {
         Ladder::new(self.subject, &self.centre, &self.rows, direction)
@@ -149,7 +155,8 @@ impl<'env> Survey<'_, 'env> {
         comparisons
     }
 
-    /// Withdraws a mismatch that the derivative's own rounding explains, or a ripple too fine to show in the values.
+    /// Withdraws a mismatch that rounding in the derivative or inside an op explains, or a ripple too fine to show in
+    /// the values.
     fn cross_examine(&self, comparison: &mut Comparison) {
         let (subject, gap) = (self.subject, comparison.gap());
         let Comparison { question, judgement, direction, .. } = comparison;
@@ -159,7 +166,8 @@ impl<'env> Survey<'_, 'env> {
             Some(Claim::Array(array)) => array.dtype().real(),
             _ => DType::F64,
         };
-        let bound = subject.slope_rounding(&row.weights, direction, claimed_in != DType::F64);
+        let bound =
+            subject.run(|x, y| subject.slope_rounding((x, y), &row.weights, direction, claimed_in != DType::F64));
         let size = bound.unwrap_or(0.0).max(norm(terms));
         let mut allowance = size * op_error(narrower(claimed_in, subject.precision));
         if subject.own_type != DType::F64 {
@@ -169,12 +177,16 @@ impl<'env> Survey<'_, 'env> {
         if gap <= judgement.tolerance + allowance {
             judgement.tolerance += allowance;
             judgement.reason = (!question.resolves(gap, judgement.estimate.slope)).then_some(Reason::Noise);
-        } else if judgement.reason == Some(Reason::Mismatch) && !self.is_steady(row, direction, judgement.finest, gap) {
-            judgement.reason = Some(Reason::Noise);
+        } else if judgement.reason == Some(Reason::Mismatch) {
+            let inner = op_error(DType::F64) * subject.inner_noise(&row.weights, variable) / judgement.estimate.step();
+            if gap <= judgement.tolerance + inner || !self.is_steady(row, direction, judgement.finest, gap) {
+                judgement.reason = Some(Reason::Noise);
+            }
         }
     }
 
-    /// Whether the derivative under test changes by much less than `gap` within the smallest of these steps.
+    /// Whether the derivative under test stays much nearer than `gap` to a cubic within the smallest of these steps.
+    /// Extrapolated differences are exact for a cubic, so the function cannot then be too fine for them.
     fn is_steady(&self, row: &Row, direction: &Direction, [_, wide, fine]: [f64; 3], gap: f64) -> bool {
         let (subject, variable) = (self.subject, direction.variable);
         let slope_here = || {
@@ -187,13 +199,17 @@ impl<'env> Survey<'_, 'env> {
             })
         };
         let at = |step: f64| subject.moved(direction, step, slope_here);
-        let mean = |step: f64| (at(step) + at(-step)) / 2.0;
+        let ladder = self.ladder(direction);
+        // There has to be room for samples between the point and the nearest knots.
+        let near = fine.max(8.0 * ladder.least_step());
+        let [near, far] = [near, near * wide / fine].map(|step| ladder.nearest_step(step));
+        let knots = [far, near, -near, -far].map(|step| (step, at(step)));
         // The point itself is left out, so that a rule that is wrong only there still fails.
-        let least = self.ladder(direction).least_step();
-        let fractions = [1.0, wide / fine, 0.71, 0.43, 0.27, 0.11, 0.037, 1e-3, 1e-9];
-        let means = fractions.map(|fraction| mean((fine * fraction).max(least)));
+        let parts = [1.7, 0.71, 0.43, 0.27, 0.11, 0.037, 1e-3, 1e-6, 1e-9, 1e-12, 1e-15];
+        let steps = parts.map(|part| ladder.nearest_step(near * part));
+        let strays = |step: f64| (at(step) - interpolate(&knots, step)).abs() > gap / 4.0;
         // A staircase finer than the steps looks like a ramp, but is flat.
         let stairs = |step: f64| subject.moved(direction, step, || subject.run(|_, y| stair_values(y)));
-        !means.iter().any(|mean| (mean - means[0]).abs() > gap / 4.0) && stairs(fine) == stairs(-fine)
+        !steps.into_iter().any(|step| strays(step) || strays(-step)) && stairs(fine) == stairs(-fine)
     }
 }

@@ -1,5 +1,7 @@
 //! How much rounding a tape carries to its result: to first order, each value's last digit times its cotangent.
 
+use std::collections::HashSet;
+
 use super::subject::{
     Direction, Subject, epsilon, has_last_derivative, largest, nature, reals, recorded_gradients, tensor_like,
 };
@@ -61,6 +63,10 @@ fn sensitivities<'t>(y: Tensor<'t>, seed: Tensor<'t>, mut each: impl FnMut(Tenso
 
 /// For each of `x`, the noise that moving it stirs up in `⟨seed, y⟩`, in units of epsilon.
 pub fn noise<'t>(x: &[Tensor<'t>], y: Tensor<'t>, seed: Tensor<'t>) -> Vec<f64> {
+    noise_of(x, y, seed, |node| !is_exact(node))
+}
+
+fn noise_of<'t>(x: &[Tensor<'t>], y: Tensor<'t>, seed: Tensor<'t>, counts: impl Fn(Tensor<'t>) -> bool) -> Vec<f64> {
     // Variables share a bit beyond the 64th, which only overstates their noise.
     let bit = |variable: usize| 1_u64 << (variable % 64);
     let mut moves_with = vec![0; y.core().count() as usize];
@@ -70,7 +76,7 @@ pub fn noise<'t>(x: &[Tensor<'t>], y: Tensor<'t>, seed: Tensor<'t>) -> Vec<f64> 
     }
     let mut noise = vec![0.0_f64; x.len()];
     sensitivities(y, seed, |node, terms| {
-        if !is_exact(node) {
+        if counts(node) {
             let (node, own) = (node.node(), norm(terms.iter().copied()));
             let stirred = noise.iter_mut().enumerate().filter(|(i, _)| moves_with[node.id as usize] & bit(*i) != 0);
             stirred.for_each(|(_, noise)| *noise = noise.hypot(own));
@@ -80,26 +86,45 @@ pub fn noise<'t>(x: &[Tensor<'t>], y: Tensor<'t>, seed: Tensor<'t>) -> Vec<f64> 
 }
 
 impl Subject<'_, '_> {
+    /// The [`noise`] that the insides of ops may add: a sum of exact terms that cancel has the rounding of the terms.
+    ///
+    /// Most ops do far better than this, so it can only withdraw a failure, and never widens a tolerance.
+    pub fn inner_noise(&self, cotangent: &[(usize, f64)], variable: usize) -> f64 {
+        self.run(|x, y| {
+            let combines = |node: &Tensor<'_>| {
+                nature(*node) == Nature::Rounded && (!node.node().op.is_elementwise() || node.node().inputs.len() > 2)
+            };
+            let inputs = y.history().filter(combines).flat_map(|node| node.node().inputs);
+            let terms: HashSet<u32> = inputs.map(|input| input.node().id).collect();
+            let is_uncounted = |node: Tensor<'_>| is_exact(node) && terms.contains(&node.node().id);
+            noise_of(x, y, tensor_like(y, cotangent, 1.0), is_uncounted)[variable]
+        })
+    }
+
     /// A bound on the rounding in the derivative of `⟨cotangent, y⟩` along `direction`, in units of epsilon.
     ///
     /// The gradient is recorded, which makes it a result like any other. There is none through a `CustomOp`.
     /// With `inputs_too` the inputs count as rounded, which covers cancellation inside the sums that read them.
-    pub fn slope_rounding(&self, cotangent: &[(usize, f64)], direction: &Direction, inputs_too: bool) -> Option<f64> {
-        self.run(|x, y| {
-            let own = x[direction.variable];
-            let claimed = self.claimed(direction.variable, x).filter(|claimed| !claimed.is_constant());
-            // As a variable, the cotangent puts the whole sweep under the bound, even where it is linear.
-            let seed = tensor_like(y, cotangent, 1.0).to_var();
-            let gradient = claimed.unwrap_or_else(|| recorded_gradients(&[own], y, seed)[0]);
-            (!has_last_derivative(y.core())).then(|| {
-                let mut bound = 0.0;
-                sensitivities(gradient, tensor_like(own, &direction.weights, 1.0), |node, terms| {
-                    if inputs_too || node.node().id > y.node().id || !is_exact(node) {
-                        bound += terms.iter().sum::<f64>();
-                    }
-                });
-                bound
-            })
+    pub fn slope_rounding<'t>(
+        &self,
+        (x, y): (&[Tensor<'t>], Tensor<'t>),
+        cotangent: &[(usize, f64)],
+        direction: &Direction,
+        inputs_too: bool,
+    ) -> Option<f64> {
+        let own = x[direction.variable];
+        let claimed = self.claimed(direction.variable, x).filter(|claimed| !claimed.is_constant());
+        // As a variable, the cotangent puts the whole sweep under the bound, even where it is linear.
+        let seed = tensor_like(y, cotangent, 1.0).to_var();
+        let gradient = claimed.unwrap_or_else(|| recorded_gradients(&[own], y, seed)[0]);
+        (!has_last_derivative(y.core())).then(|| {
+            let mut bound = 0.0;
+            sensitivities(gradient, tensor_like(gradient, &direction.weights, 1.0), |node, terms| {
+                if inputs_too || node.node().id > y.node().id || !is_exact(node) {
+                    bound += terms.iter().sum::<f64>();
+                }
+            });
+            bound
         })
     }
 }

@@ -4,6 +4,23 @@ use wengert::DType;
 use wengert::prelude::*;
 
 #[test]
+fn class_whose_probability_rounds_to_one() {
+    let (logits, tiny) = (array![[0.0, -50.0, -60.0], [-60.0, 0.0, -50.0]], (-50.0_f64).exp() + (-60.0_f64).exp());
+    let tape = Tape::new();
+    let x = tape.var(&logits);
+    let leaders = x.log_softmax(1).slice(s![0, 0]) + x.log_softmax(1).slice(s![1, 1]);
+    for loss in [x.cross_entropy([0, 1]), leaders / -2.0] {
+        let (swept, recorded) = (loss.backward().wrt(x)[[1, 1]], loss.grad(x).to_array()[[1, 1]]);
+        for (found, right) in [(loss.item(), tiny), (swept, -tiny / 2.0), (recorded, -tiny / 2.0)] {
+            assert!((found / right - 1.0).abs() < 1e-14, "{found} is not {right}");
+        }
+    }
+    let check = Check::new().input("x", &logits).order(2);
+    check.run(|[x]: [Var<f64>; 1]| x.cross_entropy([0, 1]) * 1e22).assert_passed();
+    check.run(|[x]: [Var<f64>; 1]| x.log_softmax(1).slice(s![0, 0]) * 1e22).assert_passed();
+}
+
+#[test]
 fn inputs_of_any_magnitude() {
     for exponent in -7..=12 {
         let x = 1.37 * 10.0_f64.powi(exponent);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wengert::check::Report;
+use wengert::check::{Reason, Report};
 use wengert::prelude::*;
 use wengert::{DType, Dynamic};
 
@@ -86,42 +86,52 @@ impl Program {
         Self { inputs, dtype, steps, seed }
     }
 
-    /// Each step takes the latest value and an earlier one. The gradient is `factor` times the right one.
+    /// The inputs and every value after them. Each step takes the latest value and an earlier one.
+    fn values<'t>(&self, inputs: &[Tensor<'t>]) -> Vec<Tensor<'t>> {
+        let mut values = inputs.to_vec();
+        for &(step, other) in &self.steps {
+            values.push(step(values[values.len() - 1], values[other]));
+        }
+        values
+    }
+
+    /// Whether a value on the way is not finite, or so large or small that a slope such as `1 / x²` overflows.
+    fn leaves_the_range(&self) -> bool {
+        let tape = Tape::new();
+        let inputs = self.inputs.each_ref().map(|input| tape.constant(input).cast_to(self.dtype).cast_to(DType::F64));
+        let mut numbers = self.values(&inputs).into_iter().flat_map(|value| value.cast::<f64>().to_vec());
+        numbers.any(|number| number != 0.0 && !(1e-150..1e150).contains(&number.abs()))
+    }
+
+    /// The gradient is `factor` times the right one.
     fn check(&self, order: usize, factor: Option<f64>) -> Report {
         let [a, b] = &self.inputs;
         let check = Check::new().input_as("a", a, self.dtype).input_as("b", b, self.dtype).seed(self.seed);
         check.order(order).run_dynamic(|_, inputs| {
-            let mut values = inputs.to_vec();
-            for &(step, other) in &self.steps {
-                values.push(step(values[values.len() - 1], values[other]));
-            }
-            factor.map_or(values[values.len() - 1], |factor| skewed(values[values.len() - 1], factor))
+            let last = self.values(inputs)[self.steps.len() + 1];
+            factor.map_or(last, |factor| skewed(last, factor))
         })
     }
 }
 
-/// The share of the programs that are inconclusive, and the reports of those that are wrongly failed.
-fn tally(seeds: Range<u64>, rough: bool, order: usize) -> (f64, Vec<String>) {
-    let (mut inconclusive, mut failures) = (0, Vec::new());
-    for seed in seeds.clone() {
-        let report = Program::new(seed, rough).check(order, None);
-        match report.verdict {
-            Verdict::Pass => {}
-            Verdict::Inconclusive => inconclusive += 1,
-            // Through an infinite intermediate value the gradient can really be NaN, and that is rightly failed.
-            Verdict::Fail if rough && report.worst().unwrap().analytic.is_nan() => println!("program {seed}: NaN"),
-            Verdict::Fail => failures.push(format!("program {seed}: {report}")),
+/// The share of the programs that are inconclusive. None may be wrongly failed.
+fn inconclusive_share(seeds: impl IntoIterator<Item = u64>, rough: bool, order: usize) -> f64 {
+    let (mut count, mut inconclusive, mut not_finite, mut failures) = (0, 0, 0, Vec::new());
+    for seed in seeds {
+        let program = Program::new(seed, rough);
+        let report = program.check(order, None);
+        count += 1;
+        match report.reason {
+            None => {}
+            Some(reason) if reason.verdict() == Verdict::Inconclusive => inconclusive += 1,
+            // The function comes back from infinity, but its gradient does not, and would spoil a user's weights.
+            Some(Reason::DerivativeNotFinite) if rough && program.leaves_the_range() => not_finite += 1,
+            Some(_) => failures.push(format!("program {seed}: {report}")),
         }
     }
-    println!("order {order}, rough {rough}: {inconclusive} of {} inconclusive", seeds.end - seeds.start);
-    (f64::from(inconclusive) / seeds.count() as f64, failures)
-}
-
-/// The share of the programs that are inconclusive. None may fail.
-fn inconclusive_share(seeds: Range<u64>, rough: bool, order: usize) -> f64 {
-    let (share, failures) = tally(seeds, rough, order);
+    println!("order {order}, rough {rough}: of {count}, {inconclusive} inconclusive and {not_finite} not finite");
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
-    share
+    f64::from(inconclusive) / f64::from(count)
 }
 
 #[test]
@@ -140,29 +150,40 @@ fn rough_programs() {
 }
 
 #[test]
-fn planted_faults() {
-    let (mut planted, mut caught) = (0, 0);
-    for seed in 0..500 {
+fn rough_programs_that_are_easily_blamed() {
+    let confident_log_softmax = [47_410, 103_626, 111_274, 128_749, 207_190, 224_810];
+    let oscillation_finer_than_the_rounding = [52_831, 156_871];
+    let flat_in_f64_but_steep_in_f32 = [140_409];
+    let seeds = [&confident_log_softmax[..], &oscillation_finer_than_the_rounding, &flat_in_f64_but_steep_in_f32];
+    inconclusive_share(seeds.concat(), true, 1);
+}
+
+/// Skews each program that passes and has a gradient. Every one must fail, and the skew be named.
+fn assert_faults_are_traced(seeds: Range<u64>) {
+    let mut planted = 0;
+    for seed in seeds.clone() {
         let program = Program::new(seed, false);
         let right = program.check(1, None);
-        // A program whose gradient is zero has none to skew.
         if right.passed() && right.findings.iter().any(|finding| finding.analytic.abs() > 1e-7) {
-            let factor = if program.dtype.real() == DType::F64 { 1.0001 } else { 1.01 };
-            let report = program.check(1, Some(factor));
-            assert!(!report.passed(), "program {seed}: {report}");
+            let report = program.check(1, Some(if program.dtype.real() == DType::F64 { 1.0001 } else { 1.01 }));
+            let outcome = (report.verdict, report.culprit.map(|culprit| culprit.op));
+            assert_eq!(outcome, (Verdict::Fail, Some("custom_gradient")), "program {seed}: {report}");
             planted += 1;
-            if report.verdict == Verdict::Fail {
-                assert_eq!(
-                    report.culprit.map(|culprit| culprit.op),
-                    Some("custom_gradient"),
-                    "program {seed}: {report}"
-                );
-                caught += 1;
-            }
         }
     }
-    println!("{caught} of {planted} faults failed and were traced to their op; the rest were inconclusive");
-    assert!(planted > 400 && caught * 100 > planted * 99);
+    println!("{planted} planted faults, all failed and traced to their op");
+    assert!(planted * 5 > seeds.count() * 4);
+}
+
+#[test]
+fn planted_faults() {
+    assert_faults_are_traced(0..500);
+}
+
+#[test]
+#[ignore = "the same as above, at length"]
+fn more_planted_faults() {
+    assert_faults_are_traced(500..10_000);
 }
 
 #[test]
@@ -175,8 +196,5 @@ fn more_smooth_programs() {
 #[test]
 #[ignore = "the same as above, at length"]
 fn more_rough_programs() {
-    // Rounding inside an op can leave a function with a slope that is not that of its formula.
-    let (_, failures) = tally(10_000..60_000, true, 1);
-    println!("{} wrongly failed:\n{}", failures.len(), failures.join("\n"));
-    assert!(failures.len() < 5, "more than one in ten thousand");
+    inconclusive_share(10_000..60_000, true, 1);
 }

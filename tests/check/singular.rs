@@ -70,6 +70,14 @@ fn noise_above_the_signal() {
 }
 
 #[test]
+fn term_that_drowns_inside_an_op() {
+    // Whatever the order of the sum, some of the small terms meet a large one before those cancel.
+    let terms = [1e20, 1.0, 1.0, 1.0, 1.0, -1e20, 1.0];
+    assert_inconclusive(&gradcheck(|x| x.sum(), terms), Reason::Noise);
+    assert_inconclusive(&gradcheck(|x| x.matmul(x.tape().ones::<f64>([7])), terms), Reason::Noise);
+}
+
+#[test]
 fn staircase_finer_than_any_step() {
     assert_inconclusive(&gradcheck(|x| (x * 1e18).floor(), 0.7), Reason::Noise);
 }
