@@ -3,7 +3,6 @@
 //! Part `i` of every fork goes to the same thread, so rows stay in the cache that last held them.
 
 use std::any::Any;
-use std::cell::Cell;
 use std::num::NonZero;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -17,7 +16,9 @@ use crate::num::Isa;
 
 /// The least work that pays for a thread, in additions of two floats: a few microseconds.
 const PART_COST: usize = 60_000;
-/// How long a worker waits for the next fork before it sleeps.
+/// The same, while the data is spread over the threads' caches: fetching it all to one would cost more than a fork.
+const SPREAD_PART_COST: usize = 8_000;
+/// How long a worker waits for the next fork that pays before it sleeps.
 const SPIN: Duration = Duration::from_micros(200);
 const MAX_THREADS: usize = 256;
 
@@ -25,11 +26,8 @@ const MAX_THREADS: usize = 256;
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 /// Whoever holds the lock may fork. Everyone else, a worker or another of the user's threads, works alone.
 static WORKERS: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
-
-thread_local! {
-    /// Whether this thread has forked since its training step began.
-    static HAS_FORKED: Cell<bool> = const { Cell::new(false) };
-}
+/// How many threads the last fork that paid for itself had, until its workers sleep.
+static SPREAD: AtomicUsize = AtomicUsize::new(1);
 
 /// Sets how many threads an op may use, the caller's included. Results do not depend on it.
 ///
@@ -55,15 +53,16 @@ pub fn threads() -> usize {
     THREADS.load(Relaxed)
 }
 
-/// Whether work of this cost might be shared.
+/// Whether work of this cost pays for a second thread.
 #[inline]
-pub fn is_large(cost: usize) -> bool {
+pub fn pays(cost: usize) -> bool {
     cost >= 2 * PART_COST
 }
 
-/// Marks the start of a training step, for [`over_weights`].
-pub fn begin_step() {
-    HAS_FORKED.set(false);
+/// Whether work of this cost might be shared just now. No result may depend on it.
+#[inline]
+pub fn is_large(cost: usize) -> bool {
+    cost >= 2 * SPREAD_PART_COST && (pays(cost) || SPREAD.load(Relaxed) > 1)
 }
 
 /// The cost to state for a pass over weights or their gradients.
@@ -71,7 +70,7 @@ pub fn begin_step() {
 /// After a step that ran on one thread they are all in its cache, and moving them there and back costs more than
 /// sharing all but the largest of such passes saves.
 pub fn over_weights(cost: usize) -> usize {
-    if HAS_FORKED.get() { cost } else { cost / 8 }
+    cost.min(2 * PART_COST - 1).max(cost / 8)
 }
 
 /// Covers `0..len` with ranges that start at multiples of `grain`, on as many threads as `cost` pays for.
@@ -82,9 +81,10 @@ pub fn split(len: usize, grain: usize, cost: usize, work: impl Fn(Range<usize>) 
 
 fn split_large(len: usize, grain: usize, cost: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     let grains = len.div_ceil(grain);
-    let parts = threads().min(cost / PART_COST).min(grains);
+    let following = (cost / SPREAD_PART_COST).min(SPREAD.load(Relaxed));
+    let parts = (cost / PART_COST).max(following).min(threads()).min(grains);
     let start = |part: usize| ((grains * part).div_ceil(parts) * grain).min(len);
-    if parts < 2 || !fork(parts, &|part| work(start(part)..start(part + 1))) {
+    if parts < 2 || !fork(parts, pays(cost), &|part| work(start(part)..start(part + 1))) {
         work(0..len);
     }
 }
@@ -114,6 +114,7 @@ pub fn split_rows<T: Send, const N: usize>(
 struct Task<'a> {
     work: &'a (dyn Fn(usize) + Sync),
     isa: Isa,
+    pays: bool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -152,13 +153,19 @@ fn serve(mailbox: &AtomicPtr<Task<'static>>, part: usize) {
             let task = mailbox.load(Relaxed);
             if !task.is_null() && mailbox.compare_exchange(task, TAKEN, Acquire, Relaxed).is_ok() {
                 // SAFETY: `fork` keeps the task alive until the mailbox is null again.
-                unsafe { &*task }.run(part);
+                let task = unsafe { &*task };
+                let pays = task.pays;
+                task.run(part);
                 mailbox.store(ptr::null_mut(), Release);
-                idle_since = Instant::now();
+                // Forks that only follow the data must not keep one another going.
+                if pays {
+                    idle_since = Instant::now();
+                }
             }
             hint::spin_loop();
         }
         if idle_since.elapsed() > SPIN {
+            SPREAD.fetch_min(part, Relaxed);
             thread::park();
             idle_since = Instant::now();
         }
@@ -166,14 +173,16 @@ fn serve(mailbox: &AtomicPtr<Task<'static>>, part: usize) {
 }
 
 /// Runs `work` on each of `0..parts`, or does nothing and returns false if the pool is not to be had.
-fn fork(parts: usize, work: &(dyn Fn(usize) + Sync)) -> bool {
+fn fork(parts: usize, pays: bool, work: &(dyn Fn(usize) + Sync)) -> bool {
     let Ok(mut workers) = WORKERS.try_lock() else { return false };
     while workers.len() < parts - 1 {
         let Some(worker) = Worker::spawn(workers.len() + 1) else { return false };
         workers.push(worker);
     }
-    HAS_FORKED.set(true);
-    let task = Task { work, isa: Isa::current(), panic: Mutex::new(None) };
+    if pays {
+        SPREAD.store(parts, Relaxed);
+    }
+    let task = Task { work, isa: Isa::current(), pays, panic: Mutex::new(None) };
     let posted = ptr::from_ref(&task).cast_mut().cast::<Task<'static>>();
     for worker in &workers[..parts - 1] {
         worker.mailbox.0.store(posted, Release);
@@ -208,11 +217,11 @@ mod tests {
     fn a_panic_in_any_part_reaches_the_caller_and_spares_the_pool() {
         for failing in 0..3 {
             // Another test may hold the pool, and then nothing runs.
-            let forked = || while !fork(3, &|part| assert_ne!(part, failing)) {};
+            let forked = || while !fork(3, true, &|part| assert_ne!(part, failing)) {};
             assert!(catch_unwind(forked).is_err());
         }
         let total = AtomicUsize::new(0);
-        while !fork(3, &|part| _ = total.fetch_add(1 << part, Relaxed)) {}
+        while !fork(3, true, &|part| _ = total.fetch_add(1 << part, Relaxed)) {}
         assert_eq!(total.into_inner(), 0b111);
     }
 }
