@@ -1,6 +1,6 @@
 //! Batched and complex products, on the real kernel.
 
-use super::gemm::{Matrix, Onto, gemm};
+use super::gemm::{Matrix, Onto, gemm, sparing_gemm};
 use super::map::dense_copy;
 use super::stage::Walk;
 use super::{Layout, Scratch, Target, View, threads, with_float};
@@ -75,7 +75,7 @@ fn batched<T: Float>(a: Factor<'_>, b: Factor<'_>, bias: Option<&[T]>, out: Targ
             if complex {
                 complex_product((a, a_data.cast()), (b, b_data.cast()), out, onto);
             } else {
-                gemm(a.matrix(a_data.cast()), b.matrix(b_data.cast()), out, n, onto);
+                sparing_gemm(a.matrix(a_data.cast()), b.matrix(b_data.cast()), out, n, onto);
             }
         }
     };

@@ -1,7 +1,7 @@
 //! A matrix that is laid out once for the many products in which it is the right factor.
 
 use super::disjoint::Disjoint;
-use super::gemm::{Matrix, Onto, gemm};
+use super::gemm::{Matrix, Onto, PANEL_ROW, gemm};
 use super::pack::SQUARE;
 use super::vectors::repack;
 use super::{Scratch, threads};
@@ -16,8 +16,8 @@ pub struct Panels<T> {
 }
 
 impl<T: Float> Panels<T> {
-    /// The columns in a band: four cache lines.
-    const BAND: usize = 256 / size_of::<T>();
+    /// The columns in a band.
+    const BAND: usize = PANEL_ROW / size_of::<T>();
 
     /// From a contiguous matrix of this shape, or from its transpose.
     pub fn new(elements: &[T], [rows, columns]: [usize; 2], transpose: bool) -> Self {

@@ -65,8 +65,9 @@ pub fn flush<L: Lane>(x: L) -> L {
     select(x.abs().lt(2.0 * smallest), x.lit(0.0), x)
 }
 
-/// Whether no element is infinite or NaN.
-pub fn all_finite<T: Float>(x: &[T]) -> bool {
+/// Whether no element is infinite or NaN, on this thread.
+#[inline(always)]
+pub fn are_finite<L: Lane>(zero: L, x: &[L::Float]) -> bool {
     /// Zero times anything finite is zero.
     struct Zeros;
     impl Monoid for Zeros {
@@ -76,13 +77,14 @@ pub fn all_finite<T: Float>(x: &[T]) -> bool {
             x.quick_mul_add(x.lit(0.0), total)
         }
     }
-    #[inline(always)]
-    fn on<L: Lane>(zero: L, x: &[L::Float]) -> bool {
-        !L::any(Zeros::join(zero, Zeros::of_row(zero, x)).is_nan())
-    }
+    !L::any(Zeros::join(zero, Zeros::lanes_of(zero, x)).is_nan())
+}
+
+/// Whether no element of a gradient is infinite or NaN.
+pub fn all_finite<T: Float>(x: &[T]) -> bool {
     let finite = AtomicBool::new(true);
     threads::split(x.len(), 64, threads::over_weights(x.len()), |range| {
-        if !with_lanes!(T, |zero| on(zero, &x[range])) {
+        if !with_lanes!(T, |zero| are_finite(zero, &x[range])) {
             finite.store(false, Ordering::Relaxed);
         }
     });

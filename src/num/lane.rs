@@ -134,6 +134,8 @@ pub trait Lane: Arithmetic {
     fn quick_mul_add(self, factor: Self, term: Self) -> Self;
     fn any(mask: Self::Mask) -> bool;
     fn all(mask: Self::Mask) -> bool;
+    /// A bit for each lane, the first lowest.
+    fn bits(mask: Self::Mask) -> u64;
     /// One lane, in memory.
     fn lane(&mut self, index: usize) -> &mut Self::Float;
     /// Calls `work`, which must be `#[inline(always)]`, in a function that has this instruction set.

@@ -71,6 +71,7 @@ impl<T: Float, const FAST: bool> Lane for Plain<T, FAST> {
         min(self, other: impl OrConstant<Self>) -> Self = Self::select(self.lt(other), self, other.like(self));
         quick_mul_add(self, factor: Self, term: Self) -> Self = self * factor + term;
         any(mask: bool) -> bool = mask;
+        bits(mask: bool) -> u64 = mask.into();
         all(mask: bool) -> bool = mask;
         lane(&mut self, _: usize) -> &mut T = &mut self.0;
         and(self, other: Self) -> Self = self.lit_bits(self.0.bits() & other.0.bits());

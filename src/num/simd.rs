@@ -71,6 +71,7 @@ impl<S: Simd, T: Float, const FAST: bool> Lane for Lanes<S, T, FAST> {
         quick_mul_add(self, factor: Self, term: Self) -> Self = self.mul_add(factor, term);
         any(mask: Self::Mask) -> bool = mask.any_true();
         all(mask: Self::Mask) -> bool = mask.all_true();
+        bits(mask: Self::Mask) -> u64 = mask.to_bitmask();
         lane(&mut self, index: usize) -> &mut T = &mut self.0.as_mut_slice()[index];
         and(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() & other.0.to_bits()));
         or(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() | other.0.to_bits()));

@@ -62,6 +62,7 @@ impl<L: Lane> Lane for Twin<L> {
     inlined! {
         splat(self, value: L::Float) -> Self = Self(self.0.splat(value), self.0.splat(value));
         any(mask: Self::Mask) -> bool = L::any(mask.0 | mask.1);
+        bits(mask: Self::Mask) -> u64 = L::bits(mask.0) | L::bits(mask.1) << L::LEN;
         all(mask: Self::Mask) -> bool = L::all(mask.0 & mask.1);
         lane(&mut self, index: usize) -> &mut L::Float =
             if index < L::LEN { self.0.lane(index) } else { self.1.lane(index - L::LEN) };

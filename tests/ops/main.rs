@@ -3,6 +3,7 @@
 mod coverage;
 mod edges;
 mod judge;
+mod products;
 mod programs;
 mod pytorch;
 mod sizes;

@@ -1,0 +1,130 @@
+//! The kernel for an `a` with many zeros: the result of a ReLU, its cotangent, or the background of an image.
+//!
+//! One row of the result stays in registers while it takes in those rows of a panel of `b` that it has a use for.
+
+#![expect(clippy::needless_range_loop, reason = "the indices are those of the registers")]
+
+use super::tiles::panels;
+use super::{Matrix, Product};
+use crate::kernel::Scratch;
+use crate::kernel::pack::SQUARE;
+use crate::kernel::update::are_finite;
+use crate::kernel::vectors::{carve, for_vectors, repack};
+use crate::num::{Float, Lane, with_lanes};
+
+/// The rows of a panel: one for each bit of a mask.
+const DEPTH: usize = 64;
+/// Bytes in a row of the widest panel. It is read for every multiplication, so it must fit the first-level cache.
+const PANEL_ROW: usize = 384;
+/// The rows and columns of `a` that are taken together, and stay in the second-level cache.
+const BLOCK: [usize; 2] = [192, 8 * DEPTH];
+const SAMPLES: usize = 32;
+
+/// Whether a sample of `a` has enough zeros to pay for skipping them in a product with `n` columns.
+#[inline]
+pub(super) fn pays<T: Float>(a: Matrix<'_, T>, n: usize) -> bool {
+    fn sample<T: Float>(a: Matrix<'_, T>) -> bool {
+        let mut zeros = 0;
+        for i in 0..SAMPLES as u32 {
+            // Multiples of two irrational fractions follow no pattern of rows or columns.
+            let place =
+                |fraction: u32, len: usize| ((u64::from(i.wrapping_mul(fraction) >> 24) * len as u64) >> 8) as usize;
+            // SAFETY: each place is below its length.
+            zeros += usize::from(
+                unsafe { *a.at(place(0xC13F_A9A9, a.rows), place(0x91E1_0DA5, a.columns)) } == T::default(),
+            );
+            if i == 11 && zeros == 0 {
+                break;
+            }
+        }
+        8 * zeros >= 3 * SAMPLES
+    }
+    a.rows >= 48 && a.columns >= 32 && n >= 64 && (a.row_step == 1 || a.column_step == 1) && sample(a)
+}
+
+pub(super) unsafe fn skip_zeros<T: Float>(product: &Product<'_, T>) {
+    let (m, k, n) = (product.a.rows, product.a.columns, product.b.columns);
+    let (mut room, step) = (None, k.min(BLOCK[1]).next_multiple_of(SQUARE) + SQUARE);
+    let copied = if product.a.column_step == 1 { 0 } else { m.min(BLOCK[0]).next_multiple_of(SQUARE) * step };
+    let [panel, copy] = carve(&mut room, [DEPTH * PANEL_ROW / size_of::<T>(), copied]);
+    let mut masks = Scratch::<f64>::new(BLOCK[0] * BLOCK[1] / DEPTH);
+    for top in (0..m).step_by(BLOCK[0]) {
+        for first in (0..k).step_by(BLOCK[1]) {
+            let mut block = product.part(top..m.min(top + BLOCK[0]), 0..n).terms(first..k.min(first + BLOCK[1]));
+            if copied > 0 {
+                repack(block.a, copy, step);
+                block.a = Matrix::new(copy, [block.a.rows, block.a.columns], step);
+            }
+            // SAFETY: passed on from the caller.
+            with_lanes!(T, |zero| unsafe { cover(zero, &block, &mut masks, panel) });
+        }
+    }
+}
+
+/// One block, whose `a` has contiguous rows. The masks are kept in the bits of floats so that their memory is recycled.
+#[inline(always)]
+unsafe fn cover<L: Lane>(zero: L, block: &Product<'_, L::Float>, masks: &mut [f64], panel: &mut [L::Float]) {
+    let (m, k, n) = (block.a.rows, block.a.columns, block.b.columns);
+    let runs = (0..k).step_by(DEPTH).map(|first| first..k.min(first + DEPTH));
+    for (terms, masks) in runs.clone().zip(masks.chunks_exact_mut(m)) {
+        for (row, mask) in masks.iter_mut().enumerate() {
+            // SAFETY: these are elements of `a`.
+            let (row, mut bits) = (unsafe { std::slice::from_raw_parts(block.a.at(row, terms.start), terms.len()) }, 0);
+            for_vectors!(L, row.len(), |at| bits |= L::bits(!zero.load(at.of(row)).equals(0.0)) << at.start);
+            *mask = f64::from_bits(bits);
+        }
+    }
+    let mut left = 0;
+    while left < n {
+        let (wide, narrow) = if size_of::<L>() == 64 { (6, 4) } else { (12, 8) };
+        let vectors = (n - left) / L::LEN;
+        let vectors = if vectors < wide || vectors == 2 * narrow { narrow } else { wide };
+        let right = n.min(left + vectors * L::LEN);
+        for (terms, masks) in runs.clone().zip(masks.chunks_exact(m)) {
+            let part = block.part(0..m, left..right).terms(terms);
+            // Zero times infinity must still be NaN. The dense kernel sums so few terms in the same order as this one.
+            let may_skip = right - left == vectors * L::LEN && {
+                repack(part.b, panel, right - left);
+                are_finite(zero, &panel[..part.b.rows * (right - left)])
+            };
+            // SAFETY: the panel holds the part's `b`, and the rest is passed on from the caller.
+            unsafe {
+                match (may_skip, size_of::<L>() == 64, vectors == wide) {
+                    (false, ..) => panels(&part),
+                    (_, true, true) => rows::<L, 6>(zero, &part, masks, panel.as_ptr()),
+                    (_, true, false) => rows::<L, 4>(zero, &part, masks, panel.as_ptr()),
+                    (_, false, true) => rows::<L, 12>(zero, &part, masks, panel.as_ptr()),
+                    (_, false, false) => rows::<L, 8>(zero, &part, masks, panel.as_ptr()),
+                }
+            }
+        }
+        left = right;
+    }
+}
+
+#[inline(always)]
+unsafe fn rows<L: Lane, const VECTORS: usize>(
+    zero: L,
+    part: &Product<'_, L::Float>,
+    masks: &[f64],
+    panel: *const L::Float,
+) {
+    let part = *part;
+    for (row, mask) in masks.iter().enumerate() {
+        let (mut sums, mut mask, a) = ([zero; VECTORS], mask.to_bits(), part.a.at(row, 0));
+        // SAFETY: a mask has bits only for the part's terms, and the part is `VECTORS` wide.
+        unsafe {
+            while mask != 0 {
+                let term = mask.trailing_zeros() as usize;
+                let (x, b) = (zero.splat(*a.add(term)), panel.add(term * VECTORS * L::LEN));
+                for j in 0..VECTORS {
+                    sums[j] = x.quick_mul_add(zero.read(b.add(j * L::LEN)), sums[j]);
+                }
+                mask &= mask - 1;
+            }
+            for j in 0..VECTORS {
+                part.finish(sums[j], row, j * L::LEN, L::LEN);
+            }
+        }
+    }
+}
