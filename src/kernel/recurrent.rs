@@ -1,9 +1,9 @@
 //! LSTM and GRU cells, run over whole sequences.
 //!
 //! Sequences are ranked from the longest down, so those still running at a step are the first few. What a step keeps
-//! is *packed*: a row for each of them, one step after another. The products with the inputs and for the weights'
+//! is *packed*: a row for each step, one sequence after another. The products with the inputs and for the weights'
 //! gradients then cover all steps at once, and only the product with the hidden state stays inside the loop. A thread
-//! takes some of the sequences from start to end, and so waits for no other.
+//! takes some of the sequences from start to end, so it waits for no other, and finds the same rows in those products.
 
 use std::ops::Range;
 
@@ -46,7 +46,7 @@ pub struct Schedule<'a> {
     pub order: &'a [usize],
     /// By sequence.
     pub lengths: &'a [usize],
-    /// The first packed row of each step, and then the number of rows.
+    /// The first packed row of each rank, and then the number of rows.
     pub starts: &'a [usize],
     /// How many rows apart the caller keeps sequences, and times.
     pub strides: [usize; 2],
@@ -55,18 +55,18 @@ pub struct Schedule<'a> {
 
 impl Schedule<'_> {
     pub fn steps(&self) -> usize {
-        self.starts.len() - 1
+        self.starts.get(1).copied().unwrap_or(0)
     }
 
     /// The number of packed rows.
     pub fn rows(&self) -> usize {
-        self.starts[self.steps()]
+        self.starts[self.order.len()]
     }
 
     /// How many sequences are still running.
     #[inline]
     pub fn running(&self, step: usize) -> usize {
-        self.starts[step + 1] - self.starts[step]
+        self.order.partition_point(|&sequence| self.lengths[sequence] > step)
     }
 
     /// The caller's row for what a sequence reads and writes at a step.
@@ -129,7 +129,8 @@ impl Layer<'_> {
     /// Shares out the ranks.
     fn for_ranks(&self, work: &(dyn Fn(Range<usize>) + Sync)) {
         let cost = (self.schedule.rows() * self.hidden).saturating_mul(self.hidden / 2 + 20);
-        threads::split(self.schedule.order.len(), GRAIN, cost, work);
+        let (batch, shares) = (self.schedule.order.len(), (self.schedule.order.len() / GRAIN).max(1));
+        threads::split(shares, 1, cost, |own| work(own.start * batch / shares..own.end * batch / shares));
     }
 
     /// Where a sequence has part `state` of its state, among the rows of a state.
@@ -255,7 +256,7 @@ pub fn forward<T: Float>(
             transposed.multiply(a, products, step, Onto::Bias(whole_bias), time % 2 == 1);
             with_lanes!(T, |zero| for i in 0..count {
                 let (rank, own) = (ranks.start + i, i * state_step..(i + 1) * state_step);
-                let row = schedule.starts[time] + rank;
+                let row = schedule.starts[rank] + time;
                 // SAFETY: these rows belong to this rank, and it to this thread.
                 let (kept, out) = unsafe {
                     let (gates, states) =
@@ -326,8 +327,10 @@ pub fn backward<T: Float>(
         }
     }
     #[inline(always)]
-    fn add_row<L: Lane>(zero: L, row: &[L::Float], sum: &mut [L::Float]) {
-        for (row, sum) in row.chunks_exact(L::LEN).zip(sum.chunks_exact_mut(L::LEN)) {
+    fn keep_row<L: Lane>(zero: L, row: &[L::Float], [copy, sum]: [&mut [L::Float]; 2]) {
+        let both = copy.chunks_exact_mut(L::LEN).zip(sum.chunks_exact_mut(L::LEN));
+        for (row, (copy, sum)) in row.chunks_exact(L::LEN).zip(both) {
+            zero.load(row).store(copy);
             zero.load(row).put(sum, true);
         }
     }
@@ -338,26 +341,25 @@ pub fn backward<T: Float>(
         (g.split_at(layer.positions * hidden), [d_gates, d_first].map(Disjoint::new));
     layer.for_ranks(&|ranks| {
         let mut room = None;
-        let [d_h, d_c] = carve(&mut room, [ranks.len() * state_step; 2]);
+        let [d_h, d_c, latest] = carve(&mut room, [state_step, state_step, d_step].map(|len| ranks.len() * len));
         layer.take_states(layer.wants_last.then_some(g_last), &ranks, [d_h, d_c]);
         // SAFETY: the ranks are this thread's.
         let sums = unsafe { d_gates.part((schedule.rows() + ranks.start) * d_step, ranks.len() * d_step) };
         sums.fill(T::default());
         for time in (0..schedule.steps()).rev().filter(|&time| schedule.running(time) > ranks.start) {
-            let (count, top) =
-                (schedule.running(time).min(ranks.end) - ranks.start, schedule.starts[time] + ranks.start);
-            // SAFETY: these rows belong to this thread's ranks.
-            let d_gates = unsafe { d_gates.part(top * d_step, count * d_step) };
-            with_lanes!(T, |zero| for (i, d_gates) in d_gates.chunks_exact_mut(d_step).enumerate() {
-                let (state, own) = ((top + i) * state_step, i * state_step..(i + 1) * state_step);
+            let count = schedule.running(time).min(ranks.end) - ranks.start;
+            with_lanes!(T, |zero| for (i, latest) in latest.chunks_exact_mut(d_step).take(count).enumerate() {
+                let row = schedule.starts[ranks.start + i] + time;
+                let (state, own) = (row * state_step, i * state_step..(i + 1) * state_step);
                 let cells = kept.cells.get(state..).unwrap_or_default();
-                let kept = Kept { gates: &kept.gates[(top + i) * gate_step..], hidden: &kept.hidden[state..], cells };
+                let kept = Kept { gates: &kept.gates[row * gate_step..], hidden: &kept.hidden[state..], cells };
                 let g = &g[schedule.position(ranks.start + i, time) * hidden..][..hidden];
-                retreat(zero, cell, kept, g, [&mut d_h[own.clone()], &mut d_c[own], d_gates]);
-                add_row(zero, d_gates, &mut sums[i * d_step..][..d_step]);
+                retreat(zero, cell, kept, g, [&mut d_h[own.clone()], &mut d_c[own], latest]);
+                // SAFETY: this row belongs to one of this thread's ranks.
+                keep_row(zero, latest, [unsafe { d_gates.part(row * d_step, d_step) }, &mut sums[i * d_step..]]);
             });
             if time > 0 || !d_first.is_empty() {
-                let a = Matrix::new(&d_gates[layer.recurrent_column()..], [count, width], d_step);
+                let a = Matrix::new(&latest[layer.recurrent_column()..], [count, width], d_step);
                 weight.multiply(a, d_h, state_step, Onto::output_if(cell == Cell::Gru), time % 2 == 1);
             }
         }

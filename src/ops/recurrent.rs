@@ -32,10 +32,8 @@ impl<'t> Sequences<'t> {
             order.sort_unstable_by_key(|&sequence| (times - lengths[sequence], sequence));
         });
         let order: &[usize] = order.slice();
-        let starts = indices(core, order.first().map_or(0, |&longest| lengths[longest]) + 1, |starts| {
-            for step in 1..starts.len() {
-                starts[step] = starts[step - 1] + order.partition_point(|&sequence| lengths[sequence] >= step);
-            }
+        let starts = indices(core, batch + 1, |starts| {
+            (0..batch).for_each(|rank| starts[rank + 1] = starts[rank] + lengths[order[rank]]);
         });
         let strides = if batch_first { [times, 1] } else { [1, batch] };
         Self(Schedule { order, lengths, starts: starts.slice(), strides, reverse: false })
@@ -56,7 +54,9 @@ impl<'t> Sequences<'t> {
         let hidden = weights.matrices[1].len_of(-1);
         let layer = Layer { cell, hidden, positions: x.shape()[0], schedule, has_state: state.is_some(), wants_last };
         let positions = indices(core, schedule.rows(), |positions| {
-            let all = (0..schedule.steps()).flat_map(|step| (0..schedule.running(step)).map(move |rank| (rank, step)));
+            let steps =
+                |(rank, &sequence): (usize, &usize)| (0..schedule.lengths[sequence]).map(move |step| (rank, step));
+            let all = schedule.order.iter().enumerate().flat_map(steps);
             positions
                 .iter_mut()
                 .zip(all)
@@ -131,14 +131,20 @@ impl Recur<'_> {
     fn definition<'t>(&self, inputs: &[Tensor<'t>]) -> Tensor<'t> {
         let (Layer { cell, hidden, schedule, positions, .. }, core) = (self.layer, inputs[0].core());
         let (batch, dtype, [input_bias, bias]) = (schedule.order.len(), inputs[0].dtype(), self.biases(inputs));
-        let projected = inputs[0].linear(inputs[1], input_bias);
+        // The rows a step at a time, and where each step starts among them.
+        let (mut by_step, mut starts) = (Vec::new(), Vec::new());
+        for step in 0..schedule.steps() {
+            starts.push(by_step.len());
+            by_step.extend(schedule.starts[..schedule.running(step)].iter().map(|first| first + step));
+        }
+        let projected = inputs[0].take(&by_step[..], 0).linear(inputs[1], input_bias);
         let first = self.state(inputs).unwrap_or_else(|| core.zeros(&[cell.states() * batch, hidden], dtype));
         // For each part of the state, its rows by rank: first the given ones, then those after each step.
         let ranked = |part: usize| vec![first.narrow(0, part * batch, batch).take(schedule.order, 0)];
         let mut history: Vec<_> = (0..cell.states()).map(ranked).collect();
         for step in 0..schedule.steps() {
             let count = schedule.running(step);
-            let (x, h) = (projected.narrow(0, schedule.starts[step], count), history[0][step].narrow(0, 0, count));
+            let (x, h) = (projected.narrow(0, starts[step], count), history[0][step].narrow(0, 0, count));
             if cell == Cell::Lstm {
                 let [input, forget, new, output] = (x + h.linear(inputs[2], bias)).chunks(-1);
                 let c = forget.sigmoid() * history[1][step].narrow(0, 0, count) + input.sigmoid() * new.tanh();
@@ -151,9 +157,8 @@ impl Recur<'_> {
                 history[0].push(new + (x_update + update).sigmoid() * (h - new));
             }
         }
-        let (each, after) = (batch + schedule.rows(), |steps: usize| {
-            steps.checked_sub(1).map_or(0, |last| batch + schedule.starts[last])
-        });
+        let (each, after) =
+            (batch + schedule.rows(), |steps: usize| steps.checked_sub(1).map_or(0, |last| batch + starts[last]));
         let mut picks = vec![cell.states() * each; positions + cell.states() * batch];
         for (rank, &sequence) in schedule.order.iter().enumerate() {
             let length = schedule.lengths[sequence];
@@ -198,12 +203,8 @@ impl Op for Recur<'_> {
         let (d_gates, sums) = (both.narrow(0, 0, rows), both.narrow(0, rows, batch));
         let products = Matmul([Form::PLAIN, Form::TRANSPOSE]);
         products.pull([inputs[0], inputs[1]], d_gates.narrow(1, columns[0], width), sweep);
-        // A first state of zeros adds nothing to the weight's gradient.
-        let skipped = if layer.has_state || rows == 0 { 0 } else { layer.schedule.running(0) };
         let states = core.constant(kept).narrow(0, gates_len, states_len).reshaped(&[rows, layer.state_step()]);
-        let [states, d_products] = [states.narrow(1, 0, layer.hidden), d_gates.narrow(1, columns[1], width)]
-            .map(|all| all.narrow(0, skipped, rows - skipped));
-        products.pull([states, inputs[2]], d_products, sweep);
+        products.pull([states.narrow(1, 0, layer.hidden), inputs[2]], d_gates.narrow(1, columns[1], width), sweep);
         if self.biases(inputs).into_iter().flatten().any(|bias| sweep.needs(bias)) {
             let sums = sums.sum_over(0);
             (0..2).for_each(|i| sweep.pass(inputs[3 + i], sums.narrow(0, columns[i], width)));
