@@ -43,6 +43,16 @@ scalar_rules! {
         slope(x => _) = x * -2.0;
         complex(z) = (-z + 1.0) * (z + 1.0);
     }
+    /// `(1 - y²) g`. With the next, it makes each step of any derivative of `tanh` one pass over memory.
+    TanhShare = tanh_share(y, g) "tanh_share", Real {
+        value(y, g) = real::mul0(OneMinusSquare::value([y]), g);
+        pullback(y, g => _, h) = helper(TanhBend, [y, g, h]), helper(TanhShare, [y, h]);
+    }
+    /// `-2 a b c`, with strong zeros.
+    TanhBend = tanh_bend(a, b, c) "tanh_bend", Real {
+        value(a, b, c) = real::mul0(a * -2.0, real::mul0(b, c));
+        pullback(a, b, c => _, g) = helper(TanhBend, [b, c, g]), helper(TanhBend, [a, c, g]), helper(TanhBend, [a, b, g]);
+    }
     /// `a / √(a² + b²)`, and 0 at the origin.
     Cosine = cosine(a, b) "hypot_slope", Real {
         cost() = 3;
