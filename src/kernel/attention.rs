@@ -106,14 +106,13 @@ impl<T: Float> Head<'_, T> {
         let (zero, step) = (scale.lit(0.0), place.size.next_multiple_of(L::LEN));
         let from = from[self.start(place, rows.start)..][..(rows.len() - 1) * place.row_step + place.size].as_ptr();
         let to = to[..rows.len() * step].as_mut_ptr();
-        for row in 0..rows.len() {
+        for_vectors!(L, place.size, |at| for row in 0..rows.len() {
             // SAFETY: within the two slices above.
             unsafe {
-                let (from, to) = (from.add(row * place.row_step), to.add(row * step));
-                for_vectors!(L, place.size, |at| (read_up_to(zero, from.add(at.start), at.len) * scale)
-                    .write(to.add(at.start)));
+                let lanes = read_up_to(zero, from.add(row * place.row_step + at.start), at.len);
+                (lanes * scale).write(to.add(row * step + at.start));
             }
-        }
+        });
     }
 
     /// The reverse of [`load`](Self::load), with a scale for each row.
@@ -129,14 +128,13 @@ impl<T: Float> Head<'_, T> {
         let (first, Heads { size, row_step, .. }) = (self.start(to.place, rows.start), to.place);
         let step = size.next_multiple_of(L::LEN);
         let from = from[..rows.len() * step].as_ptr();
-        for row in 0..rows.len() {
+        for_vectors!(L, size, |at| for row in 0..rows.len() {
             // SAFETY: the reads are within the slice above, and no other head has these columns of this sequence.
             unsafe {
-                let (from, out, scale) =
-                    (from.add(row * step), to.data.part(first + row * row_step, size), zero.splat(scale(row)));
-                for_vectors!(L, size, |at| (zero.read(from.add(at.start)) * scale).put(at.of_mut(out), to.accumulate));
+                let out = to.data.part(first + row * row_step + at.start, at.len);
+                (zero.read(from.add(row * step + at.start)) * zero.splat(scale(row))).put(out, to.accumulate);
             }
-        }
+        });
     }
 
     /// The runs of queries that share tiles. Short runs follow a causal mask more closely; long ones multiply faster.
@@ -331,11 +329,10 @@ pub fn backward<T: Float>(problem: &Problem<'_, T>, [y, g, statistics]: [&[T]; 3
             let y = &y[head.start(result, block.start)..];
             for column in (0..width).step_by(L::LEN) {
                 let mut products = [zero; SQUARE];
-                for (sum, row) in products[..L::LEN].iter_mut().zip(column..rows) {
-                    let (y, g) = (&y[row * result.row_step..], &g_rows[row * value_size..]);
-                    for_vectors!(L, result.size, |at| *sum =
-                        zero.load(at.of(y)).quick_mul_add(zero.load(at.of(g)), *sum));
-                }
+                for_vectors!(L, result.size, |at| for (sum, row) in products[..L::LEN].iter_mut().zip(column..rows) {
+                    let (y, g) = (at.plus(row * result.row_step).of(y), at.plus(row * value_size).of(g_rows));
+                    *sum = zero.load(y).quick_mul_add(zero.load(g), *sum);
+                });
                 sum_each(products).store(&mut means[column..][..L::LEN]);
             }
             for tile in head.tiles(block.clone(), width) {

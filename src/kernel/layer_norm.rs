@@ -12,7 +12,7 @@ use crate::num::{Float, Lane, with_lanes};
 pub const STATISTICS: usize = 3;
 /// How many rows add their gradients for the weight and the bias to one partial sum.
 pub const BLOCK: usize = 64;
-/// A group of rows has at most this many elements, unless it is one row, and so stays in the first-level cache.
+/// A group of more than four rows has at most this many elements, and so stays in the first-level cache.
 const GROUP: usize = 2048;
 /// The length of the runs, and of the runs of runs, in which a row is summed.
 const RUNS: [usize; 2] = [256, 256 * 256];
@@ -26,6 +26,11 @@ pub struct Rows<'a, T> {
     pub weight: Option<&'a [T]>,
     /// If not, the mean is taken to be zero.
     pub centred: bool,
+}
+
+#[inline(always)]
+fn group<L: Lane>(width: usize) -> usize {
+    (GROUP / width).max(4).min(L::LEN)
 }
 
 /// Sums `N` terms over a row, as vectors. `$body` adds those at `$at` to `$sums`.
@@ -68,7 +73,7 @@ pub fn forward<T: Float>(rows: Rows<'_, T>, bias: Option<&[T]>, eps: f64, out: &
         eps: f64,
         [out, means, rests, scales]: [&mut [L::Float]; 4],
     ) {
-        let group = (GROUP / width).clamp(1, L::LEN);
+        let group = group::<L>(width);
         for first in (0..means.len()).step_by(group) {
             let own = first..means.len().min(first + group);
             let (mut sums, mut squares) = ([zero; SQUARE], [zero; SQUARE]);
@@ -90,15 +95,18 @@ pub fn forward<T: Float>(rows: Rows<'_, T>, bias: Option<&[T]>, eps: f64, out: &
             let variance = (sum_each(squares) / width as f64 - rest * rest).at_least(0.0);
             rest.store(&mut rests[own.clone()]);
             (zero.lit(1.0) / (variance + eps).sqrt()).store(&mut scales[own.clone()]);
-            for row in own {
-                let (x, out) = (&x[row * width..][..width], &mut out[row * width..][..width]);
-                let (mean, rest, scale) = (zero.splat(means[row]), zero.splat(rests[row]), zero.splat(scales[row]));
-                for_vectors!(L, width, |at| {
-                    let y = (zero.load(at.of(x)) - mean - rest) * scale;
-                    let y = if let Some(weight) = weight { y * zero.load(at.of(weight)) } else { y };
-                    if let Some(bias) = bias { y + zero.load(at.of(bias)) } else { y }.store(at.of_mut(out));
-                });
-            }
+            let (x, out) = (&x[first * width..own.end * width], &mut out[first * width..own.end * width]);
+            let (means, rests, scales) = (&means[own.clone()], &rests[own.clone()], &scales[own]);
+            for_vectors!(L, width, |at| {
+                let weight = if let Some(weight) = weight { zero.load(at.of(weight)) } else { zero.lit(1.0) };
+                let bias = if let Some(bias) = bias { zero.load(at.of(bias)) } else { zero.lit(-0.0) };
+                for row in 0..means.len() {
+                    let at = at.plus(row * width);
+                    let y = (zero.load(at.of(x)) - zero.splat(means[row]) - zero.splat(rests[row]))
+                        * zero.splat(scales[row]);
+                    y.quick_mul_add(weight, bias).store(at.of_mut(out));
+                }
+            });
         }
     }
     let count = statistics.len() / STATISTICS;
@@ -131,39 +139,43 @@ pub fn backward<T: Float>(rows: Rows<'_, T>, statistics: &[T], g: &[T], out: Gra
         out: Gradients<'_, L::Float>,
     ) {
         out.partial.fill(Default::default());
-        let group = (GROUP / width).clamp(1, L::LEN);
+        let group = group::<L>(width);
         for first in (0..means.len()).step_by(group) {
             let own = first..means.len().min(first + group);
             let (mut plain, mut along) = ([zero; SQUARE], [zero; SQUARE]);
-            for ((plain, along), row) in plain.iter_mut().zip(&mut along).zip(own.clone()) {
+            let (x, g) = (&x[first * width..own.end * width], &g[first * width..own.end * width]);
+            let (means, rests, scales) = (&means[own.clone()], &rests[own.clone()], &scales[own.clone()]);
+            let summed = if out.x.is_empty() { 0 } else { means.len() };
+            for ((plain, along), row) in plain.iter_mut().zip(&mut along).zip(0..summed) {
                 let (x, g) = (&x[row * width..][..width], &g[row * width..][..width]);
                 let (mean, rest, scale) = (zero.splat(means[row]), zero.splat(rests[row]), zero.splat(scales[row]));
                 [*plain, *along] = totals!(zero, width, 2, |at, sums| {
                     let (y, g) = ((mean.load(at.of(x)) - mean - rest) * scale, zero.load(at.of(g)));
-                    if !out.partial.is_empty() {
-                        (g * y).put(at.of_mut(out.partial), true);
-                        g.put(at.plus(width).of_mut(out.partial), true);
-                    }
                     let g = if let Some(weight) = weight { g * zero.load(at.of(weight)) } else { g };
                     sums = [sums[0] + g, g.quick_mul_add(y, sums[1])];
                 });
             }
-            if out.x.is_empty() {
-                continue;
-            }
             let mut plain = if centred { sum_each(plain) / width as f64 } else { zero };
             let mut along = -sum_each(along) / width as f64;
-            for (lane, row) in own.enumerate() {
-                let (x, g) = (&x[row * width..][..width], &g[row * width..][..width]);
-                let (mean, rest, scale) = (zero.splat(means[row]), zero.splat(rests[row]), zero.splat(scales[row]));
-                let (plain, along) = (zero.splat(*plain.lane(lane)), zero.splat(*along.lane(lane)));
-                let dx = &mut out.x[row * width..][..width];
-                for_vectors!(L, width, |at| {
-                    let (y, g) = ((zero.load(at.of(x)) - mean - rest) * scale, zero.load(at.of(g)));
-                    let g = if let Some(weight) = weight { g * zero.load(at.of(weight)) } else { g };
-                    (y.quick_mul_add(along, g - plain) * scale).put(at.of_mut(dx), out.accumulate);
-                });
-            }
+            let dx = out.x.get_mut(first * width..own.end * width).unwrap_or_default();
+            for_vectors!(L, width, |at| {
+                let weight = if let Some(weight) = weight { zero.load(at.of(weight)) } else { zero.lit(1.0) };
+                let (mut d_weight, mut d_bias) = (zero, zero);
+                for row in 0..means.len().min(L::LEN) {
+                    let (at, scale) = (at.plus(row * width), zero.splat(scales[row]));
+                    let y = (zero.load(at.of(x)) - zero.splat(means[row]) - zero.splat(rests[row])) * scale;
+                    let g = zero.load(at.of(g));
+                    (d_weight, d_bias) = (g.quick_mul_add(y, d_weight), d_bias + g);
+                    if !dx.is_empty() {
+                        let (plain, along) = (zero.splat(*plain.lane(row)), zero.splat(*along.lane(row)));
+                        (y.quick_mul_add(along, g * weight - plain) * scale).put(at.of_mut(dx), out.accumulate);
+                    }
+                }
+                if !out.partial.is_empty() {
+                    d_weight.put(at.of_mut(out.partial), true);
+                    d_bias.put(at.plus(width).of_mut(out.partial), true);
+                }
+            });
         }
     }
     let (count, width, accumulate) = (statistics.len() / STATISTICS, rows.width, out.accumulate);

@@ -11,7 +11,7 @@ use crate::num::{Float, Lane, with_lanes};
 macro_rules! for_vectors {
     ($L:ty, $len:expr, |$at:ident| $body:expr) => {{
         let (len, mut start): (usize, usize) = ($len, 0);
-        while len - start >= <$L>::LEN {
+        while start < len / <$L>::LEN * <$L>::LEN {
             let $at = $crate::kernel::vectors::At { start, len: <$L>::LEN };
             $body;
             start += <$L>::LEN;
@@ -34,12 +34,12 @@ pub struct At {
 impl At {
     #[inline(always)]
     pub fn of<T>(self, row: &[T]) -> &[T] {
-        &row[self.start..][..self.len]
+        &row[self.start..self.start + self.len]
     }
 
     #[inline(always)]
     pub fn of_mut<T>(self, row: &mut [T]) -> &mut [T] {
-        &mut row[self.start..][..self.len]
+        &mut row[self.start..self.start + self.len]
     }
 
     /// The same place, `offset` elements on.
