@@ -1,5 +1,7 @@
 //! Compiles a rule into its forward loop and one fused backward loop for each argument.
 
+use std::ops::Deref;
+
 use super::{Domain, Number, Rule};
 use crate::num::stream::{self, Job, Kernel, MAX_INPUTS, Packet};
 use crate::num::{Cx, DType, Float, Lane, Plain, Twin, with_lanes};
@@ -39,10 +41,21 @@ pub struct Functors {
 /// In place of an argument's number: the pass that computes the value.
 const FORWARD: usize = usize::MAX;
 
-impl Functors {
+/// The loops of a rule of `N` arguments. They read that many pointers, so no other rule may pass them off as its own.
+pub struct Compiled<const N: usize>(Functors);
+
+impl<const N: usize> Deref for Compiled<N> {
+    type Target = Functors;
+    #[inline]
+    fn deref(&self) -> &Functors {
+        &self.0
+    }
+}
+
+impl<const N: usize> Compiled<N> {
     /// The loops of `F`.
-    pub const fn of<F: Rule<N>, const N: usize>() -> Self {
-        Self {
+    pub const fn of<F: Rule<N>>() -> Self {
+        Self(Functors {
             name: F::NAME,
             domain: F::DOMAIN,
             reads_input: F::READS_INPUT,
@@ -51,7 +64,7 @@ impl Functors {
             is_staircase: F::IS_STAIRCASE,
             forward: functor::<F, N, FORWARD>(),
             backward: [functor::<F, N, 0>(), functor::<F, N, 1>(), functor::<F, N, 2>()],
-        }
+        })
     }
 }
 

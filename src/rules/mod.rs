@@ -10,7 +10,7 @@ mod user;
 
 pub use dual::{Dual, derivative};
 #[doc(hidden)]
-pub use functors::{Functor, Functors};
+pub use functors::{Compiled, Functor, Functors};
 pub use number::Number;
 pub use row::{Domain, Rule};
 pub use scalar::{PlainNumber, frule, rrule, sin_cos, value};

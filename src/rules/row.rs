@@ -1,6 +1,6 @@
 //! What a row of the rule table is, and the macros that read one.
 
-use super::{Functors, Number};
+use super::{Compiled, Number};
 use crate::num::{Cx, Lane};
 
 /// How a rule extends to complex numbers.
@@ -39,7 +39,7 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
 
     /// The compiled loops. Not generic, so that they are built once, in the crate that defines the rule.
     #[doc(hidden)]
-    fn functors() -> &'static Functors;
+    fn functors() -> &'static Compiled<N>;
 
     /// The value on real lanes.
     #[doc(hidden)]
@@ -135,8 +135,8 @@ macro_rules! __rule_line {
     (@count $a:tt $b:tt) => { 2 };
     (@count $a:tt $b:tt $c:tt) => { 3 };
     (@functors $Rule:ident, $N:expr) => {
-        fn functors() -> &'static $crate::rules::Functors {
-            static FUNCTORS: $crate::rules::Functors = $crate::rules::Functors::of::<$Rule, { $N }>();
+        fn functors() -> &'static $crate::rules::Compiled<{ $N }> {
+            static FUNCTORS: $crate::rules::Compiled<{ $N }> = $crate::rules::Compiled::of::<$Rule>();
             &FUNCTORS
         }
     };
