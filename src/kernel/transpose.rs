@@ -25,7 +25,9 @@ pub fn crossing(from: View<'_>, to: &Layout<'_>) -> Option<[usize; 2]> {
 pub fn try_copy(from: View<'_>, out: &mut Target<'_>) -> bool {
     // Elements move as floats of their size, which adds rightly only if they are floats.
     let movable = from.dtype() == out.dtype() && (!out.accumulate || matches!(from.dtype(), DType::F32 | DType::F64));
-    let Some(axes) = crossing(from, out.layout()).filter(|_| movable) else { return false };
+    // A `Complex32` need not be aligned as the `f64` that it moves as.
+    let aligned = (from.data().addr() | out.data().addr()).is_multiple_of(from.dtype().size());
+    let Some(axes) = crossing(from, out.layout()).filter(|_| movable && aligned) else { return false };
     if from.dtype().size() == 4 {
         planes::<f32>(from, out, axes)
     } else {
