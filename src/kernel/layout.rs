@@ -4,6 +4,8 @@ use smallvec::{SmallVec, smallvec};
 
 /// The most axes that a tensor can have.
 pub const MAX_RANK: usize = 32;
+/// The most elements that a tensor can have, counting an empty axis as 1. No size or offset in bytes then overflows.
+const MAX_LEN: usize = 1 << if usize::BITS == 64 { 40 } else { 26 };
 
 /// A shape under construction.
 pub type Dims = SmallVec<[usize; 8]>;
@@ -27,15 +29,22 @@ impl<'a> Layout<'a> {
     #[inline]
     #[track_caller]
     pub fn new(shape: &'a [usize], strides: &'a [isize]) -> Self {
-        assert!(shape.len() <= MAX_RANK, "a tensor has at most {MAX_RANK} axes, not {}", shape.len());
+        Self::made_by("this op", shape, strides)
+    }
+
+    /// Every layout starts here, and so every tensor is within the limits.
+    #[inline]
+    #[track_caller]
+    pub fn made_by(op: &str, shape: &'a [usize], strides: &'a [isize]) -> Self {
         let (mut extent, mut empty, mut contiguous) = (1_usize, false, true);
         for (&size, &stride) in shape.iter().zip(strides).rev() {
             contiguous &= size == 1 || stride == extent as isize;
             empty |= size == 0;
             extent = extent.saturating_mul(size.max(1));
         }
-        // With room for the widest element, so that no size or offset in bytes overflows.
-        assert!(extent <= isize::MAX as usize / 32, "the shape {shape:?} has too many elements");
+        if shape.len() > MAX_RANK || extent > MAX_LEN {
+            past_limits(op, shape);
+        }
         Self { shape, strides, len: if empty { 0 } else { extent }, contiguous: contiguous || empty }
     }
 
@@ -57,6 +66,13 @@ impl<'a> Layout<'a> {
         }
         Some(strides)
     }
+}
+
+#[cold]
+#[track_caller]
+fn past_limits(op: &str, shape: &[usize]) -> ! {
+    assert!(shape.len() <= MAX_RANK, "{op} would have {} axes: a tensor has at most {MAX_RANK} axes", shape.len());
+    panic!("{op} would have the shape {shape:?}: that is too many elements, a tensor has at most 2^{}", MAX_LEN.ilog2())
 }
 
 /// Row-major strides.

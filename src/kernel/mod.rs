@@ -5,6 +5,7 @@ pub mod channels;
 mod disjoint;
 pub mod draw;
 pub mod dropout;
+mod float_mode;
 pub mod gemm;
 pub mod index;
 pub mod layer_norm;
@@ -29,7 +30,7 @@ mod view;
 pub mod window;
 
 pub use layout::{Around, Dims, Layout, MAX_RANK, Strides, broadcast_shape, dense_strides};
-pub use scratch::Scratch;
+pub use scratch::{Scratch, free_idle_scratch};
 pub use strided::Strided;
 pub use view::{Target, View};
 

@@ -25,6 +25,10 @@ impl Strided {
         self.offset
     }
 
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
     pub fn layout(&self) -> Layout<'_> {
         Layout::new(&self.shape, &self.strides)
     }
@@ -64,7 +68,8 @@ impl Strided {
     pub fn diagonal(&mut self, first: usize, second: usize) {
         assert!(first != second);
         self.shape[first] = self.shape[first].min(self.shape[second]);
-        self.strides[first] += self.strides[second];
+        // An axis of length 1 may have any stride.
+        self.strides[first] = self.strides[first].wrapping_add(self.strides[second]);
         self.shape.remove(second);
         self.strides.remove(second);
     }

@@ -12,6 +12,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{hint, ptr, slice, thread};
 
+use super::float_mode::FloatMode;
+use super::free_idle_scratch;
 use crate::num::Isa;
 
 /// The least work that pays for a thread, in additions of two floats: a few microseconds.
@@ -20,6 +22,8 @@ const PART_COST: usize = 60_000;
 const SPREAD_PART_COST: usize = 8_000;
 /// How long a worker waits for the next fork that pays before it sleeps.
 const SPIN: Duration = Duration::from_micros(200);
+/// How often a worker frees the large scratch buffers that it has not needed meanwhile.
+const TIDY: Duration = Duration::from_secs(1);
 const MAX_THREADS: usize = 256;
 
 /// Zero until it is first read or set.
@@ -115,11 +119,13 @@ struct Task<'a> {
     work: &'a (dyn Fn(usize) + Sync),
     isa: Isa,
     pays: bool,
+    mode: FloatMode,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Task<'_> {
     fn run(&self, part: usize) {
+        self.mode.adopt();
         if let Err(payload) = catch_unwind(AssertUnwindSafe(|| self.isa.run(|| (self.work)(part)))) {
             *self.panic.lock().expect("nothing panics under this lock") = Some(payload);
         }
@@ -147,7 +153,7 @@ impl Worker {
 }
 
 fn serve(mailbox: &AtomicPtr<Task<'static>>, part: usize) {
-    let mut idle_since = Instant::now();
+    let (mut idle_since, mut tidied, mut may_hold_scratch) = (Instant::now(), Instant::now(), false);
     loop {
         for _ in 0..64 {
             let task = mailbox.load(Relaxed);
@@ -157,6 +163,7 @@ fn serve(mailbox: &AtomicPtr<Task<'static>>, part: usize) {
                 let pays = task.pays;
                 task.run(part);
                 mailbox.store(ptr::null_mut(), Release);
+                may_hold_scratch = true;
                 // Forks that only follow the data must not keep one another going.
                 if pays {
                     idle_since = Instant::now();
@@ -164,9 +171,16 @@ fn serve(mailbox: &AtomicPtr<Task<'static>>, part: usize) {
             }
             hint::spin_loop();
         }
+        if idle_since - tidied >= TIDY {
+            (tidied, may_hold_scratch) = (idle_since, free_idle_scratch());
+        }
         if idle_since.elapsed() > SPIN {
             SPREAD.fetch_min(part, Relaxed);
-            thread::park();
+            if may_hold_scratch {
+                thread::park_timeout(TIDY)
+            } else {
+                thread::park()
+            }
             idle_since = Instant::now();
         }
     }
@@ -182,7 +196,7 @@ fn fork(parts: usize, pays: bool, work: &(dyn Fn(usize) + Sync)) -> bool {
     if pays {
         SPREAD.store(parts, Relaxed);
     }
-    let task = Task { work, isa: Isa::current(), pays, panic: Mutex::new(None) };
+    let task = Task { work, isa: Isa::current(), mode: FloatMode::current(), pays, panic: Mutex::new(None) };
     let posted = ptr::from_ref(&task).cast_mut().cast::<Task<'static>>();
     for worker in &workers[..parts - 1] {
         worker.mailbox.0.store(posted, Release);

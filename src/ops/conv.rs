@@ -196,7 +196,8 @@ impl Call {
             return Err(format!("{} channels cannot be split into {groups} groups", weight[0]));
         }
         let (leading, image) = x.split_at(x.len() - axes - 1);
-        let [taken, made] = if transposed { [weight[0], groups * weight[1]] } else { [groups * weight[1], weight[0]] };
+        let grouped = groups.saturating_mul(weight[1]);
+        let [taken, made] = if transposed { [weight[0], grouped] } else { [grouped, weight[0]] };
         if image[0] != taken {
             return Err(format!("the input has {} channels, but the weight takes {taken}", image[0]));
         }
@@ -208,6 +209,12 @@ impl Call {
             *slide = self.slide(axis, image[1 + axis], weight[2 + axis])?;
         }
         let ([rows, columns], batch) = (slides, leading.iter().product());
+        // This bounds what the kernels stage, so that their offsets cannot overflow.
+        let [stride, height] = [rows.stride as f64, rows.input as f64 + 2.0 * rows.padding as f64];
+        let planes = batch as f64 * (taken as f64 + made as f64) * columns.taps as f64;
+        if planes * ((height + stride) * columns.output as f64 + 64.0 * stride) > usize::MAX as f64 / 4.0 {
+            return Err("with its padding and its strides, the input has too many elements".into());
+        }
         Ok(Geometry { batch, groups, inputs: weight[1], outputs: weight[0] / groups, rows, columns })
     }
 
@@ -264,7 +271,7 @@ impl Call {
         };
         let shape: Dims = x.shape()[..x.ndim() - self.axes - 1].iter().chain(&image[..=self.axes]).copied().collect();
         let (core, dtype) = (x.core(), common_dtype(&[x, weight, bias.unwrap_or(weight)]));
-        let (layout, mut op) = (core.dense(&shape), Conv { result, geometry, activation: None });
+        let (layout, mut op) = (core.dense_for("conv", &shape), Conv { result, geometry, activation: None });
         core.at_caller(|| {
             let (x, weight) = (x.converted(dtype.compute()), weight.converted(dtype.compute()));
             let mut bias =

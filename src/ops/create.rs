@@ -12,7 +12,7 @@ impl Core {
     /// A constant of `dtype`, from values that `write` gives in double precision: two for each complex element.
     #[track_caller]
     fn generate_parts(&self, shape: &[usize], dtype: DType, write: &mut dyn FnMut(&mut [f64])) -> Tensor<'_> {
-        let layout = self.dense(shape);
+        let layout = self.dense_for("a constant", shape);
         let mut parts = Scratch::<f64>::new(layout.len * if dtype.is_complex() { 2 } else { 1 });
         write(&mut parts);
         self.constant(self.copy_of(View::of_parts(&parts, layout), self.held(dtype)))
@@ -32,7 +32,7 @@ impl Core {
     /// A constant of zeros, with ones at these row-major positions.
     #[track_caller]
     pub fn ones_at(&self, shape: &[usize], dtype: DType, positions: &mut dyn Iterator<Item = usize>) -> Tensor<'_> {
-        self.constant(self.value(self.dense(shape), dtype, |out| {
+        self.constant(self.value(self.dense_for("a constant", shape), dtype, |out| {
             with_stored!(dtype, T => {
                 let out = out.zeroed().slice();
                 positions.for_each(|position| out[position] = T::of(1.0));

@@ -45,7 +45,7 @@ pub fn common_layout<'t>(op: &str, args: &[Tensor<'t>]) -> &'t Layout<'t> {
     #[track_caller]
     fn broadcast<'t>(op: &str, args: &[Tensor<'t>]) -> &'t Layout<'t> {
         match args.iter().try_fold(Dims::new(), |shape, arg| broadcast_shape(&shape, arg.shape())) {
-            Some(shape) => args[0].core().dense(&shape),
+            Some(shape) => args[0].core().dense_for(op, &shape),
             None => {
                 let shapes: Vec<_> = args.iter().map(|arg| format!("{:?}", arg.shape())).collect();
                 panic!("{op} of {}: the shapes do not broadcast", shapes.join(" and "))

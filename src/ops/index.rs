@@ -42,8 +42,9 @@ impl Gather {
     #[track_caller]
     fn apply<'t>(self, x: Tensor<'t>, indices: Tensor<'t>, shape: &[usize]) -> Tensor<'t> {
         let (x, core) = (x.contiguous(), x.core());
-        let picked =
-            core.value(core.dense(shape), x.dtype(), |out| gather(x.data(), self.picks(x.shape(), indices), out));
+        let picked = core.value(core.dense_for(self.name(), shape), x.dtype(), |out| {
+            gather(x.data(), self.picks(x.shape(), indices), out)
+        });
         core.record(self, &[x, indices], picked)
     }
 

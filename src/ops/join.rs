@@ -17,7 +17,7 @@ fn assemble<'t>(
     mut cut: impl FnMut(usize, &mut Strided),
 ) -> Tensor<'t> {
     let core = parts[0].core();
-    let layout = core.dense(shape);
+    let layout = core.dense_for(name, shape);
     let windows = core.collect((0..parts.len()).map(|i| Some(Window::new(core, layout, |view| cut(i, view)))));
     let tiles = parts.iter().map(|part| part.len()).sum::<usize>() == layout.len;
     core.compute(Assemble { name, windows, tiles }, parts, layout, common_dtype(parts))

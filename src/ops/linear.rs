@@ -54,7 +54,7 @@ fn linear<'t>(
     };
     let activation = activation.map(|activation| activation.0.after(x));
     let fused = activation.filter(|activation| activation.forgets_input(x.dtype()));
-    let value = core.value(core.dense(&[x.shape()[0], outputs]), x.dtype(), |mut out| {
+    let value = core.value(core.dense_for("linear", &[x.shape()[0], outputs]), x.dtype(), |mut out| {
         let factor = |tensor: Tensor<'t>, i: usize| Factor { view: tensor.data(), form: X_TIMES_W.0[i] };
         matmul(factor(x, 0), factor(weight, 1), bias.map(Tensor::data), out.reborrow());
         if let Some(activation) = fused {

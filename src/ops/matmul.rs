@@ -82,7 +82,7 @@ impl<'t> Tensor<'t> {
         let mut computed = if b.ndim() == 2 { Dims::new() } else { shape.clone() };
         computed.extend([a.len_of(-2), b.len_of(-1)]);
         shape.extend(left.iter().rev().nth(1).into_iter().chain(right.last().filter(|_| right.len() > 1)).copied());
-        let y = a.core().compute(Matmul([Form::PLAIN; 2]), &[a, b], a.core().dense(&computed), a.dtype());
+        let y = a.core().compute(Matmul([Form::PLAIN; 2]), &[a, b], a.core().dense_for("matmul", &computed), a.dtype());
         y.reshaped(&shape).converted(dtype)
     }
 }

@@ -3,7 +3,7 @@
 use ndarray::SliceInfoElem;
 
 use super::axes::{Axes, INFER, Size, position};
-use crate::kernel::{Dims, Strided};
+use crate::kernel::{Dims, MAX_RANK, Strided};
 use crate::num::Kind;
 use crate::tape::Var;
 
@@ -94,6 +94,7 @@ impl<'t, T: Kind> Var<'t, T> {
     #[track_caller]
     pub fn unsqueeze(self, axis: isize) -> Self {
         let at = position("unsqueeze", self.shape(), axis, self.ndim() + 1);
+        assert!(self.ndim() < MAX_RANK, "unsqueeze of {:?}: a tensor has at most {MAX_RANK} axes", self.shape());
         self.restrided("unsqueeze", &|view| view.insert(at))
     }
 
@@ -128,10 +129,12 @@ impl<'t, T: Kind> Var<'t, T> {
     #[track_caller]
     pub fn slice(self, cuts: impl AsRef<[SliceInfoElem]>) -> Self {
         let (cuts, shape) = (cuts.as_ref(), self.shape());
-        if cut(&mut Strided::dense(shape), cuts).is_none() {
+        let mut part = Strided::dense(shape);
+        if cut(&mut part, cuts).is_none() {
             let cuts: Vec<_> = cuts.iter().map(ToString::to_string).collect();
             panic!("slice of {shape:?} by [{}]: that is out of range", cuts.join(", "));
         }
+        assert!(part.shape().len() <= MAX_RANK, "slice of {shape:?}: a tensor has at most {MAX_RANK} axes");
         self.restrided("slice", &|view| _ = cut(view, cuts))
     }
 
@@ -173,7 +176,7 @@ impl<'t, T: Kind> Var<'t, T> {
 fn cut(view: &mut Strided, cuts: &[SliceInfoElem]) -> Option<()> {
     let mut axis = 0;
     for &cut in cuts {
-        let len = view.layout().shape.get(axis).copied();
+        let len = view.shape().get(axis).copied();
         let place = |index: isize| if index < 0 { len?.checked_add_signed(index) } else { Some(index as usize) };
         match cut {
             SliceInfoElem::NewAxis => view.insert(axis),

@@ -20,7 +20,7 @@ impl Dense {
     pub fn zeros(shape: &[usize], dtype: DType) -> Self {
         assert!(dtype.is_numeric());
         let strides = dense_strides(shape);
-        let len = Layout::new(shape, &strides).len;
+        let len = Layout::made_by("a parameter", shape, &strides).len;
         Self { buffer: Buffer::zeroed(len * dtype.size()), dtype, shape: shape.into(), strides, len }
     }
 
@@ -36,19 +36,15 @@ impl Dense {
     /// The tensor under any contiguous layout of its length, such as its own.
     #[inline]
     pub fn view<'a>(&'a self, layout: &'a Layout<'a>) -> View<'a> {
-        assert!(layout.contiguous && layout.len == self.len);
-        // SAFETY: the buffer holds that many elements.
-        unsafe { View::new(self.buffer.slice::<f32>().as_ptr().cast(), layout, self.dtype) }
+        assert!(layout.len == self.len);
+        self.buffer.view(layout, self.dtype)
     }
 
     /// Like [`view`](Self::view), to write to.
     #[inline]
     pub fn target<'a>(&'a mut self, layout: &'a Layout<'a>, accumulate: bool) -> Target<'a> {
-        assert!(layout.contiguous && layout.len == self.len);
-        // SAFETY: the buffer holds that many elements, and is borrowed uniquely.
-        unsafe {
-            Target::new(View::new(self.buffer.slice_mut::<f32>().as_mut_ptr().cast(), layout, self.dtype), accumulate)
-        }
+        assert!(layout.len == self.len);
+        self.buffer.target(layout, self.dtype, accumulate)
     }
 
     /// Copies or adds `from`, which may have another type and any layout.
@@ -64,12 +60,11 @@ impl Dense {
 
     /// The elements, or their real and imaginary parts.
     pub fn slice<T: Numeric + Stored>(&self) -> &[T] {
-        &self.buffer.slice()[..self.count::<T>()]
+        self.buffer.slice(self.count::<T>())
     }
 
     pub fn slice_mut<T: Element>(&mut self) -> &mut [T] {
-        let count = self.count::<T>();
-        &mut self.buffer.slice_mut()[..count]
+        self.buffer.slice_mut(self.count::<T>())
     }
 
     /// The elements, or their real and imaginary parts, whatever their type.

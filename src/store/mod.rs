@@ -6,7 +6,7 @@ mod grads;
 mod params;
 mod random;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, GUARDED, LINE};
 pub use dense::Dense;
 pub use grads::Grads;
 pub use params::{Entry, Key, Param, Params, Role};

@@ -1,25 +1,41 @@
-//! A tape's memory: a bump allocator that keeps its capacity, and a free list on top of it for cotangents.
+//! A tape's memory: bump allocators that keep their capacity, and a free list on top of them for cotangents.
 
-use std::alloc;
 use std::cell::Cell;
+use std::ops::Add;
 use std::ptr;
 
 use bumpalo::Bump;
 
+use super::region::Region;
 use crate::kernel::Layout;
+use crate::num::DType;
+use crate::store::{GUARDED, LINE};
 
-const LINE: usize = 64;
-/// An arena this small is always kept.
-const SMALL: usize = 16 << 20;
-/// An arena this large is never kept.
-const HUGE: usize = u32::MAX as usize;
-/// How many times in a row an arena may be mostly unused before it shrinks.
-const PATIENCE: u32 = 64;
+/// A byte of a NaN in every floating-point type.
+const NAN: u8 = u8::MAX;
 
+/// Kernels get their results' memory as slices, so that lies where every byte is already valid for its type.
 #[derive(Default)]
 pub struct Arena {
+    /// Nodes and what they point at, apart from their values.
     bump: Bump,
-    underused: u32,
+    numbers: Region,
+    /// Only ever zeros and ones.
+    masks: Region,
+}
+
+/// How many bytes some memory holds, and the most of them that a tape used at once.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub held: usize,
+    pub used: usize,
+}
+
+impl Add for Usage {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { held: self.held + other.held, used: self.used + other.used }
+    }
 }
 
 impl Arena {
@@ -44,11 +60,15 @@ impl Arena {
         }
     }
 
-    /// Uninitialised memory for any element type, on a cache line if it is as large as one.
-    #[inline]
-    pub fn bytes(&self, size: usize) -> *mut u8 {
-        let layout = alloc::Layout::from_size_align(size, if size < LINE { 8 } else { LINE });
-        self.bump.alloc_layout(layout.expect("a shape's size is checked")).as_ptr()
+    /// Memory for `size` bytes of `dtype`, which holds zeros or what an earlier value left. `None` if there is none.
+    #[inline(always)]
+    pub fn bytes(&self, size: usize, dtype: DType) -> Option<*mut u8> {
+        let bytes = if dtype == DType::Bool { &self.masks } else { &self.numbers }.take(size)?.as_ptr();
+        if GUARDED && dtype != DType::Bool {
+            // SAFETY: they have just been taken.
+            unsafe { bytes.write_bytes(NAN, size) };
+        }
+        Some(bytes)
     }
 
     #[inline]
@@ -57,10 +77,10 @@ impl Arena {
         self.alloc(Layout { shape, strides, len: layout.len, contiguous: layout.contiguous })
     }
 
-    /// The contiguous layout of a shape.
+    /// The contiguous layout of a shape that the op with this name makes.
     #[inline]
     #[track_caller]
-    pub fn dense(&self, shape: &[usize]) -> &Layout<'_> {
+    pub fn dense(&self, op: &str, shape: &[usize]) -> &Layout<'_> {
         if shape.is_empty() {
             return Layout::SCALAR;
         }
@@ -68,27 +88,27 @@ impl Arena {
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis].wrapping_mul(shape[axis] as isize);
         }
-        self.alloc(Layout::new(self.copy(shape), strides))
+        self.alloc(Layout::made_by(op, self.copy(shape), strides))
     }
 
-    /// Frees everything and keeps the largest block.
+    /// Frees everything, and keeps the memory of values and the largest block of nodes.
     #[inline]
     pub fn clear(&mut self) {
         self.bump.reset();
+        self.numbers.clear();
+        self.masks.clear();
     }
 
-    /// Frees everything and keeps one block that would have held it all, unless that has long been too much.
-    pub fn recycle(&mut self) {
-        let capacity = self.bump.allocated_bytes();
-        let used = capacity - self.bump.chunk_capacity();
-        self.underused = if capacity > SMALL && used < capacity / 4 { self.underused + 1 } else { 0 };
+    /// Frees everything, and keeps memory that would have held it all.
+    pub fn recycle(&mut self) -> Usage {
+        let held = self.bump.allocated_bytes();
+        let nodes = Usage { held, used: held - self.bump.chunk_capacity() };
         self.bump.reset();
-        if capacity > HUGE || self.underused > PATIENCE {
-            *self = Self::default();
-        } else if self.bump.allocated_bytes() < capacity {
+        if self.bump.allocated_bytes() < held {
             self.bump = Bump::new();
-            self.bump = Bump::with_capacity(capacity);
+            self.bump = Bump::try_with_capacity(held).unwrap_or_default();
         }
+        nodes + self.numbers.recycle() + self.masks.recycle()
     }
 }
 
@@ -115,7 +135,8 @@ impl Pool {
         let list = &self.free[Self::class(size)];
         let first = list.get();
         if first.is_null() {
-            return arena.bytes(1 << Self::class(size));
+            let bytes = arena.bytes(if GUARDED { size } else { 1 << Self::class(size) }, DType::F32);
+            return bytes.unwrap_or_else(|| panic!("out of memory for a gradient of {size} bytes"));
         }
         // SAFETY: `give` wrote the link.
         list.set(unsafe { *first.cast() });
@@ -126,7 +147,13 @@ impl Pool {
     /// `buffer` must have come from `take` with this size, and not be used again.
     #[inline]
     pub unsafe fn give(&self, buffer: *mut u8, size: usize) {
-        // SAFETY: a buffer is at least one aligned line.
-        unsafe { *buffer.cast() = self.free[Self::class(size)].replace(buffer) };
+        // SAFETY: a buffer has that size, and is at least one aligned line unless it is guarded.
+        unsafe {
+            if GUARDED {
+                buffer.write_bytes(NAN, size);
+            } else {
+                *buffer.cast() = self.free[Self::class(size)].replace(buffer);
+            }
+        }
     }
 }

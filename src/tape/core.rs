@@ -13,15 +13,13 @@ use super::arena::{Arena, Pool};
 use super::context::Bindings;
 use super::probe::{self, Event};
 use super::sweep::Workspace;
-use super::{Compute, Context, Leaf, Op, Tape, Tensor};
+use super::{Compute, Context, Leaf, Op, Tape, Tensor, spare};
 use crate::kernel::map::copy;
 use crate::kernel::{Layout, Target, View};
 use crate::num::{DType, Stored, with_stored};
 
 /// The id of a node that a sweep made for one pullback, and that is not on the list.
 const TEMPORARY: u32 = u32::MAX;
-/// How many idle cores a thread keeps: enough for tapes nested that deep.
-const SPARE_CORES: usize = 8;
 
 /// One line of the Wengert list. It lives in the arena and never changes.
 #[derive(Clone, Copy)]
@@ -62,26 +60,28 @@ pub struct Core {
     pub(super) workspaces: RefCell<Vec<Box<Workspace>>>,
     /// What nodes point at that needs dropping: owned arrays and users' callbacks.
     kept: RefCell<Vec<Rc<dyn Any>>>,
-}
-
-thread_local! {
-    #[expect(clippy::vec_box, reason = "a core keeps its address")]
-    static SPARE: RefCell<Vec<Box<Core>>> = const { RefCell::new(Vec::new()) };
+    /// If it holds much memory, the count of its thread's tapes at which it is freed unless one has needed that.
+    pub(super) expiry: Option<u64>,
 }
 
 /// Owns a core, and recycles it. It has no lifetime, so that a tape may borrow what is declared after it.
-pub(super) struct Owner(pub NonNull<Core>);
+pub(super) struct Owner(NonNull<Core>);
 
 impl Owner {
     pub fn new(context: Context) -> Self {
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
-        let core = NonNull::from(Box::leak(spare.unwrap_or_default()));
+        let core = NonNull::from(Box::leak(spare::take()));
         // SAFETY: nothing else points at the core yet, and the handle is never dropped.
         unsafe {
             (*core.as_ptr()).handle = Some(ManuallyDrop::new(Tape::owning(Self(core))));
             (*core.as_ptr()).context.set(context);
         }
         Self(core)
+    }
+
+    #[inline]
+    pub fn core(&self) -> &Core {
+        // SAFETY: it lives until the owner is dropped.
+        unsafe { self.0.as_ref() }
     }
 }
 
@@ -90,17 +90,12 @@ impl Drop for Owner {
         // SAFETY: the pointer came from a box, and every borrow of the core was a borrow of the tape.
         let mut core = unsafe { Box::from_raw(self.0.as_ptr()) };
         core.kept.get_mut().clear();
-        core.arena.recycle();
-        core.workspaces.get_mut().iter_mut().for_each(|workspace| workspace.recycle());
+        let workspaces = core.workspaces.get_mut().iter_mut();
+        let usage = workspaces.fold(core.arena.recycle(), |usage, workspace| usage + workspace.recycle());
         core.bindings.get_mut().clear();
         core.pool = Pool::default();
         (core.last, core.count, core.has_variables) = Default::default();
-        _ = SPARE.try_with(|spare| {
-            let mut spare = spare.borrow_mut();
-            if spare.len() < SPARE_CORES {
-                spare.push(core);
-            }
-        });
+        spare::give(core, usage);
     }
 }
 
@@ -159,7 +154,13 @@ impl Core {
     /// The contiguous layout of a shape.
     #[track_caller]
     pub fn dense(&self, shape: &[usize]) -> &Layout<'_> {
-        self.memory().dense(shape)
+        self.dense_for("this op", shape)
+    }
+
+    /// Like [`dense`](Self::dense), for an op whose result may be past the limits of a tensor although its inputs are not.
+    #[track_caller]
+    pub fn dense_for(&self, op: &str, shape: &[usize]) -> &Layout<'_> {
+        self.memory().dense(op, shape)
     }
 
     /// New memory, which `write` must fill.
@@ -174,14 +175,17 @@ impl Core {
 
     /// New memory, which the caller must fill before anything reads it.
     #[inline(always)]
+    #[track_caller]
     pub(super) fn unfilled<'t>(&'t self, layout: &'t Layout<'t>, dtype: DType) -> View<'t> {
         assert!(layout.contiguous);
         probe::tell(|| Event::Filling(layout.len * dtype.size()));
+        let Some(bytes) = self.memory().bytes(layout.len * dtype.size(), dtype) else { out_of_memory(layout, dtype) };
         // SAFETY: the memory is large enough, and lasts as long as the arena.
-        unsafe { View::new(self.memory().bytes(layout.len * dtype.size()), layout, dtype) }
+        unsafe { View::new(bytes, layout, dtype) }
     }
 
     /// A contiguous copy in the arena.
+    #[track_caller]
     pub fn copy_of<'t>(&'t self, value: View<'_>, dtype: DType) -> View<'t> {
         self.value(self.dense(value.shape()), dtype, |out| copy(value, out))
     }
@@ -268,10 +272,11 @@ impl Core {
     /// A constant that is one number throughout.
     #[track_caller]
     pub fn full(&self, shape: &[usize], number: Complex64, dtype: DType) -> Tensor<'_> {
-        self.constant(self.filled(self.dense(shape), number, dtype))
+        self.constant(self.filled(self.dense_for("a constant", shape), number, dtype))
     }
 
     #[inline]
+    #[track_caller]
     fn filled<'t>(&'t self, layout: &'t Layout<'t>, number: Complex64, dtype: DType) -> View<'t> {
         self.value(layout, dtype, |out| with_stored!(dtype, T => out.slice().fill(T::narrow(number))))
     }
@@ -287,4 +292,14 @@ impl Core {
 #[track_caller]
 pub(super) fn mixed_tapes(op: &str) -> ! {
     panic!("{op} of variables from different tapes: bring one over with `tape.constant(x)` or `tape.var(x)`")
+}
+
+#[cold]
+#[track_caller]
+pub(super) fn out_of_memory(layout: &Layout<'_>, dtype: DType) -> ! {
+    panic!(
+        "out of memory for a tensor of {:?} in {dtype}, which takes {} bytes",
+        layout.shape,
+        layout.len * dtype.size()
+    )
 }

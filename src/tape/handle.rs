@@ -104,8 +104,7 @@ impl<'env> Tape<'env> {
 
     #[inline]
     pub(crate) fn core(&self) -> &Core {
-        // SAFETY: the owner keeps the core alive.
-        unsafe { self.owner.0.as_ref() }
+        self.owner.core()
     }
 
     /// A variable: a tensor that has a gradient. See [`Input`] for what it can be made from.

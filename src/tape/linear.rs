@@ -202,7 +202,7 @@ impl<'t, T: Kind> Var<'t, T> {
         if self.data().layout().has_shape(shape) {
             return self;
         }
-        self.contiguous().through("reshape", Window::all(self.core().dense(shape)))
+        self.contiguous().through("reshape", Window::all(self.core().dense_for("reshape", shape)))
     }
 
     /// The view that `cut` makes.
@@ -226,8 +226,9 @@ impl<'t, T: Kind> Var<'t, T> {
             return Some(self);
         }
         let strides = self.data().layout().broadcast(shape)?;
+        let layout = Layout::made_by("broadcast", shape, &strides);
         // SAFETY: each stride is the tensor's own, or zero.
-        let value = unsafe { self.data().window(0, self.core().memory().keep_layout(&Layout::new(shape, &strides))) };
+        let value = unsafe { self.data().window(0, self.core().memory().keep_layout(&layout)) };
         Some(self.core().record(Pass("broadcast"), &[self.erased()], value).typed())
     }
 }

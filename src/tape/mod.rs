@@ -9,6 +9,8 @@ mod input;
 mod linear;
 mod op;
 pub mod probe;
+mod region;
+mod spare;
 mod sweep;
 mod var;
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayD, ArrayRef, ArrayViewD, Dimension};
 
-use super::core::Node;
+use super::core::{Node, out_of_memory};
 use super::{Core, Tape};
 use crate::kernel::map::copy;
 use crate::kernel::{Layout, Target, View};
@@ -129,15 +129,25 @@ impl<'t, T: Stored> Var<'t, T> {
     }
 
     /// A copy of the value that outlives the tape.
+    #[track_caller]
     pub fn to_array(self) -> ArrayD<T> {
         ArrayD::from_shape_vec(self.shape(), self.to_vec()).expect("there are as many elements as the shape has")
     }
 
     /// The elements in row-major order.
+    #[track_caller]
     pub fn to_vec(self) -> Vec<T> {
-        let mut elements = vec![T::default(); self.len()];
-        let out = Target::of(&mut elements, self.dense_layout(), false);
-        copy(self.data(), out);
+        let (mut elements, value) = (Vec::new(), self.data());
+        // A broadcast view can stand for more than there is room for.
+        if elements.try_reserve_exact(self.len()).is_err() {
+            out_of_memory(value.layout(), T::DTYPE);
+        }
+        if value.layout().contiguous && value.dtype() == T::DTYPE {
+            elements.extend_from_slice(value.slice());
+        } else {
+            elements.resize(self.len(), T::default());
+            copy(value, Target::of(&mut elements, self.dense_layout(), false));
+        }
         elements
     }
 

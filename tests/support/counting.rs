@@ -3,6 +3,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 #[derive(Clone, Copy)]
 pub struct Usage {
@@ -20,7 +21,12 @@ thread_local! {
     static USAGE: Cell<Usage> = const { Cell::new(NONE) };
 }
 
+/// The bytes that all threads hold, and the most that they may.
+static HELD: AtomicIsize = AtomicIsize::new(0);
+static CAP: AtomicIsize = AtomicIsize::new(isize::MAX);
+
 fn note(bytes: isize) {
+    HELD.fetch_add(bytes, Relaxed);
     let Usage { calls, total, live, peak } = USAGE.get();
     USAGE.set(Usage {
         calls: calls + 1,
@@ -30,14 +36,28 @@ fn note(bytes: isize) {
     });
 }
 
+/// Counts what `allocate` gives, unless it would pass the cap.
+fn grant(layout: Layout, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
+    let bytes = layout.size() as isize;
+    let block = if bytes > CAP.load(Relaxed) - HELD.load(Relaxed) { std::ptr::null_mut() } else { allocate() };
+    if !block.is_null() {
+        note(bytes);
+    }
+    block
+}
+
 struct Counting;
 
 // SAFETY: it only counts what it passes on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        note(layout.size() as isize);
         // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
+        grant(layout, || unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        grant(layout, || unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -59,4 +79,14 @@ pub fn usage_of(work: impl FnOnce()) -> Usage {
     take_usage();
     work();
     take_usage()
+}
+
+/// The bytes that the whole process holds.
+pub fn held() -> isize {
+    HELD.load(Relaxed)
+}
+
+/// Refuses any request that would make the process hold more than this.
+pub fn set_cap(bytes: isize) {
+    CAP.store(bytes, Relaxed);
 }

@@ -1,5 +1,6 @@
 //! The tape: its sweeps, its memory, its errors and its ways of steering a gradient.
 
+mod alone;
 mod callbacks;
 mod combinations;
 mod control;
@@ -7,5 +8,9 @@ mod control;
 mod counting;
 mod derivatives;
 mod errors;
+mod limits;
 mod memory;
+mod mishaps;
+mod soak;
 mod training;
+mod workers;

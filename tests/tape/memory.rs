@@ -55,12 +55,27 @@ fn passes_on_their_own_tapes_keep_memory_flat() {
 }
 
 #[test]
-fn one_huge_tape_does_not_pin_its_memory() {
-    let after = usage_of(|| {
-        Tape::new().zeros::<f32>([20 << 20]);
-        (0..100).for_each(|_| _ = Tape::new().var(1.0).exp());
-    });
-    assert!(after.peak > 80 << 20 && after.live < 1 << 20, "{} bytes are left", after.live);
+fn only_the_first_step_allocates_for_large_values() {
+    let input = Array1::<f32>::ones(1 << 20);
+    let step = |len: usize| {
+        let tape = Tape::new();
+        let x = tape.var(input.slice(s![..len]));
+        x.gt(0.0).select(x.exp(), 0.0).softmax(0).norm().backward();
+    };
+    assert!(usage_of(|| step(1 << 20)).total > 12 << 20);
+    let later = usage_of(|| [1 << 20, 1000, 700_000, 1 << 20].into_iter().for_each(step));
+    assert!(later.total < 64 << 10, "{} more bytes", later.total);
+}
+
+#[test]
+fn large_temporaries_of_a_pullback_are_not_allocated_again() {
+    let (x, weight) = (Array2::<f32>::ones((5 << 10, 1)), Array2::<f32>::ones((1 << 10, 1)));
+    let step = || {
+        let tape = Tape::new();
+        tape.constant(&x).linear_then(tape.var(&weight), None, Relu).sum().backward();
+    };
+    (0..2).for_each(|_| step());
+    assert_eq!(usage_of(|| (0..70).for_each(|_| step())).calls, 0);
 }
 
 fn long_block(x: Var<'_>) -> Var<'_> {

@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 
 use smallvec::SmallVec;
 
-use super::arena::Arena;
+use super::arena::{Arena, Usage};
 use super::core::Node;
 use super::probe::{self, Event, Sweeping};
 use super::{Assemble, Core, Tensor, Window};
@@ -60,11 +60,11 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub(super) fn recycle(&mut self) {
-        self.temporary.recycle();
+    pub(super) fn recycle(&mut self) -> Usage {
         self.slots.clear();
         self.slots.shrink_to(1 << 20);
         self.order.shrink_to(1 << 20);
+        self.temporary.recycle()
     }
 }
 

@@ -1,0 +1,91 @@
+//! Memory for values: blocks that began as zeros and hold only values, so that none of it is ever uninitialised.
+
+use std::cell::{Cell, RefCell};
+use std::ptr::{self, NonNull};
+
+use super::arena::Usage;
+use crate::store::{Buffer, GUARDED, LINE};
+
+/// The smallest block, and the most by which a new one exceeds those that it replaces, unless one value needs more.
+const GROWTH: [usize; 2] = [64 << 10, 256 << 20];
+
+/// A bump allocator that walks its blocks in order, so that the same requests again land where they did before.
+pub struct Region {
+    blocks: RefCell<Vec<Buffer>>,
+    /// How many blocks have been entered or passed over.
+    entered: Cell<usize>,
+    /// The start of the current block, and how many bytes from there on are free.
+    base: Cell<*mut u8>,
+    room: Cell<usize>,
+    /// Bytes handed out since the last `clear`, and the most that were before it.
+    taken: Cell<usize>,
+    peak: usize,
+}
+
+impl Default for Region {
+    fn default() -> Self {
+        let (blocks, entered, room, taken, peak) = Default::default();
+        Self { blocks, entered, base: Cell::new(ptr::without_provenance_mut(LINE)), room, taken, peak }
+    }
+}
+
+impl Region {
+    /// Memory for any element type, on a cache line if it is as large as one. `None` if it is not to be had.
+    #[inline(always)]
+    pub fn take(&self, size: usize) -> Option<NonNull<u8>> {
+        if size > self.room.get() || GUARDED {
+            self.find_room(size)?;
+        }
+        let align = if size < LINE { 8 } else { LINE };
+        self.room.set((self.room.get() - size) & !(align - 1));
+        self.taken.set(self.taken.get() + size);
+        NonNull::new(self.base.get().wrapping_add(self.room.get()))
+    }
+
+    #[cold]
+    fn find_room(&self, size: usize) -> Option<()> {
+        let (blocks, entered) = (&mut *self.blocks.borrow_mut(), self.entered.get());
+        if let Some(passed) = blocks[entered..].iter().position(|block| block.bytes() >= size) {
+            self.enter(blocks, entered + passed);
+            return Some(());
+        }
+        // The blocks that are too small give way to one that holds as much, so that growing shapes leave none behind.
+        let ample = || bytes_in(&blocks[entered..]) + (bytes_in(blocks) / 2).clamp(GROWTH[0], GROWTH[1]);
+        let wanted = if GUARDED { size } else { size.max(ample()) };
+        blocks.truncate(entered);
+        blocks.push(Buffer::try_zeroed(wanted).or_else(|| Buffer::try_zeroed(size))?);
+        self.enter(blocks, entered);
+        Some(())
+    }
+
+    #[inline]
+    fn enter(&self, blocks: &mut [Buffer], index: usize) {
+        self.base.set(blocks[index].data_mut());
+        self.room.set(blocks[index].bytes());
+        self.entered.set(index + 1);
+    }
+
+    /// Frees all that was taken, and keeps the blocks.
+    #[inline]
+    pub fn clear(&mut self) {
+        if self.taken.get() == 0 {
+            return;
+        }
+        self.peak = self.peak.max(self.taken.take());
+        if GUARDED {
+            *self = Self::default();
+        } else {
+            self.enter(&mut self.blocks.borrow_mut(), 0);
+        }
+    }
+
+    /// Clears it, and tells how it was used since the last call.
+    pub fn recycle(&mut self) -> Usage {
+        self.clear();
+        Usage { held: bytes_in(self.blocks.get_mut()), used: std::mem::take(&mut self.peak) }
+    }
+}
+
+fn bytes_in(blocks: &[Buffer]) -> usize {
+    blocks.iter().map(Buffer::bytes).sum()
+}
