@@ -25,10 +25,12 @@ fn narrowest<'t>(nodes: impl Iterator<Item = Tensor<'t>>) -> DType {
     nodes.fold(DType::F64, |dtype, node| narrower(dtype, node.dtype()))
 }
 
-/// The branches that were taken: a recorded pullback states each as a mask, an index or a step function.
-fn branches(nodes: &[Tensor<'_>]) -> Vec<Vec<f64>> {
+/// The branches that were taken: a recorded pullback states each as a mask, an index or a step function. Which values
+/// on the way to `y` are finite counts too, since rounding can make a `0 / 0`.
+fn branches(y: Tensor<'_>, nodes: &[Tensor<'_>]) -> Vec<Vec<f64>> {
+    let finite = |node: Tensor<'_>| reals(node.data()).into_iter().map(|value| value.is_finite().into()).collect();
     let is_branch = |node: &&Tensor<'_>| !node.dtype().is_numeric() || nature(**node) == Nature::Staircase;
-    nodes.iter().filter(is_branch).map(|node| reals(node.data())).collect()
+    nodes.iter().filter(is_branch).map(|node| reals(node.data())).chain(y.history().map(finite)).collect()
 }
 
 /// Whether `dtype` holds the value to its full precision.
@@ -76,9 +78,9 @@ impl Subject<'_, '_> {
         let wide = self.run(|x, y| {
             let nodes = with_gradient(x, y, cotangent);
             let fits = |node: &Tensor<'_>| reals(node.data()).iter().all(|&value| is_in_range(value, self.own_type));
-            (nodes.iter().all(fits) && !y.core().context().fast_math).then(|| branches(&nodes))
+            (nodes.iter().all(fits) && !y.core().context().fast_math).then(|| branches(y, &nodes))
         });
-        wide.is_some_and(|wide| wide == self.run_narrow(|x, y| branches(&with_gradient(x, y, cotangent))))
+        wide.is_some_and(|wide| wide == self.run_narrow(|x, y| branches(y, &with_gradient(x, y, cotangent))))
     }
 
     /// Compares the gradient of `row` in the function's own types with the one in `f64`, which has passed.

@@ -132,10 +132,11 @@ impl<'a, 'env> Survey<'a, 'env> {
                     finding.cause = self.cause(variable, comparisons);
                 }
                 if finding.verdict == Verdict::Fail && mode == Mode::Reverse && report.culprit.is_none() {
-                    // Between the sharpest step and the smallest, a plain difference is at its best.
+                    // Between the sharpest step and the smallest, a plain difference is at its best, as a rule.
                     let step = worst.judgement.estimate.step().sqrt() * worst.judgement.finest[2].sqrt();
                     let cotangent = &self.rows[worst.question.row].weights;
-                    report.culprit = self.subject.culprit(cotangent, &worst.direction, step, worst.gap());
+                    let blame = |step: f64| self.subject.culprit(cotangent, &worst.direction, step, worst.gap());
+                    report.culprit = [step, step / 10.0, step / 100.0].into_iter().find_map(blame);
                 }
                 report.findings.push(finding);
             }

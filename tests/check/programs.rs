@@ -1,8 +1,6 @@
 //! Seeded random programs: the engine's gradients are never failed, and a fault planted in them is never passed.
 
-use std::ops::Range;
-
-use wengert::check::{Reason, Report};
+use wengert::check::{Finding, Reason, Report};
 use wengert::prelude::*;
 use wengert::{DType, Dynamic};
 
@@ -154,36 +152,41 @@ fn rough_programs_that_are_easily_blamed() {
     let confident_log_softmax = [47_410, 103_626, 111_274, 128_749, 207_190, 224_810];
     let oscillation_finer_than_the_rounding = [52_831, 156_871];
     let flat_in_f64_but_steep_in_f32 = [140_409];
-    let seeds = [&confident_log_softmax[..], &oscillation_finer_than_the_rounding, &flat_in_f64_but_steep_in_f32];
-    inconclusive_share(seeds.concat(), true, 1);
+    let zero_over_zero_in_f32 = [1_036_972, 1_071_234, 1_167_289];
+    let seeds = confident_log_softmax.into_iter().chain(oscillation_finer_than_the_rounding);
+    inconclusive_share(seeds.chain(flat_in_f64_but_steep_in_f32).chain(zero_over_zero_in_f32), true, 1);
 }
 
-/// Skews each program that passes and has a gradient. Every one must fail, and the skew be named.
-fn assert_faults_are_traced(seeds: Range<u64>) {
+/// Skews the gradient of each program, and returns how many were skewed. Every one must fail, and the skew be named.
+fn traced_faults(seeds: impl IntoIterator<Item = u64>) -> usize {
     let mut planted = 0;
-    for seed in seeds.clone() {
+    for seed in seeds {
         let program = Program::new(seed, false);
-        let right = program.check(1, None);
-        if right.passed() && right.findings.iter().any(|finding| finding.analytic.abs() > 1e-7) {
-            let report = program.check(1, Some(if program.dtype.real() == DType::F64 { 1.0001 } else { 1.01 }));
+        let (right, skew) = (program.check(1, None), if program.dtype.real() == DType::F64 { 1e-4 } else { 1e-2 });
+        // No check can see the skew of a slope that is next to nothing, or a skew below the error of the differences.
+        let shows = |found: &Finding| found.analytic.abs() > f64::max(1e-7, 2.0 * found.tolerance / skew);
+        if right.passed() && right.findings.iter().any(shows) {
+            let report = program.check(1, Some(1.0 + skew));
             let outcome = (report.verdict, report.culprit.map(|culprit| culprit.op));
             assert_eq!(outcome, (Verdict::Fail, Some("custom_gradient")), "program {seed}: {report}");
             planted += 1;
         }
     }
     println!("{planted} planted faults, all failed and traced to their op");
-    assert!(planted * 5 > seeds.count() * 4);
+    planted
 }
 
 #[test]
 fn planted_faults() {
-    assert_faults_are_traced(0..500);
+    assert!(traced_faults(0..500) > 400);
+    // Slopes that are small beside their own curvature.
+    assert_eq!(traced_faults([405, 1266, 1715, 6307]), 4);
 }
 
 #[test]
 #[ignore = "the same as above, at length"]
 fn more_planted_faults() {
-    assert_faults_are_traced(500..10_000);
+    assert!(traced_faults(500..10_000) > 7600);
 }
 
 #[test]
