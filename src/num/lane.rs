@@ -264,10 +264,18 @@ pub fn mend<L: Lane, const N: usize, const M: usize>(
         (results, ordinary, args): &mut ([L; M], L, [L; N]),
         rare: fn([f64; N]) -> [f64; M],
     ) {
-        for lane in (0..L::LEN).filter(|&lane| ordinary.lane(lane).as_f64() == 0.0) {
-            let values = rare(args.each_mut().map(|arg| arg.lane(lane).as_f64()));
-            for (result, value) in results.iter_mut().zip(values) {
-                *result.lane(lane) = Stored::of(value);
+        // Plain loops, since iterator adapters would be built anew for each kind of lane.
+        for lane in 0..L::LEN {
+            if ordinary.lane(lane).as_f64() != 0.0 {
+                continue;
+            }
+            let mut at = [0.0; N];
+            for i in 0..N {
+                at[i] = args[i].lane(lane).as_f64();
+            }
+            let values = rare(at);
+            for i in 0..M {
+                *results[i].lane(lane) = Stored::of(values[i]);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::{Arithmetic, Cx, Lane};
+use super::{Arithmetic, Cx, Lane, Twin, inlined};
 
 /// The most inputs that a functor reads: three arguments, their result and its cotangent.
 pub const MAX_INPUTS: usize = 5;
@@ -38,97 +38,120 @@ pub type Kernel = unsafe fn(&Job);
 
 /// A real or complex vector, as the loop moves it from and to memory.
 pub trait Packet: Arithmetic {
+    /// Its floats in the order of memory.
+    type Floats: Lane;
+    /// Floats in an element.
+    const PARTS: usize;
     /// Elements in a packet.
-    const WIDTH: usize;
-    /// Bytes in an element.
-    const SIZE: usize;
-    /// Reads `count` elements, or a whole packet if `FULL`. Other lanes are those of `self`.
-    ///
-    /// # Safety
-    /// That many elements must be readable.
-    unsafe fn fetch<const FULL: bool>(self, from: *const u8, count: usize) -> Self;
-    /// Writes `count` elements, or a whole packet if `FULL`.
-    ///
-    /// # Safety
-    /// That many elements must be writable.
-    unsafe fn emit<const FULL: bool>(self, to: *mut u8, count: usize);
+    const WIDTH: usize = Self::Floats::LEN / Self::PARTS;
+    /// Puts it in the order of memory.
+    fn to_floats(self) -> Self::Floats;
+    /// The reverse of [`to_floats`](Self::to_floats).
+    fn from_floats(floats: Self::Floats) -> Self;
 }
 
 impl<L: Lane> Packet for L {
-    const WIDTH: usize = L::LEN;
-    const SIZE: usize = size_of::<L::Float>();
-
-    #[inline(always)]
-    unsafe fn fetch<const FULL: bool>(self, from: *const u8, count: usize) -> Self {
-        // SAFETY: passed on from the caller.
-        unsafe { if FULL { self.read(from.cast()) } else { self.read_first(from.cast(), count) } }
-    }
-
-    #[inline(always)]
-    unsafe fn emit<const FULL: bool>(self, to: *mut u8, count: usize) {
-        // SAFETY: passed on from the caller.
-        unsafe { if FULL { self.write(to.cast()) } else { self.write_first(to.cast(), count) } }
+    type Floats = L;
+    const PARTS: usize = 1;
+    inlined! {
+        to_floats(self) -> L = self;
+        from_floats(floats: L) -> L = floats;
     }
 }
 
 impl<L: Lane> Packet for Cx<L> {
-    const WIDTH: usize = L::LEN;
-    const SIZE: usize = 2 * size_of::<L::Float>();
-
-    #[inline(always)]
-    unsafe fn fetch<const FULL: bool>(self, from: *const u8, count: usize) -> Self {
-        // SAFETY: each element is two floats.
-        let floats = unsafe { std::slice::from_raw_parts(from.cast(), 2 * if FULL { L::LEN } else { count }) };
-        let (low, high) = floats.split_at(floats.len().min(L::LEN));
-        let (re, im) = self.re.load(low).deinterleave(self.re.load(high));
-        Self { re, im }
-    }
-
-    #[inline(always)]
-    unsafe fn emit<const FULL: bool>(self, to: *mut u8, count: usize) {
-        // SAFETY: each element is two floats.
-        let floats = unsafe { std::slice::from_raw_parts_mut(to.cast(), 2 * if FULL { L::LEN } else { count }) };
-        let (low, high) = floats.split_at_mut(floats.len().min(L::LEN));
-        let (first, second) = self.re.interleave(self.im);
-        first.store(low);
-        second.store(high);
+    type Floats = Twin<L>;
+    const PARTS: usize = 2;
+    inlined! {
+        to_floats(self) -> Twin<L> = { let (low, high) = self.re.interleave(self.im); Twin(low, high) };
+        from_floats(floats: Twin<L>) -> Self = { let (re, im) = floats.0.deinterleave(floats.1); Self { re, im } };
     }
 }
 
-/// Runs `functor` on the first `arity` inputs of a job. Loads that it does not use are compiled away.
+/// What the loop computes.
+pub trait Body<P> {
+    /// A bit for each input that it uses.
+    const READS: u8;
+    /// One packet of results. Must be `#[inline(always)]`.
+    fn at(inputs: [P; MAX_INPUTS]) -> P;
+}
+
+/// Runs `B` over a job.
 ///
-/// Whole packets and the masked tail share one copy of the functor, which halves the time to build the library.
+/// This is built some two thousand times, so its size decides how long the library takes to build. That is why whole
+/// packets and the masked tail share one copy of the body, and why the rest is generic over the packet alone.
 ///
 /// # Safety
 /// The job's pointers must be valid for its length, in elements of `P`.
 #[inline(always)]
-pub unsafe fn run<P: Packet>(witness: P, job: &Job, arity: usize, functor: impl Fn([P; MAX_INPUTS]) -> P) {
+pub unsafe fn run<P: Packet, B: Body<P>>(witness: P, job: &Job) {
     const { assert!(P::WIDTH <= MAX_PACKET) };
-    let Job { inputs, advance, output, len, accumulate } = *job;
-    // An ordinary number in the idle lanes keeps a tail off the functions' rare paths.
-    let idle = witness.lit(0.5);
-    let mut done = 0;
-    while done < len {
-        let (offset, left) = (done * P::SIZE, len - done);
-        let mut args = [idle; MAX_INPUTS];
-        // SAFETY: `left` elements remain in each advancing stream, and a repeating one holds as many or a packet.
-        unsafe {
-            if left >= P::WIDTH {
-                for i in 0..arity {
-                    args[i] = idle.fetch::<true>(inputs[i].add(offset & advance[i]), left);
-                }
-            } else {
-                for i in 0..arity {
-                    args[i] = idle.fetch::<false>(inputs[i].add(offset & advance[i]), left);
-                }
-            }
-            let (result, to) = (functor(args), output.add(offset));
-            if left >= P::WIDTH {
-                if accumulate { result + idle.fetch::<true>(to, left) } else { result }.emit::<true>(to, left);
-            } else {
-                if accumulate { result + idle.fetch::<false>(to, left) } else { result }.emit::<false>(to, left);
-            }
-        }
+    // Field by field, since reading the flag as a word would wait for the caller's store of one byte.
+    let (job, mut done) = (Job { accumulate: job.accumulate, ..*job }, 0);
+    while done < job.len {
+        // SAFETY: passed on from the caller.
+        unsafe { emit(B::at(fetch(witness, &job, done, B::READS)), &job, done) };
         done += P::WIDTH;
+    }
+}
+
+/// The offset in bytes of element `done`, and how many floats are left unless they fill a packet.
+#[inline(always)]
+fn position<P: Packet>(job: &Job, done: usize) -> (usize, Option<usize>) {
+    let left = job.len - done;
+    let is_tail = const { P::WIDTH > 1 } && left < P::WIDTH;
+    (done * P::PARTS * size_of::<<P::Floats as Lane>::Float>(), if is_tail { Some(left * P::PARTS) } else { None })
+}
+
+/// Marks a branch to be laid out off the loop's straight path.
+#[cold]
+#[inline]
+fn rarely() {}
+
+/// An ordinary number, which in the idle lanes keeps a tail off the functions' rare paths.
+const IDLE: f64 = 0.5;
+
+/// The packets that start at element `done`, of the inputs whose bits are set.
+///
+/// # Safety
+/// As for [`run`], and `done` must be below the length.
+#[inline(always)]
+unsafe fn fetch<P: Packet>(witness: P, job: &Job, done: usize, reads: u8) -> [P; MAX_INPUTS] {
+    let (idle, (offset, tail)) = (witness.to_floats().lit(IDLE), position::<P>(job, done));
+    let (mut floats, mut packets) = ([idle; MAX_INPUTS], [witness; MAX_INPUTS]);
+    // Not a loop, so that the inputs that are not read vanish as soon as this is inlined.
+    macro_rules! each_input {
+        (|$i:ident| $work:expr) => { each_input!($i, $work, 0 1 2 3 4) };
+        ($i:ident, $work:expr, $($n:literal)*) => {$(if reads & 1 << $n != 0 { const $i: usize = $n; $work })*};
+    }
+    // SAFETY: an advancing stream has the elements that are left, and a repeating one as many or a packet.
+    unsafe {
+        if let Some(count) = tail {
+            rarely();
+            each_input!(|I| floats[I] = idle.read_first(job.inputs[I].add(offset & job.advance[I]).cast(), count));
+        } else {
+            each_input!(|I| floats[I] = idle.read(job.inputs[I].add(offset & job.advance[I]).cast()));
+        }
+    }
+    each_input!(|I| packets[I] = P::from_floats(floats[I]));
+    packets
+}
+
+/// Stores or adds the results that start at element `done`.
+///
+/// # Safety
+/// As for [`fetch`].
+#[inline(always)]
+unsafe fn emit<P: Packet>(results: P, job: &Job, done: usize) {
+    let (floats, (offset, tail)) = (results.to_floats(), position::<P>(job, done));
+    // SAFETY: the output has the elements that are left.
+    unsafe {
+        let (idle, to) = (floats.lit(IDLE), job.output.add(offset).cast());
+        if let Some(count) = tail {
+            rarely();
+            if job.accumulate { floats + idle.read_first(to, count) } else { floats }.write_first(to, count);
+        } else {
+            if job.accumulate { floats + idle.read(to) } else { floats }.write(to);
+        }
     }
 }

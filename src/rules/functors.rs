@@ -1,9 +1,10 @@
 //! Compiles a rule into its forward loop and one fused backward loop for each argument.
 
+use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::{Domain, Number, Rule};
-use crate::num::stream::{self, Job, Kernel, MAX_INPUTS, Packet};
+use crate::num::stream::{self, Body, Job, Kernel, MAX_INPUTS, Packet};
 use crate::num::{Cx, DType, Float, Lane, Plain, Twin, with_lanes};
 
 /// One loop in each type that it exists for.
@@ -92,8 +93,9 @@ trait Pass<const N: usize, const PASS: usize>: Rule<N> {
     unsafe fn real<T: Float, const FAST: bool>(job: &Job) {
         // One number is stored whole, since the next op would have to wait for a masked store.
         if const { Self::COST <= 2 } && job.len == 1 {
+            let job = Job { len: 1, ..*job };
             // SAFETY: passed on from the caller.
-            return unsafe { Self::run(Plain::<T, FAST>::default(), &Job { len: 1, ..*job }) };
+            return unsafe { stream::run::<_, Step<Self, N, PASS>>(Plain::<T, FAST>::default(), &job) };
         }
         // SAFETY: passed on from the caller.
         with_lanes!(T, FAST, |zero| unsafe { Self::run_real(zero, job) })
@@ -101,7 +103,7 @@ trait Pass<const N: usize, const PASS: usize>: Rule<N> {
 
     unsafe fn complex<T: Float>(job: &Job) {
         // SAFETY: passed on from the caller.
-        with_lanes!(T, |zero| unsafe { Self::run(Cx::from_real(zero), job) })
+        with_lanes!(T, |zero| unsafe { stream::run::<_, Step<Self, N, PASS>>(Cx::from_real(zero), job) })
     }
 
     /// A long formula in `f32` takes several vectors at a time. In `f64` that gains too little for its build time.
@@ -110,37 +112,31 @@ trait Pass<const N: usize, const PASS: usize>: Rule<N> {
         // SAFETY: passed on from the caller.
         unsafe {
             if const { L::SINGLE && Self::COST >= 3 && L::LEN >= 16 } {
-                Self::run(Twin(Twin(zero, zero), Twin(zero, zero)), job)
+                stream::run::<_, Step<Self, N, PASS>>(Twin(Twin(zero, zero), Twin(zero, zero)), job)
             } else if const { L::SINGLE && Self::COST >= 3 && L::LEN > 1 } {
-                Self::run(Twin(zero, zero), job)
+                stream::run::<_, Step<Self, N, PASS>>(Twin(zero, zero), job)
             } else {
-                Self::run(zero, job)
+                stream::run::<_, Step<Self, N, PASS>>(zero, job)
             }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn run<P: Packet + Number>(witness: P, job: &Job) {
-        let arity = if PASS == FORWARD { N } else { N + 2 };
-        // SAFETY: passed on from the caller.
-        unsafe {
-            stream::run(
-                witness,
-                job,
-                arity,
-                #[inline(always)]
-                |inputs: [P; MAX_INPUTS]| {
-                    let mut x = [witness; N];
-                    x.copy_from_slice(&inputs[..N]);
-                    if const { PASS == FORWARD } {
-                        P::apply::<Self, N>(x)
-                    } else {
-                        P::pull::<Self, N>(PASS, x, inputs[N], inputs[N + 1])
-                    }
-                },
-            )
         }
     }
 }
 
 impl<F: Rule<N>, const N: usize, const PASS: usize> Pass<N, PASS> for F {}
+
+/// One pass of a rule, as the body of the loop.
+struct Step<F, const N: usize, const PASS: usize>(PhantomData<F>);
+
+impl<P: Packet + Number, F: Rule<N>, const N: usize, const PASS: usize> Body<P> for Step<F, N, PASS> {
+    const READS: u8 = {
+        let (input, output) = if P::PARTS == 1 { (F::READS_INPUT, F::READS_OUTPUT) } else { F::COMPLEX_READS };
+        let arguments = (1 << N) - 1;
+        if PASS == FORWARD { arguments } else { (arguments * input as u8) | (output as u8) << N | 1 << (N + 1) }
+    };
+
+    #[inline(always)]
+    fn at(inputs: [P; MAX_INPUTS]) -> P {
+        let Some(&x) = inputs.first_chunk() else { unreachable!() };
+        if const { PASS == FORWARD } { P::apply::<F, N>(x) } else { P::pull::<F, N>(PASS, x, inputs[N], inputs[N + 1]) }
+    }
+}

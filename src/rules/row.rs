@@ -30,6 +30,9 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
     const READS_INPUT: bool = true;
     /// Whether the real pullback reads the result.
     const READS_OUTPUT: bool = true;
+    /// Whether the complex pullback reads the arguments, and whether it reads the result.
+    #[doc(hidden)]
+    const COMPLEX_READS: (bool, bool) = (Self::READS_INPUT, Self::READS_OUTPUT);
     /// Whether fast math has a cheaper `f32` kernel for it.
     const HAS_FAST_FORM: bool = false;
     /// Whether the value only copies, negates or chooses arguments, so that the checker need allow for no rounding.
@@ -109,9 +112,11 @@ macro_rules! __rule_line {
         $crate::__rule_line!(@partials pullback [$($x)+] [$y $g] $($body),+);
     };
     (complex_slope($($z:tt),+ => $y:tt) = $($body:expr),+) => {
+        $crate::__rule_line!(@complex_reads [$($z)+] $y);
         $crate::__rule_line!(@partials complex_slope [$($z)+] [$y] $($body),+);
     };
     (complex_pullback($($z:tt),+ => $y:tt, $g:tt) = $($body:expr),+) => {
+        $crate::__rule_line!(@complex_reads [$($z)+] $y);
         $crate::__rule_line!(@partials complex_pullback [$($z)+] [$y $g] $($body),+);
     };
 
@@ -128,6 +133,9 @@ macro_rules! __rule_line {
     (@reads [$($x:tt)+] $y:tt) => {
         const READS_INPUT: bool = $($crate::__rule_line!(@named $x))||+;
         const READS_OUTPUT: bool = $crate::__rule_line!(@named $y);
+    };
+    (@complex_reads [$($z:tt)+] $y:tt) => {
+        const COMPLEX_READS: (bool, bool) = ($($crate::__rule_line!(@named $z))||+, $crate::__rule_line!(@named $y));
     };
     (@named _) => { false };
     (@named $name:tt) => { true };
