@@ -32,8 +32,8 @@ pub use num::{DType, Dynamic, Element, Float, Isa, Kind, Numeric, RealElement, R
 pub use num_complex::{self, Complex, Complex32, Complex64};
 pub use ops::Attention;
 pub use ops::{
-    Activation, Axes, CustomOp, INFER, Keep, Operand, Promote, Scalar, Size, add_n, checkpoint, concat, custom, einsum,
-    mul_n, stack, value_and_grad,
+    Activation, Axes, Branch, CustomOp, INFER, Keep, NamedFunction, Operand, Promote, Scalar, Size, add_n, checkpoint,
+    concat, custom, einsum, mul_n, stack, value_and_grad,
 };
 pub use ops::{ConvOptions, PerAxis, Pool};
 pub use store::{Grads, Key, Param, Params, Random, Role};
@@ -52,6 +52,7 @@ mod manual {
         readme = "README",
         checkpoints = "docs/checkpoints",
         debugging = "docs/debugging",
+        extending = "docs/extending",
         gradcheck = "docs/gradcheck",
         layers = "docs/layers",
         pytorch = "docs/pytorch",

@@ -3,7 +3,7 @@
 use std::ops::{BitAnd, BitOr, Not};
 
 use super::elementwise::Elementwise;
-use super::operators::Operand;
+use super::operators::{Branch, Operand};
 use crate::num::{Arithmetic, DType, Kind, Numeric, RealNumeric};
 use crate::rules::{Add, Mul};
 use crate::tape::{Input, Mask, Tensor, Var};
@@ -60,13 +60,14 @@ impl Not for Mask<'_> {
 }
 
 impl<'t> Mask<'t> {
-    /// NumPy's `where`: `yes` where the mask holds, else `no`. All three broadcast.
+    /// NumPy's `where`: `yes` where the mask holds, else `no`. All three broadcast, and one branch may be a number.
     ///
     /// The branch not taken gets a zero cotangent, which stays zero through an infinite or NaN slope: the gradient of
     /// `x.gt(0.0).select(x.sqrt(), 0.0)` at -1 is 0.
     #[track_caller]
-    pub fn select<T: Kind, R: Operand<'t, T>>(self, yes: Var<'t, T>, no: R) -> Var<'t, R::Output> {
-        Tensor::select(self, yes.erased(), no.beside(yes.erased())).typed()
+    pub fn select<Yes: Branch<'t, No>, No>(self, yes: Yes, no: No) -> Var<'t, Yes::Output> {
+        let [yes, no] = yes.paired(no);
+        Tensor::select(self, yes, no).typed()
     }
 
     /// How many elements are true.

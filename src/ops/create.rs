@@ -39,10 +39,31 @@ impl Core {
             });
         }))
     }
+
+    #[track_caller]
+    fn uniform(&self, shape: &[usize], dtype: DType) -> Tensor<'_> {
+        // Only as many bits as the type holds, so that nothing rounds up to 1.
+        let digits = match dtype {
+            DType::BF16 => 8,
+            DType::F16 => 11,
+            DType::F32 => 24,
+            _ => 53,
+        };
+        self.generate_parts(shape, dtype, &mut |out| self.draw().fill_uniform(out, digits))
+    }
+
+    #[track_caller]
+    fn normal(&self, shape: &[usize], dtype: DType) -> Tensor<'_> {
+        let deviation = if dtype.is_complex() { FRAC_1_SQRT_2 } else { 1.0 };
+        self.generate_parts(shape, dtype, &mut |out| self.draw().fill_normal(out, deviation))
+    }
 }
 
 impl Tape<'_> {
     /// A constant that is `value` throughout.
+    ///
+    /// # Panics
+    /// Like every method that makes a tensor, if the shape is beyond the limits on rank and size.
     #[track_caller]
     pub fn full<T: Stored>(&self, shape: impl AsRef<[usize]>, value: T) -> Var<'_, T> {
         self.core().full(shape.as_ref(), value.widen(), self.core().held(T::DTYPE)).typed()
@@ -82,7 +103,7 @@ impl Tape<'_> {
         self.core().generate(&[count], T::DTYPE, |i| (start + i as f64 * step).into()).typed()
     }
 
-    /// `count` evenly spaced numbers from `start` to `end`, both included.
+    /// `count` evenly spaced numbers from `start` to `end`, both included. A count of 1 gives `start`.
     #[track_caller]
     pub fn linspace<T: Element>(&self, start: T, end: T, count: usize) -> Var<'_, T> {
         let at = |i| {
@@ -93,27 +114,57 @@ impl Tape<'_> {
     }
 
     /// Random numbers from the uniform distribution on `[0, 1)`. See [`set_seed`](Self::set_seed).
+    ///
+    /// As an operand, write [`Var::uniform_like`] or name the type.
     #[track_caller]
     pub fn uniform<T: RealElement>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
-        // Only as many bits as `T` holds, so that nothing rounds up to 1.
-        let digits = match T::DTYPE {
-            DType::BF16 => 8,
-            DType::F16 => 11,
-            DType::F32 => 24,
-            _ => 53,
-        };
-        self.core()
-            .generate_parts(shape.as_ref(), T::DTYPE, &mut |out| self.core().draw().fill_uniform(out, digits))
-            .typed()
+        self.core().uniform(shape.as_ref(), T::DTYPE).typed()
     }
 
     /// Random numbers from the standard normal distribution. A complex one has variance ½ in each part.
+    ///
+    /// As an operand, write [`Var::normal_like`] or name the type: `x * tape.normal::<f32>(shape)`.
     #[track_caller]
     pub fn normal<T: Element>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
-        let deviation = if T::DTYPE.is_complex() { FRAC_1_SQRT_2 } else { 1.0 };
-        self.core()
-            .generate_parts(shape.as_ref(), T::DTYPE, &mut |out| self.core().draw().fill_normal(out, deviation))
-            .typed()
+        self.core().normal(shape.as_ref(), T::DTYPE).typed()
+    }
+}
+
+impl<T: Stored> Var<'_, T> {
+    /// A constant of this shape and type that is `value` throughout.
+    #[track_caller]
+    pub fn full_like(self, value: T) -> Self {
+        self.tape().full(self.shape(), value)
+    }
+
+    /// A constant of zeros, of this shape and type.
+    #[track_caller]
+    pub fn zeros_like(self) -> Self {
+        self.tape().zeros(self.shape())
+    }
+
+    /// A constant of ones, of this shape and type.
+    #[track_caller]
+    pub fn ones_like(self) -> Self {
+        self.tape().ones(self.shape())
+    }
+
+    /// [`Tape::uniform`] of this shape and type.
+    #[track_caller]
+    pub fn uniform_like(self) -> Self
+    where
+        T: RealElement,
+    {
+        self.tape().uniform(self.shape())
+    }
+
+    /// [`Tape::normal`] of this shape and type.
+    #[track_caller]
+    pub fn normal_like(self) -> Self
+    where
+        T: Element,
+    {
+        self.tape().normal(self.shape())
     }
 }
 

@@ -53,6 +53,9 @@ impl<'t, T: Numeric> Var<'t, T> {
     }
 
     /// Like [`map`](Self::map) for a function of two arguments, which broadcast.
+    ///
+    /// # Panics
+    /// If they do not, or the function is not defined for their type.
     #[track_caller]
     pub fn zip_map<F: Rule<2>, R: Operand<'t, T>>(self, other: R, _function: F) -> Var<'t, R::Output> {
         let args = [self.erased(), other.beside(self.erased())];
@@ -65,7 +68,7 @@ impl<'t, T: Numeric> Var<'t, T> {
         self.core().literal(value.to_f64().into(), self.dtype().compute()).typed()
     }
 
-    /// A whole power. `x.powi(0)` is 1 everywhere, with slope 0.
+    /// A whole power. `x.powi(0)` is 1 everywhere, with slope 0. See [`pow`](Self::pow) for other edges.
     #[track_caller]
     pub fn powi(self, exponent: i32) -> Self {
         let x = self.erased().computable();
@@ -90,7 +93,8 @@ impl<'t, T: Numeric> Var<'t, T> {
 }
 
 impl<'t, T: RealNumeric> Var<'t, T> {
-    /// Each element held between two bounds. On a bound, the gradient goes to `self`.
+    /// `min(max(self, low), high)`, so `high` wins if the bounds cross. On a bound, the gradient goes to `self`.
+    #[doc(alias = "clip")]
     #[track_caller]
     pub fn clamp(self, low: impl Operand<'t, T, Output = T>, high: impl Operand<'t, T, Output = T>) -> Self {
         let x = self.erased();

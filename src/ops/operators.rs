@@ -1,15 +1,21 @@
-//! `+ - * /`, between variables of one precision and with plain numbers.
+//! `+ - * /`, between variables of one precision and with plain numbers and arrays.
 
+use std::iter::{Product, Sum};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
+use ndarray::{ArrayBase, Data, Dimension};
 use num_complex::{Complex, Complex32, Complex64};
 
 use super::elementwise::Elementwise;
-use crate::num::{Float, Kind, Numeric};
+use crate::num::{Float, Kind, Numeric, Stored};
 use crate::rules::{self, Number, operators};
 use crate::tape::{Pass, Tensor, Var};
 
 /// Two element types that can meet in one op: the same type, or a real type and the complex one of its precision.
+#[diagnostic::on_unimplemented(
+    message = "tensors of `{Self}` and of `{Other}` cannot meet in one op",
+    note = "convert one of them with `.cast()`; a new constant or array needs the type of the variable that it meets"
+)]
 pub trait Promote<Other>: Kind {
     /// The type of the result.
     type Output: Kind;
@@ -46,12 +52,15 @@ macro_rules! scalars {
         }
     )*};
 }
-scalars!(f32, f64, i32, usize);
+scalars!(f32, f64, i32, i64, isize, u32, u64, usize);
 
-/// What can stand to the right of a `Var<T>`: a variable, a [`Scalar`] or a complex number.
+/// What can stand to the right of a `Var<T>`: a variable, a [`Scalar`], a complex number, or a reference to an ndarray.
+///
+/// An array is copied to the tape as a constant, at each use. [`Tape::constant`](crate::Tape::constant) borrows it instead.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an operand beside a `Var` of `{T}`",
-    note = "convert a variable of another precision with `.cast()`, and put an array on the tape with `tape.constant`"
+    note = "convert a mask or a variable of another precision with `.cast()`",
+    note = "pass an array as `&array` or `tape.constant(array)`, and a parameter as `tape.param(key)`"
 )]
 pub trait Operand<'t, T>: Copy {
     /// The element type of the result.
@@ -84,6 +93,51 @@ impl<'t, T: Numeric, F: Float> Operand<'t, T> for Complex<F> {
         left.core().literal(Complex::new(self.re.as_f64(), self.im.as_f64()), left.dtype().complex())
     }
 }
+
+impl<'t, T: Promote<S::Elem>, S: Data<Elem: Stored>, D: Dimension> Operand<'t, T> for &ArrayBase<S, D> {
+    type Output = T::Output;
+    #[track_caller]
+    fn beside(self, left: Tensor<'t>) -> Tensor<'t> {
+        left.tape().copy(self).erased()
+    }
+}
+
+/// The first branch of [`select`](Var::select), given the second: a variable before any [`Operand`], or a [`Scalar`]
+/// before a variable.
+#[diagnostic::on_unimplemented(
+    message = "`select` cannot choose between `{Self}` and `{No}`",
+    note = "one branch must be a `Var`, which gives the result its type: `x.lit(1.0)` makes one, and `mask.cast()` gives 1 and 0"
+)]
+pub trait Branch<'t, No> {
+    /// The element type of the result.
+    type Output: Kind;
+    #[doc(hidden)]
+    fn paired(self, no: No) -> [Tensor<'t>; 2];
+}
+
+impl<'t, T: Kind, No: Operand<'t, T>> Branch<'t, No> for Var<'t, T> {
+    type Output = No::Output;
+    #[track_caller]
+    fn paired(self, no: No) -> [Tensor<'t>; 2] {
+        [self.erased(), no.beside(self.erased())]
+    }
+}
+
+impl<'t, T: Kind, S: Scalar> Branch<'t, Var<'t, T>> for S {
+    type Output = T;
+    #[track_caller]
+    fn paired(self, no: Var<'t, T>) -> [Tensor<'t>; 2] {
+        [Operand::<T>::beside(self, no.erased()), no.erased()]
+    }
+}
+
+/// Nothing implements this. With `f32` on the left as well as `f64`, the type of `(1.0 - x).sum()` could not be
+/// inferred, so the operators of `f32` ask for it only to have the compiler say what to write.
+#[diagnostic::on_unimplemented(
+    message = "an `f32` cannot stand to the left of a `Var`",
+    label = "write `f64::from(..)` here, which takes the precision of the variable, or put the number on the right"
+)]
+pub trait AfterF32 {}
 
 #[track_caller]
 fn add<'t>(a: Tensor<'t>, b: Tensor<'t>) -> Tensor<'t> {
@@ -142,7 +196,17 @@ macro_rules! operators {
             }
         }
 
-        // With `f32` on the left as well, the type of `(1.0 - x).sum()` could not be inferred.
+        #[doc(hidden)]
+        impl<'t, T> $Op<Var<'t, T>> for f32
+        where
+            Var<'t, T>: AfterF32,
+        {
+            type Output = Var<'t, T>;
+            fn $op(self, _: Var<'t, T>) -> Var<'t, T> {
+                unreachable!("no type is `AfterF32`")
+            }
+        }
+
         operators!(@left $Op $op, [] f64);
         operators!(@left $Op $op, [F: Float] Complex<F>);
     )*};
@@ -162,6 +226,30 @@ operators! {
     Sub sub, SubAssign sub_assign;
     Mul mul, MulAssign mul_assign;
     Div div, DivAssign div_assign;
+}
+
+macro_rules! folds {
+    ($($Fold:ident $fold:ident, $op:ident;)*) => {$(
+        /// # Panics
+        /// If the iterator is empty, since there is then no tape to hold the result.
+        impl<T: Numeric> $Fold for Var<'_, T> {
+            #[track_caller]
+            fn $fold<I: Iterator<Item = Self>>(mut operands: I) -> Self {
+                let Some(first) = operands.next() else {
+                    panic!("{} of nothing: it needs at least one operand", stringify!($fold))
+                };
+                let mut result = first.erased();
+                for operand in operands {
+                    result = $op(result, operand.erased());
+                }
+                result.typed()
+            }
+        }
+    )*};
+}
+folds! {
+    Sum sum, add;
+    Product product, mul;
 }
 
 impl<T: Numeric> Neg for Var<'_, T> {

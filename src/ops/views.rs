@@ -150,14 +150,17 @@ impl<'t, T: Kind> Var<'t, T> {
         self.restrided("narrow", &|view| view.step(at, start, len, 1))
     }
 
-    /// One position along `axis`, which is dropped.
+    /// One position along `axis`, which is dropped. The index is any integer, and a negative one counts from the end.
     ///
     /// # Panics
     /// If it is out of range.
     #[track_caller]
-    pub fn index_axis(self, axis: isize, index: usize) -> Self {
-        let at = self.axis("index_axis", axis);
-        assert!(index < self.shape()[at], "index_axis of {:?}: axis {axis} has no position {index}", self.shape());
+    pub fn index_axis(self, axis: isize, index: impl TryInto<isize> + Copy + std::fmt::Display) -> Self {
+        let (at, shape) = (self.axis("index_axis", axis), self.shape());
+        let from_start = |index: isize| if index < 0 { shape[at] } else { 0 }.checked_add_signed(index);
+        let Some(index) = index.try_into().ok().and_then(from_start).filter(|&index| index < shape[at]) else {
+            panic!("index_axis of {shape:?}: axis {axis} has no position {index}")
+        };
         self.restrided("index", &|view| view.select(at, index))
     }
 

@@ -78,6 +78,9 @@ impl<'t, T: Kind> Var<'t, T> {
     }
 
     /// The tape that it is on, through which a layer reads parameters and makes constants.
+    ///
+    /// This handle does not know how long the tape's inputs last, so its [`constant`](Tape::constant) borrows only
+    /// `'static` data. For an array that a layer holds, write `x * &self.mask`, or `x.tape().copy(&self.mask)`.
     pub fn tape(self) -> &'t Tape<'static> {
         self.core().tape()
     }

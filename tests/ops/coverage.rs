@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// What makes a constant, reads a value or runs a sweep. `edges` and `tests/tape` cover these.
 const NOT_OPS: &str = "arange count custom dynamic eye full grad_of hessian hvp jacobian jvp linspace normal ones scope \
-    uniform value_and_grad zeros cast";
+    uniform value_and_grad zeros cast full_like normal_like ones_like uniform_like zeros_like";
 
 fn sources(folder: &str) -> String {
     let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
