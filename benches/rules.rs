@@ -9,6 +9,9 @@ use criterion::{Criterion, Throughput};
 use wengert::rules::{self, Domain, Rule};
 use wengert::{Complex32, Complex64, DType, Element, bf16, f16, slices};
 
+#[path = "../tests/ops/table/scalars.rs"]
+mod scalars;
+
 /// Small enough to stay in cache, so that the arithmetic is what is timed.
 const LEN: usize = 1024;
 
@@ -62,13 +65,12 @@ wengert::elementwise! {
 
 fn every_rule(criterion: &mut Criterion) {
     macro_rules! each {
-        ($($Rule:ident)*) => { $(in_every_type(criterion, rules::$Rule);)* };
+        (|$($x:ident),+| $(
+            $Rule:ident = $method:ident $arguments:tt $(in $domain:tt)? $([$($note:tt)+])?:
+            $($reference:expr),+ $(=> $complex:expr)?;
+        )+) => { $(in_every_type(criterion, rules::$Rule);)+ };
     }
-    each!(Neg Add Sub Mul Div Square Recip Sqrt Rsqrt Cbrt Exp Exp2 Exp10 ExpM1 Ln Log2 Log10 Ln1p Erf Erfc);
-    each!(Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh);
-    each!(Abs Abs2 Angle Sign Conj Re Im Proj Floor Ceil Round Trunc);
-    each!(Sigmoid LogSigmoid Softplus Relu LeakyRelu Elu Gelu GeluTanh Silu Mish HardSigmoid HardSwish);
-    each!(Mul0 Pow Atan2 Hypot Rem Maximum Minimum Rectangular Polar);
+    scalars::each_scalar!(each);
     in_every_type(criterion, UserSnake);
 }
 

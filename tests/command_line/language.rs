@@ -42,7 +42,10 @@ fn every_function_has_a_reference_and_is_documented() {
         |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').map(String::from).collect::<Vec<_>>();
     let tested: Vec<_> = references.iter().flat_map(|case| words(case["formula"].as_str().unwrap())).collect();
     let documented = words(include_str!("../../docs/command-line.md"));
-    for name in names.into_iter().map(String::from) {
+    // A row of the rule table has its reference in `tests/ops/table`.
+    let rows: Vec<_> = wengert::NamedFunction::all().iter().map(|row| row.name).collect();
+    assert!(rows.iter().all(|row| names.contains(row)));
+    for name in names.into_iter().filter(|name| !rows.contains(name)).map(String::from) {
         assert!(tested.contains(&name) && documented.contains(&name), "{name}");
     }
 }

@@ -9,7 +9,7 @@
 use wengert::DType;
 
 use crate::measure::{Format, Report, Worst, bound, reference_error};
-use crate::rows::{Note, Row, row, rows};
+use crate::rows::{Note, Row, chosen_rows};
 
 /// Consecutive numbers, which never span two exponents.
 const BLOCK: usize = 2048;
@@ -58,12 +58,8 @@ fn is_clear(row: &Row, result: usize, x: &[f32], got: &[f32], limit: f64) -> boo
 #[test]
 #[ignore = "takes most of an hour"]
 fn is_within_the_bounds() {
-    let chosen = match std::env::var("WENGERT_ROWS") {
-        Ok(names) => names.split(',').map(row).collect(),
-        Err(_) => rows(),
-    };
     let mut report = Report::default();
-    for row in chosen.iter().filter(|row| row.arity() == 1) {
+    for row in chosen_rows().iter().filter(|row| row.arity() == 1) {
         let mut worst = [Worst::default(), Worst::default()];
         let (mut x, ones, mut y, mut slope) = ([0.0; BLOCK], [1.0; BLOCK], [0.0; BLOCK], [0.0; BLOCK]);
         let blocks = (u32::MAX / BLOCK as u32) + 1;

@@ -9,5 +9,7 @@ mod measure;
 mod modes;
 mod multiprecision;
 mod rows;
+#[path = "../ops/table/scalars.rs"]
+mod scalars;
 mod sweeps;
 mod user;

@@ -86,7 +86,8 @@ pub fn reference_error(row: &Row, format: Format, result: usize, [x, b]: [f64; 2
             return 0.0;
         }
     }
-    let condition = (row.references[result](x * (1.0 + 1e-9), b) / right - 1.0).abs() / 1e-9;
+    let moved = [[x * (1.0 + 1e-9), b], [x, b * (1.0 + 1e-9)]];
+    let condition: f64 = moved.iter().map(|&[x, b]| (row.references[result](x, b) / right - 1.0).abs() / 1e-9).sum();
     if row.has(Note::Conditioned(result)) && condition.is_finite() { error / (1.0 + condition) } else { error }
 }
 

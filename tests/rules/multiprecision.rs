@@ -6,6 +6,7 @@ use wengert::{Complex64, DType, f16};
 
 use crate::measure::{Format, Report, Worst, bound, on_every_isa};
 use crate::rows::{Column, Note, Row, row, rows};
+use crate::sweeps::judge_f64_by_its_entry;
 
 /// A right answer.
 struct Answer {
@@ -92,13 +93,16 @@ fn sweep(dtype: DType) {
         }
         seen.push(row.name);
     }
-    report.assert_clean();
 
     let one_rounding_when_real = ["mul", "abs", "abs2", "angle", "sign"];
     for row in rows().iter().filter(|row| row.takes(dtype) && !row.has(Note::Exact)) {
         let excused = !dtype.is_complex() && one_rounding_when_real.contains(&row.name);
-        assert!(excused || seen.contains(&row.name), "{} has no fixture in {dtype}", row.name);
+        if !excused && !seen.contains(&row.name) {
+            assert!(dtype == DType::F64, "add {} to tools/make_rule_fixtures.py, for {dtype}", row.name);
+            judge_f64_by_its_entry(row, &mut report);
+        }
     }
+    report.assert_clean();
 }
 
 #[test]

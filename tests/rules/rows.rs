@@ -1,11 +1,7 @@
-//! One entry for each row of the rule table, with its reference formulas in `f64`.
+//! Each row of the rule table, with the reference formulas of its entry and the ways to run it.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10, PI, SQRT_2};
-use std::path::Path;
-
-use libm::{cos, cosh, erfc, exp, expm1, hypot, log, log1p, pow, sin, sinh, sqrt, tanh};
 use wengert::rules::{self, Domain, Dual, Number, PlainNumber, Rule};
-use wengert::{Complex64, DType, Dynamic, Element, Var, bf16, f16, slices};
+use wengert::{Complex64, DType, Dynamic, Element, NamedFunction, Var, bf16, f16, slices};
 
 /// Numbers of any element type, widened.
 pub type Column = Vec<Complex64>;
@@ -142,145 +138,37 @@ fn forward<F: Rule<N> + Default, T: PlainNumber, const N: usize>(x: &[Complex64]
     [y.value().value(), y.value().tangent(), y.tangent().tangent()].map(|part| T::lower(part).widen()).to_vec()
 }
 
-fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + exp(-x))
-}
-
-fn softplus(x: f64) -> f64 {
-    if x > 700.0 { x } else { log1p(exp(x)) }
-}
-
-fn cdf(x: f64) -> f64 {
-    erfc(-x / SQRT_2) / 2.0
-}
-
-fn gate(x: f64, cubic: f64) -> f64 {
-    sqrt(8.0 / PI) * (x + cubic * 0.044715 * x * x * x)
-}
-
-/// `x * share`, with its limit where an infinite `x` meets a share of 0.
-fn gated(x: f64, share: f64) -> f64 {
-    if share == 0.0 { 0.0 } else { x * share }
-}
-
-fn truth(holds: bool) -> f64 {
-    holds.into()
-}
-
-fn sign(x: f64) -> f64 {
-    if x == 0.0 { x } else { x.signum() }
-}
-
-fn unless_it_jumps(a: f64, b: f64, slope: f64) -> f64 {
-    if libm::fmod(a, b) == 0.0 && a != 0.0 { f64::NAN } else { slope }
-}
-
 macro_rules! rows {
-    (|$x:ident, $b:ident| $($Rule:ident $([$($note:expr),+])? : $($reference:expr),+;)+) => {
+    (|$x:ident, $b:ident, $z:ident, $w:ident| $(
+        $Rule:ident = $method:ident $arguments:tt $(in $domain:tt)? $([$($note:expr),+])?:
+        $($reference:expr),+ $(=> $complex:expr)?;
+    )+) => {
         pub fn rows() -> Vec<Row> {
+            use crate::scalars::*;
             #[allow(unused_variables)]
             let rows = vec![$(Row::new::<rules::$Rule, _>(vec![$(|$x, $b| $reference),+], vec![$($($note),+)?])),+];
             rows
         }
     };
 }
-rows! { |x, b|
-    Neg [Exact]: -x, -1.0;
-    Add [Exact]: x + b, 1.0, 1.0;
-    Sub [Exact]: x - b, 1.0, -1.0;
-    Mul [ByModulus]: x * b, b, x;
-    Div [ByModulus, FromValue(2)]: x / b, 1.0 / b, -x / b / b;
+crate::scalars::each_scalar!(rows);
 
-    Square: x * x, 2.0 * x;
-    Recip: 1.0 / x, -1.0 / (x * x);
-    Sqrt: sqrt(x), 0.5 / sqrt(x.abs());
-    Rsqrt: 1.0 / sqrt(x), -0.5 * pow(x, -1.5);
-    Cbrt: libm::cbrt(x), 1.0 / (3.0 * libm::cbrt(x * x));
-    Exp: exp(x), exp(x);
-    Exp2 [ByModulus, FromValue(1)]: libm::exp2(x), libm::exp2(x) * LN_2;
-    Exp10 [ByModulus]: exp(x * LN_10), exp(x * LN_10) * LN_10;
-    ExpM1 [ByModulus]: expm1(x), exp(x);
-    Ln: log(x), 1.0 / x;
-    Log2: libm::log2(x), 1.0 / (x * LN_2);
-    Log10: libm::log10(x), 1.0 / (x * LN_10);
-    Ln1p [ByModulus]: log1p(x), 1.0 / (1.0 + x);
-    Erf [Conditioned(1)]: libm::erf(x), FRAC_2_SQRT_PI * exp(-x * x);
-    Erfc [Conditioned(0), Conditioned(1)]: erfc(x), -FRAC_2_SQRT_PI * exp(-x * x);
-
-    Sin: sin(x), cos(x);
-    Cos: cos(x), -sin(x);
-    Tan: libm::tan(x), cos(x).powi(-2);
-    Asin: libm::asin(x), 1.0 / sqrt((1.0 - x) * (1.0 + x));
-    Acos: libm::acos(x), -1.0 / sqrt((1.0 - x) * (1.0 + x));
-    Atan: libm::atan(x), 1.0 / (1.0 + x * x);
-    Sinh: sinh(x), cosh(x);
-    Cosh: cosh(x), sinh(x);
-    Tanh [AbsoluteSlope]: tanh(x), cosh(x).powi(-2);
-    Asinh: libm::asinh(x), 1.0 / sqrt(x * x + 1.0);
-    Acosh: if x < 1.0 { f64::NAN } else { libm::acosh(x) }, 1.0 / sqrt((x - 1.0) * (x + 1.0));
-    Atanh: libm::atanh(x), 1.0 / ((1.0 - x) * (1.0 + x));
-
-    Abs: x.abs(), sign(x);
-    Abs2: x * x, 2.0 * x;
-    Angle: if x.is_nan() { x } else { PI * truth(x < 0.0) }, 0.0;
-    Sign: sign(x), 0.0;
-    Conj [Exact]: x, 1.0;
-    Re [Exact]: x, 1.0;
-    Im [Exact]: 0.0, 0.0;
-    Proj [Exact]: if x.is_infinite() { x.abs() } else { x }, 1.0;
-    Floor [Exact]: libm::floor(x), 0.0;
-    Ceil [Exact]: libm::ceil(x), 0.0;
-    Round [Exact]: libm::rint(x), 0.0;
-    Trunc [Exact]: libm::trunc(x), 0.0;
-
-    Sigmoid [Conditioned(0), AbsoluteSlope]: sigmoid(x), sigmoid(x) * sigmoid(-x);
-    LogSigmoid [Conditioned(0), Conditioned(1), AnyZero]: -softplus(-x), sigmoid(-x);
-    Softplus [Conditioned(0), Conditioned(1)]: softplus(x), sigmoid(x);
-    Relu [Exact, AnyZero]: if x < 0.0 { 0.0 } else { x }, truth(x > 0.0);
-    LeakyRelu [Exact]: if x > 0.0 { x } else { b * x }, if x > 0.0 { 1.0 } else { b }, x.min(0.0);
-    Elu: if x > 0.0 { x } else { b * expm1(x) }, if x > 0.0 { 1.0 } else { b * exp(x) }, expm1(x.min(0.0));
-    Gelu [Conditioned(0), Conditioned(1), AnyZero]:
-        gated(x, cdf(x)), cdf(x) + gated(x, exp(-x * x / 2.0)) / sqrt(2.0 * PI);
-    GeluTanh [Conditioned(0), Conditioned(1), AnyZero]: gated(x, sigmoid(gate(x, 1.0))),
-        sigmoid(gate(x, 1.0)) + gated(gate(x, 3.0), sigmoid(gate(x, 1.0)) * sigmoid(-gate(x, 1.0)));
-    Silu [Conditioned(0), Conditioned(1), AnyZero]:
-        gated(x, sigmoid(x)), sigmoid(x) + gated(x, sigmoid(x) * sigmoid(-x));
-    Mish [Conditioned(0), Conditioned(1), AnyZero]:
-        gated(x, tanh(softplus(x))), tanh(softplus(x)) + gated(x, sigmoid(x) * cosh(softplus(x)).powi(-2));
-    HardSigmoid: (x / 6.0 + 0.5).clamp(0.0, 1.0), truth(x.abs() < 3.0) / 6.0;
-    HardSwish [AnyZero]:
-        gated(x, (x / 6.0 + 0.5).clamp(0.0, 1.0)), if x.abs() < 3.0 { x / 3.0 + 0.5 } else { truth(x > 0.0) };
-
-    Mul0 [Exact, AnyZero]: if x == 0.0 { 0.0 } else { gated(x, b) }, b, x;
-    Pow [ByModulus, FromValue(2)]: pow(x, b),
-        if x == 0.0 || (x < 0.0 && b.is_infinite()) { f64::NAN } else { b * pow(x, b) / x },
-        if x == 0.0 { f64::NAN } else { pow(x, b) * log(x.abs()) };
-    Atan2: libm::atan2(x, b), b / (x * x + b * b), -x / (x * x + b * b);
-    Hypot: hypot(x, b), x / hypot(x, b), b / hypot(x, b);
-    Rem: libm::fmod(x, b), unless_it_jumps(x, b, 1.0), unless_it_jumps(x, b, -libm::trunc(x / b));
-    Maximum [Exact, AnyZero]: if x.is_nan() || b.is_nan() { f64::NAN } else { x.max(b) }, truth(x > b), truth(x <= b);
-    Minimum [Exact, AnyZero]: if x.is_nan() || b.is_nan() { f64::NAN } else { x.min(b) }, truth(x <= b), truth(x > b);
-    // These two have no real form; the references are their real parts.
-    Rectangular [Exact]: x, 1.0, 0.0;
-    Polar [Exact]: x * cos(b), cos(b), -x * sin(b);
+/// The rows named in `WENGERT_ROWS`, as in `exp,tanh`, or else all.
+pub fn chosen_rows() -> Vec<Row> {
+    std::env::var("WENGERT_ROWS").map_or_else(|_| rows(), |names| names.split(',').map(row).collect())
 }
 
 pub fn row(name: &str) -> Row {
-    rows().into_iter().find(|row| row.name == name).unwrap_or_else(|| panic!("no row is called {name}"))
+    rows()
+        .into_iter()
+        .find(|row| row.name == name)
+        .unwrap_or_else(|| panic!("add an entry to tests/ops/table/scalars.rs for {name}"))
 }
 
 /// Rows that are not public are reached through those that are, and through the tensor ops.
 #[test]
 fn every_public_row_has_an_entry() {
-    let mut found = 0;
-    for file in std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/rules/table")).unwrap() {
-        let source = std::fs::read_to_string(file.unwrap().path()).unwrap();
-        let makes_methods = source.contains("_rows]");
-        for heading in source.lines().filter(|line| makes_methods && line.contains("\", ") && line.ends_with('{')) {
-            row(heading.split('"').nth(1).unwrap());
-            found += 1;
-        }
-    }
-    let operators = 5;
-    assert_eq!(found + operators, rows().len());
+    let (methods, operators) = (NamedFunction::all(), 5);
+    methods.iter().for_each(|method| _ = row(method.name));
+    assert_eq!(methods.len() + operators, rows().len());
 }

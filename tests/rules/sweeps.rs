@@ -6,7 +6,7 @@ use fastrand::Rng;
 use wengert::{Complex64, DType, Isa, Stored, bf16, f16};
 
 use crate::measure::{Format, Report, Worst, bound, on_every_isa, reference_error, same};
-use crate::rows::{Column, Row, rows};
+use crate::rows::{Column, Row, chosen_rows, rows};
 
 const SPECIAL: [f64; 9] = [0.0, 0.5, 1.0, 2.0, 3.0, 1e-45, f32::MAX as f64, f64::INFINITY, f64::NAN];
 
@@ -75,7 +75,7 @@ fn worst_cases(row: &Row, dtype: DType, points: &[[f64; 2]], results: Vec<Column
 }
 
 fn real_rows() -> impl Iterator<Item = Row> {
-    rows().into_iter().filter(|row| row.takes(DType::F32))
+    chosen_rows().into_iter().filter(|row| row.takes(DType::F32))
 }
 
 #[test]
@@ -88,6 +88,16 @@ fn f32_over_the_whole_range() {
         }
     }
     report.assert_clean();
+}
+
+/// For a row with no multiprecision values. The usual bounds must then hold its reference's error as well as its own.
+pub fn judge_f64_by_its_entry(row: &Row, report: &mut Report) {
+    let mut rng = Rng::with_seed(9);
+    let mut with_every_digit = |x: f64| x * (1.0 + rng.f64() * 1e-7);
+    let points: Vec<_> = arguments(row, 50_000).iter().map(|point| point.map(&mut with_every_digit)).collect();
+    for (result, worst) in sweep(row, DType::F64, &points).iter().enumerate() {
+        report.judge(row, DType::F64, result, worst, bound(row, DType::F64, result));
+    }
 }
 
 /// The stated error is 2⁻¹¹, relative, and grows with the condition number wherever the usual bound does.

@@ -21,6 +21,7 @@ const FOREIGN_NAMES: [(&str, &str); 6] = [
 /// A call whose arguments are evaluated as the function asks for them.
 pub struct Call<'a, 't> {
     pub scope: &'a Scope<'a, 't>,
+    pub name: &'static str,
     pub span: &'a Span,
     /// One for each parameter, or all of them for a function that takes any number.
     arguments: Vec<Option<&'a Expr>>,
@@ -37,7 +38,7 @@ pub fn evaluate<'t>(
         let message = format!("there is no function `{}`{}", name.text, suggestion(meant, function_names()));
         return Err(Mistake::new(&name.span, message));
     };
-    let call = Call { scope, span, arguments: bind(function, arguments, span)? };
+    let call = Call { scope, name: function.name, span, arguments: bind(function, arguments, span)? };
     at(span, || (function.body)(&call))?
 }
 
@@ -109,11 +110,16 @@ impl<'a, 't> Call<'a, 't> {
         if self.optional(1).is_some() { self.operands(0) } else { Ok([self.x()?, self.scope.number(default)]) }
     }
 
+    /// All the arguments, which broadcast.
+    pub fn each(&self) -> Result<Vec<Tensor<'t>>, Mistake> {
+        self.evaluated(self.arguments.iter().flatten().copied())
+    }
+
     /// All the arguments, or the items of the only one.
     pub fn all(&self) -> Result<Vec<Tensor<'t>>, Mistake> {
         match self.arguments[..] {
             [Some(only)] => self.evaluated(items(only).iter()),
-            _ => self.evaluated(self.arguments.iter().flatten().copied()),
+            _ => self.each(),
         }
     }
 

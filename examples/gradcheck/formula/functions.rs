@@ -1,5 +1,8 @@
 //! The functions that a formula can call.
 
+use std::sync::LazyLock;
+
+use wengert::NamedFunction;
 use wengert::prelude::*;
 
 use super::call::Call;
@@ -8,11 +11,25 @@ use crate::error::Mistake;
 
 type Evaluated<'t> = Result<Tensor<'t>, Mistake>;
 
+#[derive(Clone, Copy)]
 pub struct Function {
     pub name: &'static str,
     /// As Python writes them: one with `=` is optional, and `*` takes any number.
     pub parameters: &'static str,
     pub body: for<'t> fn(&Call<'_, 't>) -> Evaluated<'t>,
+}
+
+/// Every row of the library's rule table, and the functions that are written out here.
+pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
+    let rows = ROWS.iter().filter(|row| WRITTEN.iter().all(|written| written.name != row.name));
+    rows.map(|row| function(row.name, row.parameters, apply_row)).chain(WRITTEN.iter().copied()).collect()
+});
+
+static ROWS: LazyLock<Vec<NamedFunction>> = LazyLock::new(NamedFunction::all);
+
+fn apply_row<'t>(call: &Call<'_, 't>) -> Evaluated<'t> {
+    let row = ROWS.iter().find(|row| row.name == call.name).expect("the call is to a row");
+    Ok(row.apply(&call.each()?))
 }
 
 pub fn function_names<'a>() -> impl Iterator<Item = &'a str> {
@@ -21,15 +38,11 @@ pub fn function_names<'a>() -> impl Iterator<Item = &'a str> {
 
 macro_rules! functions {
     (
-        unary: $($unary:ident)*;
         renamed: $($alias:ident = $method:ident)*;
-        binary: $($binary:ident($pair:literal))*;
         reductions: $($reduction:ident = $over:ident)*;
         $($name:literal($parameters:literal) $body:expr;)*
     ) => {&[
-        $(function(stringify!($unary), "x", |call| Ok(call.x()?.$unary())),)*
         $(function(stringify!($alias), "x", |call| Ok(call.x()?.$method())),)*
-        $(function(stringify!($binary), $pair, |call| call.operands(0).map(|[a, b]| a.$binary(b))),)*
         $(function(stringify!($reduction), "x, axis=None", |call| {
             let x = call.x()?;
             Ok(call.wholes(1)?.map_or_else(|| x.$over(..), |axes| x.$over(&axes[..])))
@@ -46,12 +59,8 @@ const fn function(
     Function { name, parameters, body }
 }
 
-pub const FUNCTIONS: &[Function] = functions! {
-    unary: square recip sqrt rsqrt cbrt exp exp2 exp10 log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh
-        atanh erf erfc abs abs2 angle sign conj real imag proj floor ceil round trunc
-        sigmoid log_sigmoid softplus relu gelu gelu_tanh silu mish hard_sigmoid hard_swish;
-    renamed: swish = silu  log = ln  log1p = ln_1p  expm1 = exp_m1  transpose = t;
-    binary: pow("x, p") atan2("a, b") hypot("a, b") rem("a, b") maximum("a, b") minimum("a, b") mul0("a, b");
+const WRITTEN: &[Function] = functions! {
+    renamed: swish = silu  transpose = t;
     reductions: sum = sum_over  mean = mean_over  prod = prod_over  max = max_over  min = min_over  var = var_over
         std = std_over  norm = norm_over  logsumexp = logsumexp_over;
 

@@ -1,5 +1,7 @@
 //! Functions of two arguments.
 
+use std::f64::consts::LOG2_E;
+
 use super::helpers::{Cosine, OverSquares, PowSlope, TimesI, helper};
 use super::operators::DivReal;
 use crate::num::{Arithmetic, Cx, complex, real, select};
@@ -24,6 +26,12 @@ fn along<R: Number>(z: R, y: R, g: R) -> R {
     only(!y.equals(0.0), helper(DivReal, [z, y])).mul0(g.real())
 }
 
+/// `a - b`, but 0 between equal infinities.
+#[inline(always)]
+fn gap<A: Arithmetic>(a: A, b: A) -> A {
+    only(!(a.equals(b) & (a - b).is_nan()), a - b)
+}
+
 scalar_rules! {
     [binary_rows]
 
@@ -36,6 +44,7 @@ scalar_rules! {
     /// `xᵖ`. A negative real `x` needs a whole `p`; the complex power is `exp(p ln x)`.
     ///
     /// At `x = 0` the derivative by `x` is its limit, and that by `p` is 0 for `p > 0` and else NaN.
+    #[doc(alias = "powf")]
     Pow = pow(x, p) "pow", Holomorphic {
         cost() = 16;
         value(x, p) = real::pow(x, p);
@@ -75,6 +84,13 @@ scalar_rules! {
         exact() = true;
         value(a, b) = select(a.le(b) | a.is_nan(), a, b);
         pullback(a, b => _, g) = only(a.le(b) | a.is_nan(), g), only(!(a.le(b) | a.is_nan()), g);
+    }
+    /// `ln(eᵃ + eᵇ)`, with no overflow on the way. Equal arguments share the gradient evenly, even infinite ones.
+    LogAddExp = logaddexp(a, b) "logaddexp", Real {
+        cost() = 5;
+        // Unlike `exp`, `exp2` keeps a subnormal result, which counts beside a tiny maximum.
+        value(a, b) = Maximum::value([a, b]) + real::ln_1p(real::exp2(gap(a, b).abs() * -LOG2_E));
+        slope(a, b => _) = gap(a, b).sigmoid(), gap(b, a).sigmoid();
     }
     /// `re + i im`, from two real numbers.
     Rectangular = complex(re, im) "complex", ToComplex {

@@ -16,6 +16,7 @@ scalar_rules! {
         complex(z) = complex::square(z);
     }
     /// `1 / x`.
+    #[doc(alias = "reciprocal")]
     Recip = recip(x) "recip", Holomorphic {
         cost() = 2;
         value(x) = x.lit(1.0) / x;
@@ -66,6 +67,7 @@ scalar_rules! {
         complex(z) = complex::exp(z * LN_10);
     }
     /// `eˣ - 1`, accurate near 0.
+    #[doc(alias = "expm1")]
     ExpM1 = exp_m1(x) "expm1", Holomorphic {
         cost() = 4;
         value(x) = real::exp_m1(x);
@@ -73,6 +75,7 @@ scalar_rules! {
         complex(z) = complex::exp_m1(z);
     }
     /// The natural logarithm. The complex one is cut along the negative real axis.
+    #[doc(alias = "log")]
     Ln = ln(x) "log", Holomorphic {
         cost() = 4;
         value(x) = real::ln(x);
@@ -94,6 +97,7 @@ scalar_rules! {
         complex(z) = complex::ln(z) * LOG10_E;
     }
     /// `ln(1 + x)`, accurate near 0.
+    #[doc(alias = "log1p")]
     Ln1p = ln_1p(x) "log1p", Holomorphic {
         cost() = 4;
         value(x) = real::ln_1p(x);

@@ -30,6 +30,7 @@ mod elementwise;
 mod products;
 mod reductions;
 mod reference;
+mod scalars;
 mod sequences;
 mod shapes;
 mod windows;
@@ -37,6 +38,7 @@ mod windows;
 /// Every entry.
 pub fn all() -> Vec<Case> {
     [
+        elementwise::scalar_cases(),
         elementwise::cases(),
         shapes::cases(),
         reductions::cases(),
