@@ -67,7 +67,7 @@ impl<T: RealElement> MultiheadAttention<T> {
         Self::with(params, name, width, heads, MultiheadOptions::default())
     }
 
-    /// Like [`new`](Self::new), with options.
+    /// Like [`new`](Self::new), with options and the same panic.
     #[track_caller]
     pub fn with(params: &mut Params, name: &str, width: usize, heads: usize, options: MultiheadOptions) -> Self {
         assert!(heads > 0 && width.is_multiple_of(heads), "{heads} heads cannot share a width of {width} evenly");
@@ -219,7 +219,7 @@ impl<T: RealElement> TransformerBlock<T> {
         Self::with(params, name, width, heads, TransformerOptions::default())
     }
 
-    /// Like [`new`](Self::new), with options.
+    /// Like [`new`](Self::new), with options and the same panic.
     #[track_caller]
     pub fn with(params: &mut Params, name: &str, width: usize, heads: usize, options: TransformerOptions) -> Self {
         let TransformerOptions { feedforward, dropout, eps, batch_first, bias, .. } = options;

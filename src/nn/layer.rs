@@ -45,7 +45,7 @@ pub enum Fusion {
 macro_rules! layers {
     ($([$($generics:tt)*] $type:ty $(, $mark:ident)?;)*) => {$(
         impl<$($generics)*> $crate::nn::Layer<T> for $type {
-            fn forward<'t>(&self, x: $crate::Var<'t, T>) -> $crate::Var<'t, T> {
+            fn forward<'t>(&self, x: $crate::tape::Var<'t, T>) -> $crate::tape::Var<'t, T> {
                 <$type>::forward(self, x)
             }
 
@@ -58,7 +58,7 @@ macro_rules! layers {
         }
     };
     (@ fused) => {
-        fn forward_activated<'t>(&self, x: $crate::Var<'t, T>, activation: $crate::Activation) -> $crate::Var<'t, T> {
+        fn forward_activated<'t>(&self, x: $crate::tape::Var<'t, T>, activation: $crate::ops::Activation) -> $crate::tape::Var<'t, T> {
             self.forward_then(x, activation)
         }
     };

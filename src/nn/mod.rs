@@ -1,4 +1,8 @@
 //! Layers: plain structs of parameter keys, with PyTorch's names, layouts and initial values.
+//!
+//! # Panics
+//! A constructor panics if a name that it adds is taken. `forward` panics if its input does not have the shape that it
+//! states, or if the input's tape does not read the layer's [`Params`](crate::Params).
 
 mod attention;
 mod batches;

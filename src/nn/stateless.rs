@@ -12,6 +12,8 @@ pub struct Dropout {
 }
 
 impl Dropout {
+    /// A layer that zeroes each element with probability `p`.
+    ///
     /// # Panics
     /// Unless `p` is from 0 to 1.
     #[track_caller]

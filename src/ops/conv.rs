@@ -33,7 +33,7 @@ macro_rules! per_axis_setters {
     ($($(#[$doc:meta])* $name:ident $(in $within:ident)?;)*) => {$(
         $(#[$doc])*
         #[must_use]
-        pub fn $name(mut self, $name: impl $crate::PerAxis<D>) -> Self {
+        pub fn $name(mut self, $name: impl $crate::ops::PerAxis<D>) -> Self {
             self$(.$within)?.$name = $name.per_axis();
             self
         }

@@ -3,7 +3,7 @@
 use num_complex::{Complex32, Complex64};
 
 use super::{Domain, Dual, Number, Rule};
-use crate::num::{Cx, Element, Plain};
+use crate::num::{Cx, Element, Float, Plain};
 
 /// `f32`, `f64`, `Complex32` or `Complex64`: a number that the rules take as it is.
 pub trait PlainNumber: Element {
@@ -102,7 +102,7 @@ pub fn frule<F: Rule<N>, T: PlainNumber, const N: usize>(_rule: F, x: [T; N], ta
 /// let (values, pullback) = wengert::rules::sin_cos(0.0);
 /// assert_eq!((values, pullback([2.0, 3.0])), ([0.0, 1.0], 2.0));
 /// ```
-pub fn sin_cos<T: crate::Float>(x: T) -> ([T; 2], impl Fn([T; 2]) -> T + Copy) {
+pub fn sin_cos<T: Float>(x: T) -> ([T; 2], impl Fn([T; 2]) -> T + Copy) {
     let (sin, cos) = crate::num::real::sin_cos(Plain::<T>(x));
     ([sin.0, cos.0], move |[of_sin, of_cos]: [T; 2]| (cos.mul0(Plain(of_sin)) - sin.mul0(Plain(of_cos))).0)
 }

@@ -1,0 +1,70 @@
+//! The shape of the tree: imports only go down the floors of `docs/architecture.md`, and every page's code is run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const FLOORS: [&[&str]; 6] =
+    [&["num"], &["rules"], &["kernel", "store"], &["tape"], &["ops"], &["nn", "optim", "check", "inspect"]];
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn files(path: PathBuf) -> Vec<PathBuf> {
+    if path.is_file() {
+        return vec![path];
+    }
+    fs::read_dir(path).unwrap().flat_map(|entry| files(entry.unwrap().path())).collect()
+}
+
+/// The paths in `source` that may lead out of its module, each cut to its first name.
+fn imports(source: &str, depth: usize) -> Vec<String> {
+    let code: Vec<_> = source.lines().filter_map(|line| line.split("//").next()).collect();
+    let (code, up_to_the_root) = (code.join("\n"), "super::".repeat(depth));
+    let paths = ["crate::", &up_to_the_root].map(|start| code.split(start).skip(1));
+    let name = |path: &str| path.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+    paths.into_iter().flatten().map(name).collect()
+}
+
+#[test]
+fn imports_only_go_down() {
+    let mut wrong = Vec::new();
+    for (floor, modules) in FLOORS.iter().enumerate() {
+        let allowed = FLOORS[..=floor].concat();
+        for path in modules.iter().flat_map(|module| files(root().join("src").join(module))) {
+            let depth = path.strip_prefix(root()).unwrap().iter().filter(|part| *part != "mod.rs").count() - 1;
+            // A re-export at the root hides which floor a name is from, so only the exported macros may come from there.
+            let mut names = imports(&fs::read_to_string(&path).unwrap(), depth);
+            names.retain(|name| !allowed.contains(&name.as_str()) && !name.starts_with("__"));
+            wrong.extend(names.iter().map(|name| format!("{} imports crate::{name}", path.display())));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn an_import_is_seen_however_it_is_written() {
+    let source = "use crate::tape::Var; // crate::nn\nlet x = super::super::ops::f(super::near, $crate::Var);";
+    assert_eq!(imports(source, 2), ["tape", "Var", "ops"]);
+}
+
+#[test]
+fn every_module_has_a_floor() {
+    for entry in fs::read_dir(root().join("src")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        assert!(
+            FLOORS.concat().contains(&name.as_str()) || ["lib.rs", "prelude.rs"].contains(&name.as_str()),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn every_page_is_in_the_readme_and_has_its_code_run() {
+    for path in files(root().join("docs")) {
+        let page = format!("docs/{}", path.file_stem().unwrap().display());
+        assert!(include_str!("../README.md").contains(&format!("({page}.md)")), "list {page} in the README");
+        let has_code = fs::read_to_string(path).unwrap().contains("```rust");
+        assert!(!has_code || include_str!("../src/lib.rs").contains(&format!("{page:?}")), "add {page} to `manual`");
+    }
+}
