@@ -12,6 +12,7 @@ pub mod layer_norm;
 mod layout;
 pub mod map;
 pub mod matmul;
+pub mod pace;
 mod pack;
 mod panels;
 pub mod recurrent;

@@ -46,7 +46,7 @@ impl<T: Float> Panels<T> {
         let (rows, depth) = (a.rows, a.columns);
         let (room, out) = (self.rows.next_multiple_of(SQUARE), Disjoint::new(out));
         // Only within a single row are the bands' results apart from one another.
-        let cost = if rows == 1 { depth * self.columns } else { 0 };
+        let cost = if rows == 1 && threads::pays(depth * self.columns) { depth * self.columns } else { 0 };
         threads::split(self.columns.div_ceil(Self::BAND), 1, cost, |bands| {
             for i in 0..bands.len() {
                 let first = Self::BAND * if backwards { bands.end - 1 - i } else { bands.start + i };

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use std::{hint, ptr, slice, thread};
 
 use super::float_mode::FloatMode;
-use super::free_idle_scratch;
+use super::{free_idle_scratch, pace};
 use crate::num::Isa;
 
 /// The least work that pays for a thread, in additions of two floats: a few microseconds.
@@ -88,9 +88,14 @@ fn split_large(len: usize, grain: usize, cost: usize, work: &(dyn Fn(Range<usize
     let following = (cost / SPREAD_PART_COST).min(SPREAD.load(Relaxed));
     let parts = (cost / PART_COST).max(following).min(threads()).min(grains);
     let start = |part: usize| ((grains * part).div_ceil(parts) * grain).min(len);
-    if parts < 2 || !fork(parts, pays(cost), &|part| work(start(part)..start(part + 1))) {
-        work(0..len);
+    if parts < 2 {
+        return work(0..len);
     }
+    pace::offer(cost, pays(cost), |may_fork| {
+        if !(may_fork && fork(parts, pays(cost), &|part| work(start(part)..start(part + 1)))) {
+            work(0..len);
+        }
+    });
 }
 
 /// Like [`split`], for outputs that each consist of `rows` equal rows. `work` gets its own rows of each.

@@ -1,6 +1,7 @@
 //! The first half of a step: from a loss to gradients.
 
 use crate::inspect::NotFinite;
+use crate::kernel::pace;
 use crate::num::RealElement;
 use crate::store::{Grads, Params};
 use crate::tape::{Tape, Tensor, Var};
@@ -17,6 +18,7 @@ impl Grads {
         params: &Params,
         loss: impl for<'t> FnOnce(&'t Tape<'env>) -> Var<'t, T>,
     ) -> Result<T, NotFinite> {
+        let _step = pace::Step::begin();
         Tape::lend(params, |tape| {
             tape.set_training(true);
             // Running statistics carry on from the batches before, whose updates still wait here.

@@ -3,6 +3,7 @@
 use super::plan::{Group, Plan, non_negative};
 use super::{Resumable, Schedule};
 use crate::inspect::NotFinite;
+use crate::kernel::pace;
 use crate::num::RealElement;
 use crate::store::{Grads, Key, Params};
 use crate::tape::{Tape, Var};
@@ -46,6 +47,7 @@ pub trait Optimizer: Resumable {
     where
         Self: Sized,
     {
+        let _step = pace::Step::begin();
         let (mut grads, streams) = (std::mem::take(&mut params.spare), *params.streams.get_mut());
         grads.clear();
         let outcome = grads.accumulate(params, loss);

@@ -14,8 +14,10 @@ use crate::num::{Float, Lane, with_lanes};
 
 /// The rows of a panel: one for each bit of a mask.
 const DEPTH: usize = 64;
-/// Bytes in a row of the widest panel. It is read for every multiplication, so it must fit the first-level cache.
-const PANEL_ROW: usize = 384;
+/// The width of a panel: enough sums to keep the multipliers busy, and no more than the first-level cache holds.
+const VECTORS: usize = 8;
+/// Bytes in a row of the widest panel.
+const PANEL_ROW: usize = 64 * VECTORS;
 /// The rows and columns of `a` that are taken together, and stay in the second-level cache.
 const BLOCK: [usize; 2] = [192, 8 * DEPTH];
 const SAMPLES: usize = 32;
@@ -39,7 +41,11 @@ pub(super) fn pays<T: Float>(a: Matrix<'_, T>, n: usize) -> bool {
         }
         8 * zeros >= 3 * SAMPLES
     }
-    a.rows >= 48 && a.columns >= 32 && n >= 64 && (a.row_step == 1 || a.column_step == 1) && sample(a)
+    a.rows >= 48
+        && a.columns >= 32
+        && n >= PANEL_ROW / size_of::<T>()
+        && (a.row_step == 1 || a.column_step == 1)
+        && sample(a)
 }
 
 pub(super) unsafe fn skip_zeros<T: Float>(product: &Product<'_, T>) {
@@ -74,42 +80,23 @@ unsafe fn cover<L: Lane>(zero: L, block: &Product<'_, L::Float>, masks: &mut [f6
             *mask = f64::from_bits(bits);
         }
     }
-    let mut left = 0;
-    while left < n {
-        let (wide, narrow) = if size_of::<L>() == 64 { (6, 4) } else { (12, 8) };
-        let vectors = (n - left) / L::LEN;
-        let vectors = if vectors < wide || vectors == 2 * narrow { narrow } else { wide };
-        let right = n.min(left + vectors * L::LEN);
+    let width = VECTORS * L::LEN;
+    for left in (0..n).step_by(width) {
         for (terms, masks) in runs.clone().zip(masks.chunks_exact(m)) {
-            let part = block.part(0..m, left..right).terms(terms);
+            let part = block.part(0..m, left..n.min(left + width)).terms(terms);
             // Zero times infinity must still be NaN. The dense kernel sums so few terms in the same order as this one.
-            let may_skip = right - left == vectors * L::LEN && {
-                repack(part.b, panel, right - left);
-                are_finite(zero, &panel[..part.b.rows * (right - left)])
+            let may_skip = part.b.columns == width && {
+                repack(part.b, panel, width);
+                are_finite(zero, &panel[..part.b.rows * width])
             };
             // SAFETY: the panel holds the part's `b`, and the rest is passed on from the caller.
-            unsafe {
-                match (may_skip, size_of::<L>() == 64, vectors == wide) {
-                    (false, ..) => panels(&part),
-                    (_, true, true) => rows::<L, 6>(zero, &part, masks, panel.as_ptr()),
-                    (_, true, false) => rows::<L, 4>(zero, &part, masks, panel.as_ptr()),
-                    (_, false, true) => rows::<L, 12>(zero, &part, masks, panel.as_ptr()),
-                    (_, false, false) => rows::<L, 8>(zero, &part, masks, panel.as_ptr()),
-                }
-            }
+            unsafe { if may_skip { rows(zero, part, masks, panel.as_ptr()) } else { panels(&part) } }
         }
-        left = right;
     }
 }
 
 #[inline(always)]
-unsafe fn rows<L: Lane, const VECTORS: usize>(
-    zero: L,
-    part: &Product<'_, L::Float>,
-    masks: &[f64],
-    panel: *const L::Float,
-) {
-    let part = *part;
+unsafe fn rows<L: Lane>(zero: L, part: Product<'_, L::Float>, masks: &[f64], panel: *const L::Float) {
     for (row, mask) in masks.iter().enumerate() {
         let (mut sums, mut mask, a) = ([zero; VECTORS], mask.to_bits(), part.a.at(row, 0));
         // SAFETY: a mask has bits only for the part's terms, and the part is `VECTORS` wide.
