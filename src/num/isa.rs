@@ -71,6 +71,20 @@ impl Isa {
         work()
     }
 
+    /// How many `T`s a vector holds.
+    #[inline]
+    pub(crate) fn lanes<T>(self) -> usize {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Backend::Avx512(_) => 64 / size_of::<T>(),
+            #[cfg(target_arch = "x86_64")]
+            Backend::Avx2(_) => 32 / size_of::<T>(),
+            #[cfg(target_arch = "aarch64")]
+            Backend::Neon(_) => 16 / size_of::<T>(),
+            Backend::Portable => 1,
+        }
+    }
+
     /// Its name, as `WENGERT_ISA` takes it.
     pub fn name(self) -> &'static str {
         match self.0 {

@@ -3,8 +3,9 @@
 use wengert::prelude::*;
 use wengert::{Isa, set_threads};
 
-/// Shapes for the sparse kernel with its blocks and leftovers, for halved sums, turned products and one long row.
-const SHAPES: [[usize; 3]; 8] = [
+/// Shapes for the sparse kernel with its blocks and leftovers, for halved sums, turned products, one long row and
+/// dot products.
+const SHAPES: [[usize; 3]; 11] = [
     [48, 32, 64],
     [70, 65, 129],
     [200, 130, 210],
@@ -13,6 +14,9 @@ const SHAPES: [[usize; 3]; 8] = [
     [16, 300, 301],
     [61, 170, 700],
     [1, 200, 300],
+    [7, 500, 410],
+    [1001, 300, 3],
+    [300, 200, 19],
 ];
 
 /// Both factors in both orders in memory.

@@ -10,10 +10,10 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr;
 
-use super::pack::{SQUARE, read_up_to};
+use super::pack::read_up_to;
 use super::vectors::for_vectors;
 use super::{Scratch, threads};
-use crate::num::{Float, Lane, with_lanes};
+use crate::num::{Float, Isa, Lane, with_lanes};
 
 /// Bytes in a row of the widest panel.
 pub(super) const PANEL_ROW: usize = 256;
@@ -169,18 +169,7 @@ fn multiply<T: Float>([a, b]: [Matrix<'_, T>; 2], out: &mut [T], out_step: usize
     }
     let Product { a, b, .. } = whole;
     let (m, n) = (a.rows, b.columns);
-    let by_dots = m <= 4 && k >= 16 && a.column_step == 1 && b.row_step == 1 && b.column_step != 1;
-    // Transposing an element takes about as long as ten multiplications of it.
-    let by_turning = a.column_step == 1
-        && b.row_step == 1
-        && k >= 32
-        && k * n * m.next_multiple_of(SQUARE).max(20) + 10 * m * (k + n) < k * n * (m + 8);
-    let kernel: Kernel<T> = match (is_sparse, by_dots, by_turning) {
-        (true, ..) => sparse::skip_zeros,
-        (_, true, _) => thin::dots,
-        (.., true) => thin::turned,
-        _ => tiles::panels,
-    };
+    let kernel = if is_sparse { sparse::skip_zeros } else { quickest(a, b) };
     // SAFETY: each part is within the whole, which was checked above.
     let run = |part: Product<'_, T>| unsafe { kernel(&part) };
     let cost = (m.max(4) * n).saturating_mul(k + 2) / 8 * (size_of::<T>() / 4);
@@ -196,6 +185,33 @@ fn multiply<T: Float>([a, b]: [Matrix<'_, T>; 2], out: &mut [T], out_step: usize
     } else {
         threads::split(m, 2, cost, |rows| run(whole.part(rows, 0..n)));
     }
+}
+
+/// The dense kernel that suits these shapes and layouts, by an estimate of its time in multiplications.
+#[inline]
+fn quickest<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>) -> Kernel<T> {
+    /// The time that it takes to transpose an element.
+    const TRANSPOSING: u64 = 10;
+    let (a_is_transposed, b_is_transposed) = (a.column_step != 1, b.column_step != 1);
+    if a.columns < 16
+        || if b_is_transposed { a_is_transposed || b.row_step != 1 } else { !a_is_transposed || a.row_step != 1 }
+    {
+        return tiles::panels;
+    }
+    let ([m, k, n], lanes) = ([a.rows, a.columns, b.columns].map(|len| len as u64), Isa::current().lanes::<T>() as u64);
+    let whole = |len: u64, step: u64| (len + step - 1) & !(step - 1);
+    // A tile of one vector is bound by its loads.
+    let across = |len: u64| whole(len, lanes).max(lanes * 5 / 4);
+    let packing = if b_is_transposed { TRANSPOSING } else { 0 };
+    let mut best: (u64, Kernel<T>) = (k * across(n) * (m + packing), tiles::panels);
+    let mut consider = |time: u64, kernel: Kernel<T>| best = if time < best.0 { (time, kernel) } else { best };
+    consider(across(m) * (k * (n + packing) + 2 * TRANSPOSING * whole(n, lanes)), thin::turned);
+    if b_is_transposed {
+        let each = whole(k, lanes) + 5 * lanes;
+        consider(m * whole(n, lanes) * each * 3 / 2, thin::dots::<T, 1>);
+        consider(whole(m, 4) * whole(n, 4) * each * 5 / 4, thin::dots::<T, 4>);
+    }
+    best.1
 }
 
 /// For a weight's gradient over a large batch: each half of the terms is summed apart, by the threads that hold it.

@@ -1,4 +1,4 @@
-//! Products of few rows with a transposed `b`, which it would cost too much to pack.
+//! Products for which packing a transposed `b` would cost too much, or whose rows are too short to fill the lanes.
 
 use std::ptr;
 
@@ -6,6 +6,7 @@ use super::Product;
 use super::tiles::panels;
 use crate::kernel::Scratch;
 use crate::kernel::pack::{SQUARE, read_up_to, sum_each, transpose};
+use crate::kernel::vectors::for_vectors;
 use crate::num::{Float, Lane, with_lanes};
 
 /// The transpose of `bᵀ aᵀ`, which leaves `b` where it lies.
@@ -46,36 +47,49 @@ pub(super) unsafe fn turned<T: Float>(product: &Product<'_, T>) {
     }
 }
 
-/// Each element as the dot product of two rows.
-pub(super) unsafe fn dots<T: Float>(product: &Product<'_, T>) {
+/// Each element as the dot product of two rows, `ROWS` rows of the result at a time.
+pub(super) unsafe fn dots<T: Float, const ROWS: usize>(product: &Product<'_, T>) {
+    /// A tile has a sum for each lane. Past the last row or column, it repeats that one and stores nothing.
     #[inline(always)]
-    unsafe fn on<L: Lane>(zero: L, product: &Product<'_, L::Float>) {
-        let Product { a, b, .. } = *product;
-        for column in (0..b.columns).step_by(L::LEN) {
-            let room = b.columns - column;
-            for row in 0..a.rows {
-                let mut sums = [zero; SQUARE];
-                // SAFETY: every read is of an element of `a` or `b`; past the last column, that one is read again.
+    #[expect(clippy::needless_range_loop, reason = "the indices are those of the tile")]
+    unsafe fn on<L: Lane, const ROWS: usize>(zero: L, product: Product<'_, L::Float>) {
+        let (Product { a, b, .. }, height) = (product, ROWS.min(L::LEN));
+        let width = L::LEN / height;
+        for left in (0..b.columns).step_by(width) {
+            let (room, mut columns) = (width.min(b.columns - left), [b.at(0, left); SQUARE]);
+            for j in 1..width {
+                columns[j] = columns[j - 1].wrapping_offset(if j < room { b.column_step } else { 0 });
+            }
+            for top in (0..a.rows).step_by(height) {
+                let (mut sums, mut x) = ([zero; SQUARE], [zero; ROWS]);
+                // SAFETY: every read is of an element of `a` or `b`, and every write of one of the result.
                 unsafe {
-                    for depth in (0..a.columns).step_by(L::LEN) {
-                        let left = a.columns - depth;
-                        let x = read_up_to(zero, a.at(row, depth), left);
-                        if left >= L::LEN && room >= L::LEN {
-                            for (i, sum) in sums[..L::LEN].iter_mut().enumerate() {
-                                *sum = x.quick_mul_add(zero.read(b.at(depth, column + i)), *sum);
-                            }
-                        } else {
-                            for (i, sum) in sums[..L::LEN].iter_mut().enumerate() {
-                                let w = read_up_to(zero, b.at(depth, column + i.min(room - 1)), left);
-                                *sum = x.quick_mul_add(w, *sum);
+                    for_vectors!(L, a.columns, |at| {
+                        for i in 0..height {
+                            x[i] = read_up_to(zero, a.at((top + i).min(a.rows - 1), 0).add(at.start), at.len);
+                        }
+                        for j in 0..width {
+                            let w = read_up_to(zero, columns[j].add(at.start), at.len);
+                            for i in 0..height {
+                                sums[j * height + i] = x[i].quick_mul_add(w, sums[j * height + i]);
                             }
                         }
+                    });
+                    let mut totals = [sum_each(sums); ROWS];
+                    for round in 0..height.ilog2() {
+                        for i in 0..1 << round {
+                            (totals[i], totals[i + (1 << round)]) = totals[i].deinterleave(totals[i]);
+                        }
                     }
-                    product.finish(sum_each(sums), row, column, room);
+                    for i in 0..height {
+                        if top + i < a.rows {
+                            product.finish(totals[i], top + i, left, room);
+                        }
+                    }
                 }
             }
         }
     }
     // SAFETY: passed on from the caller.
-    with_lanes!(T, |zero| unsafe { on(zero, product) })
+    with_lanes!(T, |zero| unsafe { on::<_, ROWS>(zero, *product) })
 }

@@ -87,6 +87,10 @@ unsafe fn tiles<L: Lane, const ROWS: usize, const VECTORS: usize>(zero: L, block
             match block.a.rows - row {
                 // Two tiles of four keep the multipliers busier than six and two.
                 left if left >= ROWS && (ROWS, left) != (6, 8) => tile::<L, ROWS, VECTORS>(zero, block, row),
+                // A narrow tile takes as long for one row as for several.
+                6 | 7 if VECTORS == 1 => tile::<L, 6, VECTORS>(zero, block, row),
+                5 if VECTORS <= 2 => tile::<L, 5, VECTORS>(zero, block, row),
+                3 if VECTORS <= 2 => tile::<L, 3, VECTORS>(zero, block, row),
                 4.. => tile::<L, 4, VECTORS>(zero, block, row),
                 2.. => tile::<L, 2, VECTORS>(zero, block, row),
                 _ => tile::<L, 1, VECTORS>(zero, block, row),
