@@ -2,14 +2,11 @@
 
 use super::elementwise::{Activation, Elementwise, common_dtype};
 use super::matmul::Matmul;
-use crate::kernel::Dims;
 use crate::kernel::matmul::{Factor, Form, matmul};
 use crate::num::Numeric;
 use crate::tape::{Op, Sweep, Tensor, Var};
 
-const X_TIMES_W: Matmul = Matmul([Form::PLAIN, Form::TRANSPOSE]);
-
-/// Its inputs are a matrix, the weight and, optionally, the bias.
+/// Its inputs are the rows, the weight and, optionally, the bias.
 #[derive(Clone, Copy)]
 struct Linear {
     /// Only one whose slope follows from its result, since it overwrites its argument.
@@ -26,7 +23,7 @@ impl Op for Linear {
         if let Some(&bias) = y.node().inputs.get(2) {
             sweep.pass(bias, g);
         }
-        X_TIMES_W.pull(y.inputs(), g, sweep);
+        Matmul::LINEAR.pull(y.inputs(), g, sweep);
     }
 }
 
@@ -46,7 +43,7 @@ fn linear<'t>(
         panic!("linear with weight {:?} and bias {:?}: it takes [out, in] and [out]", weight.shape(), bias.shape());
     }
     let dtype = common_dtype(&[input, weight, bias.unwrap_or(weight)]);
-    let (x, weight) = (input.converted(dtype.compute()).matrix(), weight.converted(dtype.compute()));
+    let (x, weight) = (input.converted(dtype.compute()).in_rows(), weight.converted(dtype.compute()));
     #[expect(clippy::manual_map, reason = "a closure would lose the caller's line")]
     let bias = match bias {
         Some(bias) => Some(bias.converted(x.dtype()).contiguous()),
@@ -54,9 +51,13 @@ fn linear<'t>(
     };
     let activation = activation.map(|activation| activation.0.after(x));
     let fused = activation.filter(|activation| activation.forgets_input(x.dtype()));
-    let value = core.value(core.dense_for("linear", &[x.shape()[0], outputs]), x.dtype(), |mut out| {
-        let factor = |tensor: Tensor<'t>, i: usize| Factor { view: tensor.data(), form: X_TIMES_W.0[i] };
-        matmul(factor(x, 0), factor(weight, 1), bias.map(Tensor::data), out.reborrow());
+    let value = core.value(x.rows_of("linear", outputs), x.dtype(), |mut out| {
+        matmul(
+            Factor::rows(x.data(), Form::PLAIN),
+            Factor::rows(weight.data(), Form::TRANSPOSE),
+            bias.map(Tensor::data),
+            out.reborrow(),
+        );
         if let Some(activation) = fused {
             activation.forward(x.dtype()).run_in_place(out, None);
         }
@@ -65,9 +66,6 @@ fn linear<'t>(
     let mut y = core.record(Linear { activation: fused }, &inputs[..2 + usize::from(bias.is_some())], value);
     if let (Some(activation), None) = (activation, fused) {
         y = activation.apply(&[y]);
-    }
-    if shape.len() != 2 {
-        y = y.reshaped(&shape[..shape.len() - 1].iter().copied().chain([outputs]).collect::<Dims>());
     }
     y.converted(dtype)
 }

@@ -2,14 +2,18 @@
 
 use super::elementwise::common_dtype;
 use super::operators::Promote;
-use crate::kernel::matmul::{Factor, Form, matmul};
+use crate::kernel::matmul::{Factor, Form, batched, matmul};
 use crate::kernel::{Dims, Layout, Target, broadcast_shape};
 use crate::num::{Kind, Numeric};
 use crate::tape::{Compute, Op, Sweep, Tensor, Var};
 
-/// The product of two inputs of one type and at least two axes, each read in a form that costs no copy.
+/// The product of two inputs of one type, each read in a form that costs no copy.
 #[derive(Clone, Copy)]
-pub struct Matmul(pub [Form; 2]);
+pub struct Matmul {
+    forms: [Form; 2],
+    /// Whether axes before the last two are batches. If not, each input, and the result, is one matrix of all its rows.
+    is_batched: bool,
+}
 
 impl Op for Matmul {
     fn name(&self) -> &'static str {
@@ -23,43 +27,70 @@ impl Op for Matmul {
 
 impl Compute for Matmul {
     fn run(&self, inputs: &[Tensor<'_>], out: Target<'_>) {
-        let factor = |i: usize| Factor { view: inputs[i].data(), form: self.0[i] };
-        matmul(factor(0), factor(1), None, out);
-    }
-}
-
-impl Matmul {
-    /// The factors, as they are read, get `g bᴴ` and `aᴴ g`. Undoing a form transposes or conjugates that product.
-    pub fn pull<'t>(self, [a, b]: [Tensor<'t>; 2], g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let ([a_form, b_form], g_plain) = (self.0, (g, Form::PLAIN));
-        let products = [[g_plain, (b, b_form.then(Form::ADJOINT))], [(a, a_form.then(Form::ADJOINT)), g_plain]];
-        for ((input, form), [left, right]) in [(a, a_form), (b, b_form)].into_iter().zip(products) {
-            if sweep.needs(input) {
-                let (left, right) = if form.transpose { (right, left) } else { (left, right) };
-                let op = Self([left.1.then(form), right.1.then(form)]);
-                if op.0[0].transpose && !op.0[1].transpose && sweep.defer_product(input, left.0, right.0) {
-                    continue;
-                }
-                let layout = batch_of(g, Form::PLAIN.last_two(input.shape()), input);
-                sweep.accumulate(input, op, &[left.0, right.0], layout, g.dtype());
-            }
+        if self.is_batched {
+            batched([0, 1].map(|i| (inputs[i].data(), self.forms[i])), out);
+        } else {
+            let factor = |i: usize| Factor::rows(inputs[i].data(), self.forms[i]);
+            matmul(factor(0), factor(1), None, out);
         }
     }
 }
 
-/// The layout of matrices of this size with the leading axes of `g`, which is often that of `usual`.
-fn batch_of<'t>(g: Tensor<'t>, size: [usize; 2], usual: Tensor<'t>) -> &'t Layout<'t> {
-    if g.ndim() == 2 {
-        return usual.dense_layout();
+impl Matmul {
+    /// Rows times the transpose of a weight.
+    pub const LINEAR: Self = Self { forms: [Form::PLAIN, Form::TRANSPOSE], is_batched: false };
+
+    /// The factors, as they are read, get `g bᴴ` and `aᴴ g`. Undoing a form transposes or conjugates that product.
+    #[inline(always)]
+    pub fn pull<'t>(self, [a, b]: [Tensor<'t>; 2], g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        let (g, [a_form, b_form]) = (if self.is_batched { g } else { g.in_rows() }, self.forms);
+        self.share((a, a_form), [(g, Form::PLAIN), (b, b_form.then(Form::ADJOINT))], g, sweep);
+        self.share((b, b_form), [(a, a_form.then(Form::ADJOINT)), (g, Form::PLAIN)], g, sweep);
     }
+
+    #[inline(always)]
+    fn share<'t>(self, (input, form): Read<'t>, [left, right]: [Read<'t>; 2], g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        if !sweep.needs(input) {
+            return;
+        }
+        let (left, right) = if form.transpose { (right, left) } else { (left, right) };
+        let op = Self { forms: [left.1.then(form), right.1.then(form)], ..self };
+        let is_outer = !self.is_batched && op.forms[0].transpose && !op.forms[1].transpose;
+        if !(is_outer && sweep.defer_product(input, left.0, right.0)) {
+            let layout = if self.is_batched { batch_of(g, input) } else { input.dense_layout() };
+            sweep.accumulate(input, op, &[left.0, right.0], layout, g.dtype());
+        }
+    }
+}
+
+/// A factor, and how it is read.
+type Read<'t> = (Tensor<'t>, Form);
+
+/// The layout of matrices like those of `input`, with the leading axes of `g`.
+fn batch_of<'t>(g: Tensor<'t>, input: Tensor<'t>) -> &'t Layout<'t> {
+    let size = Form::PLAIN.last_two(input.shape());
     g.core().dense(&g.shape()[..g.ndim() - 2].iter().copied().chain(size).collect::<Dims>())
 }
 
 impl<'t> Tensor<'t> {
-    /// All axes but the last as one.
+    /// Laid out so that all its rows make one matrix.
+    #[inline]
     #[track_caller]
-    pub(super) fn matrix(self) -> Self {
-        if self.ndim() == 2 { self } else { self.reshaped(&[self.row_count(), self.shape()[self.ndim() - 1]]) }
+    pub(super) fn in_rows(self) -> Self {
+        if self.ndim() > 2 { self.contiguous() } else { self }
+    }
+
+    /// The layout of as many rows with another length.
+    #[inline]
+    #[track_caller]
+    pub(super) fn rows_of(self, op: &str, len: usize) -> &'t Layout<'t> {
+        match *self.shape() {
+            [_] => self.core().dense_for(op, &[len]),
+            [rows, _] => self.core().dense_for(op, &[rows, len]),
+            _ => self
+                .core()
+                .dense_for(op, &self.shape()[..self.ndim() - 1].iter().copied().chain([len]).collect::<Dims>()),
+        }
     }
 
     #[track_caller]
@@ -78,11 +109,19 @@ impl<'t> Tensor<'t> {
         let (a, b) = (self.converted(dtype.compute()), other.converted(dtype.compute()));
         let b = if b.ndim() == 1 { b.unsqueeze(1) } else { b };
         // Against one matrix, a batch is one tall matrix, and the gradient needs no sum over it.
-        let a = if b.ndim() == 2 || a.ndim() == 1 { a.matrix() } else { a };
-        let mut computed = if b.ndim() == 2 { Dims::new() } else { shape.clone() };
-        computed.extend([a.len_of(-2), b.len_of(-1)]);
+        let is_batched = b.ndim() > 2;
+        let (a, layout) = if is_batched {
+            let a = if a.ndim() == 1 { a.unsqueeze(0) } else { a };
+            (
+                a,
+                a.core()
+                    .dense_for("matmul", &shape.iter().copied().chain([a.len_of(-2), b.len_of(-1)]).collect::<Dims>()),
+            )
+        } else {
+            (a.in_rows(), a.rows_of("matmul", b.len_of(-1)))
+        };
         shape.extend(left.iter().rev().nth(1).into_iter().chain(right.last().filter(|_| right.len() > 1)).copied());
-        let y = a.core().compute(Matmul([Form::PLAIN; 2]), &[a, b], a.core().dense_for("matmul", &computed), a.dtype());
+        let y = a.core().compute(Matmul { forms: [Form::PLAIN; 2], is_batched }, &[a, b], layout, a.dtype());
         y.reshaped(&shape).converted(dtype)
     }
 }

@@ -201,10 +201,13 @@ impl Op for Recur<'_> {
         }
         let (both, columns) = (core.constant(d_gates), [0, layer.recurrent_column()]);
         let (d_gates, sums) = (both.narrow(0, 0, rows), both.narrow(0, rows, batch));
-        let products = Matmul([Form::PLAIN, Form::TRANSPOSE]);
-        products.pull([inputs[0], inputs[1]], d_gates.narrow(1, columns[0], width), sweep);
+        Matmul::LINEAR.pull([inputs[0], inputs[1]], d_gates.narrow(1, columns[0], width), sweep);
         let states = core.constant(kept).narrow(0, gates_len, states_len).reshaped(&[rows, layer.state_step()]);
-        products.pull([states.narrow(1, 0, layer.hidden), inputs[2]], d_gates.narrow(1, columns[1], width), sweep);
+        Matmul::LINEAR.pull(
+            [states.narrow(1, 0, layer.hidden), inputs[2]],
+            d_gates.narrow(1, columns[1], width),
+            sweep,
+        );
         if self.biases(inputs).into_iter().flatten().any(|bias| sweep.needs(bias)) {
             let sums = sums.sum_over(0);
             (0..2).for_each(|i| sweep.pass(inputs[3 + i], sums.narrow(0, columns[i], width)));

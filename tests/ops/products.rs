@@ -33,7 +33,7 @@ fn zeros_are_skipped_but_still_meet_infinities() {
     for [m, k, n] in SHAPES {
         let a = Array2::from_shape_simple_fn([m, k], || (random.below(9) as f64 - 5.0).max(0.0));
         let mut b = Array2::from_shape_simple_fn([k, n], || random.below(9) as f64 - 4.0);
-        (b[[k - 1, 3]], b[[1, n / 2]]) = (f64::INFINITY, f64::NAN);
+        (b[[k - 1, 2]], b[[1, n / 2]]) = (f64::INFINITY, f64::NAN);
         let want = ArrayD::from_shape_fn(vec![m, n], |at| (0..k).map(|p| a[[at[0], p]] * b[[p, at[1]]]).sum::<f64>());
         for isa in Isa::available() {
             for got in isa.run(|| [products::<f32>(&a, &b), products::<f64>(&a, &b)].concat()) {
@@ -72,4 +72,27 @@ fn threads_change_no_bit() {
         assert!(others.iter().all(|other| *other == one), "{m} by {k} by {n}");
     }
     set_threads(usual);
+}
+
+#[test]
+fn few_complex_rows_in_every_form() {
+    let mut random = Random::new(3);
+    for [m, k, n] in [[1, 5, 4], [2, 33, 20], [4, 16, 70], [5, 20, 21]] {
+        let mut draw = |shape: [usize; 2]| {
+            Array2::from_shape_simple_fn(shape, || Complex64::new(random.below(9) as f64 - 4.0, random.below(9) as f64))
+        };
+        let (x, w, bias, g) = (draw([m, k]), draw([n, k]), draw([1, n]), draw([m, n]));
+        let times = |a: &Array2<Complex64>, b: &Array2<Complex64>| {
+            let element = |(i, j)| (0..a.ncols()).map(|p| a[[i, p]] * b[[p, j]]).sum::<Complex64>();
+            Array2::from_shape_fn((a.nrows(), b.ncols()), element).into_dyn()
+        };
+        let tape = Tape::new();
+        let rows = tape.var(&x);
+        for weight in [tape.constant(&w), tape.constant(&w).t().contiguous().t()] {
+            let y = rows.linear(weight, tape.constant(&bias).flatten());
+            assert_eq!(y.value(), times(&x, &w.t().to_owned()) + &bias);
+            let twice = y + rows.matmul(weight.t());
+            assert_eq!(twice.backward_with(&g).wrt(rows), times(&(&g + &g), &w.mapv(|z| z.conj())));
+        }
+    }
 }

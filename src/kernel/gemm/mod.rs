@@ -54,6 +54,13 @@ impl<'a, T: Float> Matrix<'a, T> {
         Self { rows: self.columns, columns: self.rows, row_step: self.column_step, column_step: self.row_step, ..self }
     }
 
+    #[inline]
+    pub(super) fn get(self, row: usize, column: usize) -> T {
+        assert!(row < self.rows && column < self.columns);
+        // SAFETY: it is an element.
+        unsafe { *self.at(row, column) }
+    }
+
     #[inline(always)]
     pub(super) fn at(self, row: usize, column: usize) -> *const T {
         self.data.wrapping_offset(row as isize * self.row_step + column as isize * self.column_step)
@@ -135,18 +142,25 @@ type Kernel<T> = unsafe fn(&Product<'_, T>);
 
 /// Sets `out`, whose rows start `out_step` apart, to `onto + a b`. If the rows of both factors are contiguous, the bits
 /// of a row of the result do not depend on the other rows of `a`.
-#[inline]
+#[inline(always)]
 pub fn gemm<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>, out: &mut [T], out_step: usize, onto: Onto<'_, T>) {
-    multiply([a, b], out, out_step, onto, false);
+    multiply(&a, &b, out, out_step, onto, false);
 }
 
 /// Like [`gemm`], but quicker if much of `a` is zero, as after a ReLU.
-#[inline]
+#[inline(always)]
 pub fn sparing_gemm<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>, out: &mut [T], out_step: usize, onto: Onto<'_, T>) {
-    multiply([a, b], out, out_step, onto, sparse::pays(a, b.columns));
+    multiply(&a, &b, out, out_step, onto, sparse::pays(a, b.columns));
 }
 
-fn multiply<T: Float>([a, b]: [Matrix<'_, T>; 2], out: &mut [T], out_step: usize, onto: Onto<'_, T>, is_sparse: bool) {
+fn multiply<T: Float>(
+    &a: &Matrix<'_, T>,
+    &b: &Matrix<'_, T>,
+    out: &mut [T],
+    out_step: usize,
+    onto: Onto<'_, T>,
+    is_sparse: bool,
+) {
     let (m, k, n) = (a.rows, a.columns, b.columns);
     if m == 0 || n == 0 {
         return;
@@ -173,6 +187,10 @@ fn multiply<T: Float>([a, b]: [Matrix<'_, T>; 2], out: &mut [T], out_step: usize
     // SAFETY: each part is within the whole, which was checked above.
     let run = |part: Product<'_, T>| unsafe { kernel(&part) };
     let cost = (m.max(4) * n).saturating_mul(k + 2) / 8 * (size_of::<T>() / 4);
+    if !threads::is_large(cost) {
+        // SAFETY: the whole was checked above.
+        return unsafe { kernel(&whole) };
+    }
     // Rows of a weight are columns of a transposed `b` and rows of its gradient: each thread keeps the same ones.
     // But a batch is shared by its rows, so where it is the larger it stays put, and the weight moves between caches.
     let by_columns = if b.column_step == 1 { m < 24 && n > m } else { m * (2 * k + n) < 2 * k * n };
@@ -192,6 +210,9 @@ fn multiply<T: Float>([a, b]: [Matrix<'_, T>; 2], out: &mut [T], out_step: usize
 fn quickest<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>) -> Kernel<T> {
     /// The time that it takes to transpose an element.
     const TRANSPOSING: u64 = 10;
+    if a.rows == 1 && b.columns == 1 && a.column_step == 1 && b.row_step == 1 {
+        return thin::dot;
+    }
     let (a_is_transposed, b_is_transposed) = (a.column_step != 1, b.column_step != 1);
     if a.columns < 16
         || if b_is_transposed { a_is_transposed || b.row_step != 1 } else { !a_is_transposed || a.row_step != 1 }

@@ -31,10 +31,7 @@ pub(super) fn pays<T: Float>(a: Matrix<'_, T>, n: usize) -> bool {
             // Multiples of two irrational fractions follow no pattern of rows or columns.
             let place =
                 |fraction: u32, len: usize| ((u64::from(i.wrapping_mul(fraction) >> 24) * len as u64) >> 8) as usize;
-            // SAFETY: each place is below its length.
-            zeros += usize::from(
-                unsafe { *a.at(place(0xC13F_A9A9, a.rows), place(0x91E1_0DA5, a.columns)) } == T::default(),
-            );
+            zeros += usize::from(a.get(place(0xC13F_A9A9, a.rows), place(0x91E1_0DA5, a.columns)) == T::default());
             if i == 11 && zeros == 0 {
                 break;
             }

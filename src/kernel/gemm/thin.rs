@@ -1,13 +1,14 @@
 //! Products for which packing a transposed `b` would cost too much, or whose rows are too short to fill the lanes.
 
-use std::ptr;
+use std::{ptr, slice};
 
 use super::Product;
 use super::tiles::panels;
 use crate::kernel::Scratch;
 use crate::kernel::pack::{SQUARE, read_up_to, sum_each, transpose};
+use crate::kernel::reduce::{Monoid, Sum};
 use crate::kernel::vectors::for_vectors;
-use crate::num::{Float, Lane, with_lanes};
+use crate::num::{Float, Lane, Twin, with_lanes};
 
 /// The transpose of `bᵀ aᵀ`, which leaves `b` where it lies.
 pub(super) unsafe fn turned<T: Float>(product: &Product<'_, T>) {
@@ -92,4 +93,24 @@ pub(super) unsafe fn dots<T: Float, const ROWS: usize>(product: &Product<'_, T>)
     }
     // SAFETY: passed on from the caller.
     with_lanes!(T, |zero| unsafe { on::<_, ROWS>(zero, *product) })
+}
+
+/// A row times a column.
+pub(super) unsafe fn dot<T: Float>(product: &Product<'_, T>) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, a: &[L::Float], b: &[L::Float]) -> L {
+        let (two, mut total) = (Twin(zero, zero), Twin(zero, zero));
+        // In runs, so that the error grows slowly with the length.
+        for (a, b) in a.chunks(128 * L::LEN).zip(b.chunks(128 * L::LEN)) {
+            let mut sum = two;
+            for_vectors!(Twin<L>, a.len(), |at| sum = two.load(at.of(a)).quick_mul_add(two.load(at.of(b)), sum));
+            total = total + sum;
+        }
+        Sum::across(total.0 + total.1)
+    }
+    // SAFETY: both are this many contiguous elements, and the result is one.
+    unsafe {
+        let [a, b] = [product.a, product.b].map(|factor| slice::from_raw_parts(factor.at(0, 0), product.a.columns));
+        with_lanes!(T, |zero| product.finish(on(zero, a, b), 0, 0, 1));
+    }
 }

@@ -41,9 +41,15 @@ impl<'t> Sweep<'t> {
         self
     }
 
-    /// Undertakes to add `leftᵀ right` to the cotangent of `weight` later, or returns false if that would not pay.
+    /// Undertakes to add `leftᵀ right`, each a matrix of all its rows, to the cotangent of `weight` later. Returns false
+    /// if that would not pay.
+    #[inline]
     pub fn defer_product(&mut self, weight: Tensor<'t>, left: Tensor<'t>, right: Tensor<'t>) -> bool {
-        let (&[rows @ 1..=THIN, _], 2, 2) = (left.shape(), right.ndim(), weight.ndim()) else { return false };
+        let rows = left.shape()[..left.ndim() - 1].iter().product();
+        (1..=THIN).contains(&rows) && weight.ndim() == 2 && self.gather(weight, [left, right], rows)
+    }
+
+    fn gather(&mut self, weight: Tensor<'t>, factors: [Tensor<'t>; 2], rows: usize) -> bool {
         let is_shared_leaf = weight.node().inputs.is_empty() && self.cotangent(weight).is_some();
         if !is_shared_leaf || weight.len() < 512 || !matches!(weight.dtype(), DType::F32 | DType::F64) {
             return false;
@@ -58,8 +64,8 @@ impl<'t> Sweep<'t> {
             waiting.push(new);
         }
         let gathered = &mut waiting[at];
-        for (side, factor) in [left, right].into_iter().enumerate() {
-            assert!(factor.data().layout().has_shape(&[rows, weight.shape()[side]]));
+        for (side, factor) in factors.into_iter().enumerate() {
+            assert!(factor.len() == rows * weight.shape()[side]);
             // SAFETY: at least `THIN` rows are free, and only this entry points at them.
             copy(factor.data(), unsafe {
                 let free = gathered.factors[side].add(gathered.bytes(side, gathered.rows));
@@ -86,7 +92,7 @@ impl<'t> Sweep<'t> {
         // SAFETY: that many rows have been written, and the buffers go back to the pool only after the product.
         unsafe {
             let factor =
-                |side: usize, form| Factor { view: View::new(factors[side], layouts[side], weight.dtype()), form };
+                |side: usize, form| Factor::rows(View::new(factors[side], layouts[side], weight.dtype()), form);
             matmul(
                 factor(0, Form::TRANSPOSE),
                 factor(1, Form::PLAIN),
