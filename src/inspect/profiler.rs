@@ -60,6 +60,9 @@ pub struct Profile {
 /// A forward op is timed from the start of its kernel until its node is on the tape. Measuring reads the clock twice for
 /// each op, so it overstates ops on a few numbers.
 ///
+/// # Panics
+/// On `wasm32-unknown-unknown`, which has no clock.
+///
 /// ```
 /// use wengert::{inspect::profile, prelude::*};
 ///

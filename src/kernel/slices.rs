@@ -43,13 +43,13 @@ pub fn backward<F: Rule<N>, T: Element, const N: usize>(
     run_backward(F::functors(), which, &x, [y, g], dx, false);
 }
 
-/// [`forward`] with fast math.
+/// [`forward`] with fast math, and the same panics.
 #[track_caller]
 pub fn fast_forward<F: Rule<N>, T: Element, const N: usize>(_rule: F, x: [&[T]; N], y: &mut [T]) {
     run_forward(F::functors(), &x, y, true);
 }
 
-/// [`backward`] with fast math.
+/// [`backward`] with fast math, and the same panics.
 #[track_caller]
 pub fn fast_backward<F: Rule<N>, T: Element, const N: usize>(
     _rule: F,

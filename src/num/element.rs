@@ -178,10 +178,13 @@ impl<T: Element + RealNumeric> RealElement for T {}
 /// `f32` or `f64`: what SIMD lanes hold.
 pub trait Float: RealElement + SimdFloatElement + ndarray::NdFloat {
     /// Whether this is `f32`.
+    #[doc(hidden)]
     const SINGLE: bool;
     /// The bit pattern, zero-extended.
+    #[doc(hidden)]
     fn bits(self) -> u64;
     /// The number with the low bits of this pattern.
+    #[doc(hidden)]
     fn with_bits(bits: u64) -> Self;
 }
 

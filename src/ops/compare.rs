@@ -64,6 +64,9 @@ impl<'t> Mask<'t> {
     ///
     /// The branch not taken gets a zero cotangent, which stays zero through an infinite or NaN slope: the gradient of
     /// `x.gt(0.0).select(x.sqrt(), 0.0)` at -1 is 0.
+    ///
+    /// # Panics
+    /// If the shapes do not broadcast.
     #[track_caller]
     pub fn select<Yes: Branch<'t, No>, No>(self, yes: Yes, no: No) -> Var<'t, Yes::Output> {
         let [yes, no] = yes.paired(no);
@@ -96,6 +99,9 @@ impl<'t, T: Numeric> Var<'t, T> {
     }
 
     /// Zeroes what lies above diagonal `offset` of the last two axes. Diagonal 1 is the one above the main.
+    ///
+    /// # Panics
+    /// Like [`triu`](Self::triu), if there are fewer than two axes.
     #[track_caller]
     pub fn tril(self, offset: isize) -> Self {
         self.erased().band("tril", isize::MIN..=offset).typed()

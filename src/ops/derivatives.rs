@@ -86,12 +86,18 @@ impl<'t, T: RealNumeric> Var<'t, T> {
     }
 
     /// The second derivatives of this number. Its shape is that of `x`, twice.
+    ///
+    /// # Panics
+    /// As [`grad`](Self::grad) does.
     #[track_caller]
     pub fn hessian<U: RealNumeric>(self, x: Var<'t, U>) -> Var<'t, U> {
         self.grad(x).jacobian(x)
     }
 
     /// The Hessian of this number times `vector`, in two sweeps.
+    ///
+    /// # Panics
+    /// As [`grad`](Self::grad) does, or if `vector` does not have the shape of `x`.
     #[track_caller]
     pub fn hvp<'a, U: Numeric>(self, x: Var<'t, U>, vector: impl Input<'a, Element = U>) -> Var<'t, U> {
         self.grad(x).erased().recorded_sweep(x, x.erased().alike("hvp", vector))

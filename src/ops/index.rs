@@ -135,6 +135,9 @@ impl<'t, T: Kind> Var<'t, T> {
 
 impl<'t, T: Numeric> Var<'t, T> {
     /// `self`, with `values` added to the slices that [`take`](Self::take) would pick. Repeated indices add up.
+    ///
+    /// # Panics
+    /// If an index is out of range, or `values` does not broadcast to what `take` would give.
     #[track_caller]
     pub fn index_add<'a>(self, indices: impl Input<'a, Element = usize>, values: Self, axis: isize) -> Self {
         let op = Gather { axis: self.axis("index_add", axis), each: false };
@@ -142,6 +145,9 @@ impl<'t, T: Numeric> Var<'t, T> {
     }
 
     /// `self`, with `values` added to the elements that [`gather`](Self::gather) would pick. Repeated indices add up.
+    ///
+    /// # Panics
+    /// If an index is out of range, or `values` does not broadcast to what `gather` would give.
     #[track_caller]
     pub fn scatter_add<'a>(self, indices: impl Input<'a, Element = usize>, values: Self, axis: isize) -> Self {
         let op = Gather { axis: self.axis("scatter_add", axis), each: true };

@@ -139,6 +139,9 @@ impl<'t, T: Kind> Var<'t, T> {
     }
 
     /// Square matrices that have the last axis on their diagonal, and zeros elsewhere.
+    ///
+    /// # Panics
+    /// If there is no axis.
     #[track_caller]
     pub fn diag(self) -> Self {
         let (last, mut shape) = (self.axis("diag", -1), Dims::from_slice(self.shape()));
@@ -157,6 +160,9 @@ impl<T: Numeric> Var<'_, T> {
     }
 
     /// The sum of the main diagonal of the last two axes.
+    ///
+    /// # Panics
+    /// If there are fewer than two.
     #[track_caller]
     pub fn trace(self) -> Self {
         self.diagonal().sum_over(-1)

@@ -33,6 +33,7 @@ impl NamedFunction {
     }
 
     /// One for each function in [`rules`](crate::rules), apart from the operators.
+    #[inline] // so that only a program that calls it builds every row's recorded pullback
     pub fn all() -> Vec<Self> {
         let mut all = Vec::new();
         macro_rules! list {

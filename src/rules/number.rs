@@ -22,6 +22,7 @@ pub trait Number: Arithmetic {
     fn apply<F: Rule<N>, const N: usize>(x: [Self; N]) -> Self;
 
     /// The share of the cotangent `g` that goes to argument `which` of a rule whose value at `x` is `y`.
+    #[doc(hidden)]
     #[inline(always)]
     fn pull<F: Rule<N>, const N: usize>(which: usize, x: [Self; N], y: Self, g: Self) -> Self {
         let mut complex = y.is_complex();

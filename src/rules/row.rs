@@ -25,10 +25,13 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
     /// How it extends to complex numbers.
     const DOMAIN: Domain;
     /// The time of one element, in units of an addition. It decides when threads pay.
+    #[doc(hidden)]
     const COST: usize = 1;
     /// Whether the real pullback reads the arguments.
+    #[doc(hidden)]
     const READS_INPUT: bool = true;
     /// Whether the real pullback reads the result.
+    #[doc(hidden)]
     const READS_OUTPUT: bool = true;
     /// Whether the complex pullback reads the arguments, and whether it reads the result.
     #[doc(hidden)]
@@ -36,8 +39,10 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
     /// Whether fast math has a cheaper `f32` kernel for it.
     const HAS_FAST_FORM: bool = false;
     /// Whether the value only copies, negates or chooses arguments, so that the checker need allow for no rounding.
+    #[doc(hidden)]
     const IS_EXACT: bool = false;
     /// Whether the real function is flat between jumps.
+    #[doc(hidden)]
     const IS_STAIRCASE: bool = false;
 
     /// The compiled loops. Not generic, so that they are built once, in the crate that defines the rule.
