@@ -159,13 +159,14 @@ impl Geometry {
         }
     }
 
-    /// Where each weight of an output reads the staged input.
-    fn tap_starts(&self, band: Band, images: usize) -> Offsets {
+    /// Where each weight of an output reads the staged input. `known` keeps that for the last number of images.
+    fn tap_starts<'a>(&self, band: Band, images: usize, known: &'a mut Option<(usize, Offsets)>) -> &'a Offsets {
+        known.take_if(|known| known.0 != images);
         let (width, pitch) = (self.columns.taps, images * self.columns.output);
         let taps = (0..self.rows.taps).map(|tap| self.place(tap)).flat_map(|(phase, down)| {
             (0..width).map(move |column| (phase * width + column) * band.plane + down * pitch)
         });
-        Offsets::grid(self.inputs, self.phases() * width * band.plane, taps)
+        &known.get_or_insert_with(|| (images, Offsets::grid(self.inputs, self.phases() * width * band.plane, taps))).1
     }
 
     /// Each piece of work: some of `images`, a group, and some of `rows`.
@@ -192,9 +193,10 @@ impl Geometry {
         let (rows, columns) = (&evenly(self.outputs, self.terms()), &evenly(self.terms(), 1));
         threads::split_rows([y], self.batch, 1, self.cost(), |own, [y]| {
             let (x, mut staged) = (&x[own.start * self.image_lens()[0]..], self.input_room(band));
-            let mut results = Scratch::new(self.outputs * band.plane + SLACK);
+            let (mut results, mut known) = (Scratch::new(self.outputs * band.plane + SLACK), None);
             for piece in self.pieces(0..own.len(), 0..self.rows.output, band) {
-                let (first, starts) = (piece.group * self.outputs, &self.tap_starts(band, piece.images.len()));
+                let (first, starts) =
+                    (piece.group * self.outputs, self.tap_starts(band, piece.images.len(), &mut known));
                 let (weights, bias) =
                     (Weights { data: &weight[first * self.terms()..], rows, columns }, bias.map(|bias| &bias[first..]));
                 self.stage_input(x, &piece, band, &mut staged);
@@ -261,13 +263,14 @@ impl Geometry {
         let mut sums = Scratch::<T>::new(count * len);
         threads::split_rows([&mut sums], count, 1, self.cost(), |own, [sums]| {
             let (mut staged_x, mut staged_y) = (self.input_room(band), Scratch::new(self.outputs * band.plane));
+            let mut known = None;
             for (part, sum) in own.zip(sums.chunks_exact_mut(len)) {
                 sum.fill(T::default());
                 let images = self.batch * part / count..self.batch * (part + 1) / count;
                 for piece in self.pieces(images, 0..self.rows.output, band) {
                     self.stage_input(x, &piece, band, &mut staged_x);
                     let (starts, len) =
-                        (&self.tap_starts(band, piece.images.len()), piece.lines() * self.columns.output);
+                        (self.tap_starts(band, piece.images.len(), &mut known), piece.lines() * self.columns.output);
                     let y = if piece.images.len() == 1 {
                         Rows { data: &y[self.output_start(&piece)..], starts: own_starts, len }
                     } else {

@@ -94,7 +94,12 @@ impl Pooling {
         }
         if self.halves() {
             return threads::split_rows([y, winners], self.planes, 1, self.cost() / 2, |own, [y, winners]| {
-                halving::max(&x[own.start * self.lens()[0]..], [self.rows.input, self.columns.input], y, winners);
+                let ([x_len, len], block) = (self.lens(), 4 * self.block());
+                // The planes that were written last are still in cache.
+                let blocks = y.chunks_mut(block * len).zip(winners.chunks_mut(block * len));
+                for (first, (y, winners)) in own.step_by(block).zip(blocks).rev() {
+                    halving::max(&x[first * x_len..], [self.rows.input, self.columns.input], y, winners);
+                }
             });
         }
         // Padding never wins, even against `-∞`, so the first tap within the input starts as the winner.
@@ -139,7 +144,10 @@ impl Pooling {
         let ([x_len, len], block, divisors) = (self.lens(), self.block(), self.divisors(share));
         if let (Share::Winner(winners), true) = (share, self.halves() && x_len == 4 * len && !accumulate) {
             return threads::split_rows([x], self.planes, 1, self.cost() / 2, |own, [x]| {
-                halving::spread(&y[own.start * len..], &winners[own.start * len..], self.columns.output, x);
+                // Whatever reads them next starts with the first planes, which are then still in cache.
+                for (first, x) in own.step_by(4 * block).zip(x.chunks_mut(4 * block * x_len)).rev() {
+                    halving::spread(&y[first * len..], &winners[first * len..], self.columns.output, x);
+                }
             });
         }
         let Slide { input, output, taps, stride, padding, .. } = self.rows;
