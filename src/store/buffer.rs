@@ -114,11 +114,14 @@ impl Clone for Buffer {
 }
 
 /// The first touch of a large buffer then takes a fault every 2 MiB, not every 4 KiB. Linux may need to be asked.
+///
+/// A smaller buffer has little to gain, and may use little of its last page.
 #[cfg(target_os = "linux")]
 fn ask_for_huge_pages(words: &mut [u64]) {
     const PAGE: usize = (2 << 20) / 8;
-    let pages = words.split_at_mut(words.as_ptr().align_offset(8 * PAGE).min(words.len())).1.as_chunks_mut::<PAGE>().0;
-    if !pages.is_empty() {
+    if words.len() >= 4 * PAGE {
+        let first = words.as_ptr().addr().wrapping_neg() / 8 % PAGE;
+        let pages = words[first..].as_chunks_mut::<PAGE>().0;
         // SAFETY: the advice changes no contents, and may be refused.
         unsafe { libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE) };
     }

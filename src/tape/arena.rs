@@ -94,9 +94,16 @@ impl Arena {
     /// Frees everything, and keeps the memory of values and the largest block of nodes.
     #[inline]
     pub fn clear(&mut self) {
+        #[inline(never)]
+        fn clear_values(arena: &mut Arena) {
+            arena.numbers.clear();
+            arena.masks.clear();
+        }
         self.bump.reset();
-        self.numbers.clear();
-        self.masks.clear();
+        // Most pullbacks make none.
+        if self.numbers.taken() | self.masks.taken() != 0 {
+            clear_values(self);
+        }
     }
 
     /// Frees everything, and keeps memory that would have held it all.

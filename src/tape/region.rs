@@ -65,6 +65,11 @@ impl Region {
         self.entered.set(index + 1);
     }
 
+    #[inline]
+    pub fn taken(&self) -> usize {
+        self.taken.get()
+    }
+
     /// Frees all that was taken, and keeps the blocks.
     #[inline]
     pub fn clear(&mut self) {

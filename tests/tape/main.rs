@@ -11,6 +11,8 @@ mod errors;
 mod limits;
 mod memory;
 mod mishaps;
+#[cfg(wengert_guard)]
+mod planted;
 mod soak;
 mod training;
 mod workers;
