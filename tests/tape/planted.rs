@@ -16,10 +16,11 @@ fn past_a_value() {
     overrun(tape.ones::<f32>([127]).exp().exp().value());
 }
 
+/// In a masked load.
 #[test]
 #[ignore = "ends in a sanitizer's report"]
 fn past_a_gradient() {
     let tape = Tape::new();
-    let x = tape.ones::<f32>([127]).to_var();
+    let x = tape.ones::<f32>([98]).to_var();
     overrun(x.exp().sum().backward().wrt(x));
 }
