@@ -1,19 +1,26 @@
 //! Statistics and affine maps of each channel of a tensor that is `[outer, channels, inner]`: batch normalisation.
 
-use super::{Around, threads};
+use super::vectors::{At, for_vectors};
+use super::{Around, Scratch, threads};
 use crate::num::{Float, Lane, Stored, with_lanes};
 
 /// The most floats that are summed in their own precision. Those sums are added in `f64`.
 const RUN: usize = 1024;
+/// Shorter rows fill too few lanes, so the vectors lie across channels.
+const SHORTEST_ROW: usize = 16;
+/// How many such channels are taken together, and how many of their rows are summed in their own precision.
+const BLOCK: [usize; 2] = [256, 64];
 
-/// `[Σ g, Σ g (x - centre)]` over one channel, where a missing `g` stands for `x - centre`.
-fn sums<T: Float>(x: &[T], g: Option<&[T]>, centre: T, shape: Around, channel: usize) -> [f64; 2] {
-    #[inline(always)]
-    fn add<L: Lane>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, [plain, weighted]: &mut [L; 2]) {
-        let x = centre.load(x) - centre;
-        let g = if let Some(g) = g { centre.lit(0.0).load(g) } else { x };
-        (*plain, *weighted) = (*plain + g, g.quick_mul_add(x, *weighted));
-    }
+/// Adds to `[Σ g, Σ g (x - centre)]`, where a missing `g` stands for `x - centre`.
+#[inline(always)]
+fn add<L: Lane>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, [plain, weighted]: &mut [L; 2]) {
+    let x = centre.load(x) - centre;
+    let g = if let Some(g) = g { centre.lit(0.0).load(g) } else { x };
+    (*plain, *weighted) = (*plain + g, g.quick_mul_add(x, *weighted));
+}
+
+/// Both sums over one channel.
+fn along_rows<T: Float>(x: &[T], g: Option<&[T]>, centre: T, shape: Around, channel: usize) -> [f64; 2] {
     #[inline(always)]
     fn on<L: Lane>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, shape: Around, channel: usize) -> [f64; 2] {
         let (zeros, mut totals) = ([centre.lit(0.0); 2], [0.0; 2]);
@@ -38,25 +45,106 @@ fn sums<T: Float>(x: &[T], g: Option<&[T]>, centre: T, shape: Around, channel: u
     with_lanes!(T, |zero| on(zero.splat(centre), x, g, shape, channel))
 }
 
+/// Both sums over each of the channels from `first` on, as many as there are centres.
+fn sums<T: Float>(x: &[T], g: Option<&[T]>, centres: &[T], shape: Around, first: usize) -> Scratch<f64> {
+    #[inline(always)]
+    fn down<L: Lane>(
+        centre: L,
+        x: &[L::Float],
+        g: Option<&[L::Float]>,
+        mut at: At,
+        rows: usize,
+        step: usize,
+    ) -> [L; 2] {
+        let mut totals = [centre.lit(0.0); 2];
+        for _ in 0..rows {
+            add(centre, at.of(x), g.map(|g| at.of(g)), &mut totals);
+            at = at.plus(step);
+        }
+        totals
+    }
+    let mut pairs = Scratch::new(2 * centres.len());
+    let totals = pairs.as_chunks_mut::<2>().0;
+    if shape.inner >= SHORTEST_ROW {
+        for ((totals, &centre), channel) in totals.iter_mut().zip(centres).zip(first..) {
+            *totals = along_rows(x, g, centre, shape, channel);
+        }
+        return pairs;
+    }
+    totals.fill([0.0; 2]);
+    let (centres, step) = (per_column(centres, shape.inner), shape.len * shape.inner);
+    let mut parts = Scratch::<T>::new(2 * centres.len());
+    let (plain, weighted) = parts.split_at_mut(centres.len());
+    for top in (0..shape.outer).step_by(BLOCK[1]) {
+        let (start, rows) = (top * step + first * shape.inner, BLOCK[1].min(shape.outer - top));
+        with_lanes!(T, |zero| columns(
+            zero,
+            centres.len(),
+            #[inline(always)]
+            |at| {
+                let totals = down(zero.load(at.of(&centres)), x, g, at.plus(start), rows, step);
+                totals[0].store(at.of_mut(plain));
+                totals[1].store(at.of_mut(weighted));
+            }
+        ));
+        for (totals, (plain, weighted)) in
+            totals.iter_mut().zip(plain.chunks(shape.inner).zip(weighted.chunks(shape.inner)))
+        {
+            totals[0] += plain.iter().map(|sum| sum.as_f64()).sum::<f64>();
+            totals[1] += weighted.iter().map(|sum| sum.as_f64()).sum::<f64>();
+        }
+    }
+    pairs
+}
+
+#[inline(always)]
+fn columns<L: Lane>(_: L, width: usize, mut work: impl FnMut(At)) {
+    for_vectors!(L, width, |at| work(at));
+}
+
+/// Each channel's number, once for each of its columns.
+fn per_column<T: Float>(numbers: &[T], inner: usize) -> Scratch<T> {
+    let mut columns = Scratch::new(numbers.len() * inner);
+    for column in 0..inner {
+        columns.iter_mut().skip(column).step_by(inner).zip(numbers).for_each(|(out, &number)| *out = number);
+    }
+    columns
+}
+
+/// Calls `work` with blocks of channels that are small enough to stay in cache: the first one's number, and their outputs.
+fn each_block<T: Float>(shape: Around, outputs: [&mut [T]; 2], work: impl Fn(usize, [&mut [T]; 2]) + Sync) {
+    let block = if shape.inner < SHORTEST_ROW { BLOCK[0] / shape.inner } else { 1 };
+    let cost = 2 * shape.outer * shape.len * shape.inner;
+    threads::split_rows(outputs, shape.len, 1, cost, |channels, [a, b]| {
+        for (first, (a, b)) in channels.step_by(block).zip(a.chunks_mut(block).zip(b.chunks_mut(block))) {
+            work(first, [a, b]);
+        }
+    });
+}
+
 /// The mean and the variance of each channel. The variance is taken around the mean, so an offset does not cancel.
 pub fn moments<T: Float>(x: &[T], shape: Around, means: &mut [T], variances: &mut [T]) {
     let count = (shape.outer * shape.inner) as f64;
-    threads::split_rows([means, variances], shape.len, 1, 2 * x.len(), |channels, [means, variances]| {
-        for (i, channel) in channels.enumerate() {
-            let rough = T::of(sums(x, None, T::default(), shape, channel)[0] / count);
-            let [shift, square] = sums(x, None, rough, shape, channel).map(|sum| sum / count);
-            let variance = square - shift * shift;
-            (means[i], variances[i]) =
-                (T::of(rough.as_f64() + shift), T::of(if variance < 0.0 { 0.0 } else { variance }));
+    each_block(shape, [means, variances], |first, [means, variances]| {
+        means.fill(T::default());
+        // The first round finds a rough mean, and the second what is left of it.
+        for _ in 0..2 {
+            let sums = sums(x, None, means, shape, first);
+            for ((mean, variance), sums) in means.iter_mut().zip(&mut *variances).zip(sums.as_chunks::<2>().0) {
+                let [shift, square] = sums.map(|sum| sum / count);
+                let spread = square - shift * shift;
+                (*mean, *variance) = (T::of(mean.as_f64() + shift), T::of(if spread < 0.0 { 0.0 } else { spread }));
+            }
         }
     });
 }
 
 /// `Σ g` and `Σ g (x - mean)` over each channel.
 pub fn projections<T: Float>(x: &[T], g: &[T], means: &[T], shape: Around, outputs: [&mut [T]; 2]) {
-    threads::split_rows(outputs, shape.len, 1, 2 * x.len(), |channels, [plain, weighted]| {
-        for (i, channel) in channels.enumerate() {
-            [plain[i], weighted[i]] = sums(x, Some(g), means[channel], shape, channel).map(T::of);
+    each_block(shape, outputs, |first, [plain, weighted]| {
+        let sums = sums(x, Some(g), &means[first..][..plain.len()], shape, first);
+        for ((plain, weighted), sums) in plain.iter_mut().zip(weighted).zip(sums.as_chunks::<2>().0) {
+            [*plain, *weighted] = sums.map(T::of);
         }
     });
 }
@@ -73,23 +161,72 @@ pub struct Affine<'a, T> {
 
 impl<T: Float> Affine<'_, T> {
     pub fn apply(self, x: &[T], shape: Around, out: &mut [T], accumulate: bool) {
-        threads::split_rows([out], shape.outer * shape.len, 1, 2 * x.len(), |rows, [out]| {
-            with_lanes!(T, |zero| for (row, out) in rows.zip(out.chunks_exact_mut(shape.inner)) {
-                self.row(zero, x, row * shape.inner, row % shape.len, out, accumulate);
+        if shape.inner >= SHORTEST_ROW {
+            return threads::split_rows([out], shape.outer * shape.len, 1, 2 * x.len(), |rows, [out]| {
+                with_lanes!(T, |zero| for (row, out) in rows.zip(out.chunks_mut(shape.inner)) {
+                    let lanes = self.coefficients(
+                        #[inline(always)]
+                        |numbers| zero.splat(numbers[row % shape.len]),
+                    );
+                    self.row(
+                        zero,
+                        x,
+                        row * shape.inner,
+                        out,
+                        accumulate,
+                        #[inline(always)]
+                        |_| lanes,
+                    );
+                });
+            });
+        }
+        let width = shape.len * shape.inner;
+        let [centre, scale, shift, gain] = self.coefficients(|numbers| per_column(numbers, shape.inner));
+        let wide = Affine { centre: &centre, scale: &scale, shift: &shift, plus: self.plus.map(|[g, _]| [g, &gain]) };
+        threads::split_rows([out], shape.outer, 1, 2 * x.len(), |rows, [out]| {
+            with_lanes!(T, |zero| for (row, out) in rows.zip(out.chunks_mut(width)) {
+                wide.row(
+                    zero,
+                    x,
+                    row * width,
+                    out,
+                    accumulate,
+                    #[inline(always)]
+                    |at| {
+                        wide.coefficients(
+                            #[inline(always)]
+                            |numbers| zero.load(at.of(numbers)),
+                        )
+                    },
+                );
             });
         });
     }
 
+    /// Something of the centres, the scales, the shifts and the gains, for which without `g` any numbers stand in.
     #[inline(always)]
-    fn row<L: Lane<Float = T>>(self, zero: L, x: &[T], start: usize, channel: usize, out: &mut [T], accumulate: bool) {
-        let (centre, scale) = (zero.splat(self.centre[channel]), zero.splat(self.scale[channel]));
-        let (shift, plus) = (zero.splat(self.shift[channel]), self.plus.map(|[g, gain]| (g, gain[channel])));
-        for (start, out) in (start..).step_by(L::LEN).zip(out.chunks_mut(L::LEN)) {
-            let mut value = (zero.load(&x[start..]) - centre).quick_mul_add(scale, shift);
-            if let Some((g, gain)) = plus {
-                value = zero.load(&g[start..]).quick_mul_add(zero.splat(gain), value);
+    fn coefficients<R>(self, of: impl Fn(&[T]) -> R) -> [R; 4] {
+        [of(self.centre), of(self.scale), of(self.shift), of(self.plus.map_or(self.shift, |[_, gain]| gain))]
+    }
+
+    #[inline(always)]
+    fn row<L: Lane<Float = T>>(
+        self,
+        zero: L,
+        x: &[T],
+        start: usize,
+        out: &mut [T],
+        accumulate: bool,
+        coefficients: impl Fn(At) -> [L; 4],
+    ) {
+        let (x, g) = (&x[start..][..out.len()], self.plus.map(|[g, _]| &g[start..][..out.len()]));
+        for_vectors!(L, out.len(), |at| {
+            let [centre, scale, shift, gain] = coefficients(at);
+            let mut value = (zero.load(at.of(x)) - centre).quick_mul_add(scale, shift);
+            if let Some(g) = g {
+                value = zero.load(at.of(g)).quick_mul_add(gain, value);
             }
-            value.put(out, accumulate);
-        }
+            value.put(at.of_mut(out), accumulate);
+        });
     }
 }

@@ -1,11 +1,11 @@
-//! Selecting by index, its adjoint, and the indices that sorting gives.
+//! Selecting by index or by diagonal, and the adjoint of the first.
 
-use std::cmp::Ordering;
+use std::ops::AddAssign;
 
-use super::pack::positions;
-use super::reduce::{Max, Monoid};
-use super::{Around, Scratch, Target, View, threads, with_float};
-use crate::num::{Float, Lane, Stored, select, with_lanes, with_stored};
+use num_complex::Complex;
+
+use super::{Around, Target, View, threads, with_float};
+use crate::num::{Lane, Stored, with_lanes, with_stored};
 
 /// Which elements along an axis are picked.
 #[derive(Clone, Copy)]
@@ -17,31 +17,51 @@ pub struct Picks<'a> {
     pub each: bool,
 }
 
-impl Picks<'_> {
+impl<'a> Picks<'a> {
     /// The length of the axis after picking.
     fn count(&self) -> usize {
         if self.each { self.indices.len() / (self.source.outer * self.source.inner) } else { self.indices.len() }
     }
+
+    /// The indices of one slab, from pick `first` on. Others may follow them.
+    #[inline]
+    fn of_slab(&self, slab: usize, first: usize, count: usize) -> &'a [usize] {
+        &self.indices[if self.each { (slab * count + first) * self.source.inner } else { first }..]
+    }
+}
+
+/// Whether every index is below `bound`.
+pub fn all_below(indices: &[usize], bound: usize) -> bool {
+    with_lanes!(f64, |_zero| {
+        let mut greatest = 0;
+        for &index in indices {
+            greatest = greatest.max(index);
+        }
+        indices.is_empty() || greatest < bound
+    })
 }
 
 /// Copies the picked elements of `x` to `out`. Both are contiguous.
 pub fn gather(x: View<'_>, picks: Picks<'_>, out: Target<'_>) {
     fn run<T: Stored>(x: &[T], picks: Picks<'_>, out: &mut [T]) {
         let (Around { outer, len, inner }, count, cost) = (picks.source, picks.count(), 2 * out.len());
-        threads::split_rows([out], outer * count, 1, cost, |rows, [out]| {
-            let (mut slab, mut pick) = (rows.start / count, rows.start % count);
-            for (row, out) in rows.zip(out.chunks_exact_mut(inner)) {
-                let x = &x[slab * len * inner..][..len * inner];
-                if picks.each {
-                    for (i, (out, &index)) in out.iter_mut().zip(&picks.indices[row * inner..]).enumerate() {
-                        *out = x[index * inner + i];
+        threads::split_rows([out], outer * count, 1, cost, |rows, [mut rest]| {
+            let (mut slab, mut first) = (rows.start / count, rows.start % count);
+            while !rest.is_empty() {
+                let out = rest.split_off_mut(..rest.len().min((count - first) * inner)).expect("it is no longer");
+                let (x, indices) = (&x[slab * len * inner..][..len * inner], picks.of_slab(slab, first, count));
+                if inner == 1 {
+                    out.iter_mut().zip(indices).for_each(|(out, &index)| *out = x[index]);
+                } else if picks.each {
+                    for (out, indices) in out.chunks_mut(inner).zip(indices.chunks(inner)) {
+                        (0..).zip(out).zip(indices).for_each(|((i, out), &index)| *out = x[index * inner + i]);
                     }
-                } else if inner == 1 {
-                    out[0] = x[picks.indices[pick]];
                 } else {
-                    out.copy_from_slice(&x[picks.indices[pick] * inner..][..inner]);
+                    for (out, &index) in out.chunks_mut(inner).zip(indices) {
+                        out.copy_from_slice(&x[index * inner..][..inner]);
+                    }
                 }
-                (slab, pick) = if pick + 1 == count { (slab + 1, 0) } else { (slab, pick + 1) };
+                (slab, first) = (slab + 1, 0);
             }
         });
     }
@@ -52,88 +72,60 @@ pub fn gather(x: View<'_>, picks: Picks<'_>, out: Target<'_>) {
 
 /// Adds `values` to the picked elements of `out`: the adjoint of [`gather`].
 pub fn scatter_add(values: View<'_>, picks: Picks<'_>, out: Target<'_>) {
+    fn elements<T: Stored + AddAssign>(values: &[T], picks: Picks<'_>, out: &mut [T]) {
+        let (Around { outer, len, inner }, count) = (picks.source, picks.count());
+        threads::split_rows([out], outer, 1, 3 * values.len(), |slabs, [out]| {
+            for (slab, out) in slabs.zip(out.chunks_mut(len * inner)) {
+                let (values, indices) =
+                    (&values[slab * count * inner..][..count * inner], picks.of_slab(slab, 0, count));
+                if inner == 1 {
+                    values.iter().zip(indices).for_each(|(&value, &index)| out[index] += value);
+                    continue;
+                }
+                for (values, indices) in values.chunks(inner).zip(indices.chunks(inner)) {
+                    (0..).zip(values).zip(indices).for_each(|((i, &value), &index)| out[index * inner + i] += value);
+                }
+            }
+        });
+    }
     #[inline(always)]
-    fn on<L: Lane>(zero: L, values: &[L::Float], picks: Picks<'_>, floats: usize, out: &mut [L::Float]) {
-        let (Around { len, inner, .. }, count) = (picks.source, picks.count());
-        let width = inner * floats;
-        for (slab, (values, out)) in values.chunks_exact(count * width).zip(out.chunks_mut(len * width)).enumerate() {
-            for (pick, values) in values.chunks_exact(width).enumerate() {
-                if picks.each || inner == 1 {
-                    let indices = &picks.indices[if picks.each { (slab * count + pick) * inner } else { pick }..];
-                    for (i, &value) in values.iter().enumerate() {
-                        out[indices[i >> (floats - 1)] * width + i] += value;
-                    }
-                } else {
-                    let out = &mut out[picks.indices[pick] * width..][..width];
-                    for (values, out) in values.chunks(L::LEN).zip(out.chunks_mut(L::LEN)) {
-                        zero.load(values).put(out, true);
-                    }
+    fn slices<L: Lane>(zero: L, values: &[L::Float], picks: Picks<'_>, out: &mut [L::Float]) {
+        let (Around { outer, len, .. }, count) = (picks.source, picks.count());
+        let width = values.len() / (outer * count);
+        for (values, out) in values.chunks(count * width).zip(out.chunks_mut(len * width)) {
+            for (values, &index) in values.chunks(width).zip(picks.indices) {
+                for (values, out) in values.chunks(L::LEN).zip(out[index * width..][..width].chunks_mut(L::LEN)) {
+                    zero.load(values).put(out, true);
                 }
             }
         }
     }
-    let (out, floats) = (out.zeroed(), if values.dtype().is_complex() { 2 } else { 1 });
-    if values.len() > 0 {
-        with_float!(values.dtype(), T => with_lanes!(T, |zero| on(zero, values.slice(), picks, floats, out.slice())));
-    }
+    let out = out.zeroed();
+    with_float!(values.dtype(), T => if values.len() == 0 {
+    } else if !picks.each && picks.source.inner > 1 {
+        with_lanes!(T, |zero| slices(zero, values.slice(), picks, out.slice()));
+    } else if values.dtype().is_complex() {
+        elements::<Complex<T>>(values.slice(), picks, out.slice());
+    } else {
+        elements::<T>(values.slice(), picks, out.slice());
+    });
 }
 
-/// An integer that orders as `x` does, with NaN above everything and the two zeros equal.
-#[inline]
-fn rank<T: Float>(x: T, descending: bool) -> u64 {
-    let bits = (x.as_f64() + 0.0).to_bits();
-    let ascending = match (x.is_nan(), x < T::default()) {
-        (true, _) => u64::MAX,
-        (_, true) => !bits,
-        _ => bits | 1 << 63,
-    };
-    if descending { !ascending } else { ascending }
-}
-
-#[inline(always)]
-fn first_greatest<L: Lane>(zero: L, row: &[L::Float]) -> usize {
-    let (greatest, positions) = (Max::of_row(zero, row), positions(zero));
-    for (chunk, x) in row.chunks(L::LEN).enumerate() {
-        let x = zero.lit(f64::NEG_INFINITY).load(x);
-        let hits = x.equals(greatest) | x.is_nan();
-        if L::any(hits) {
-            return chunk * L::LEN + -select(hits, -positions, zero.lit(-16.0)).reduce_max().as_f64() as usize;
-        }
-    }
-    unreachable!("the greatest is one of the elements")
-}
-
-/// For each row of `x`, the positions of its first elements in sorted order, as many as `out` has room for.
-/// Equal elements keep their order.
-pub fn sorted_positions<T: Float>(x: &[T], width: usize, descending: bool, out: &mut [usize]) {
-    if out.is_empty() {
-        return;
-    }
-    let rows = x.len() / width;
-    let count = out.len() / rows;
-    if count == 1 && descending {
-        return threads::split_rows([out], rows, 1, 4 * x.len(), |rows, [out]| {
-            with_lanes!(T, |zero| for (x, out) in x.chunks_exact(width).skip(rows.start).zip(out) {
-                *out = first_greatest(zero, x);
-            })
+/// Copies the diagonals from `lowest` to `highest` of contiguous matrices, and zeroes the others.
+pub fn keep_diagonals(x: View<'_>, [lowest, highest]: [isize; 2], out: Target<'_>) {
+    fn run<T: Stored>(x: &[T], [rows, columns]: [usize; 2], diagonals: [isize; 2], out: &mut [T]) {
+        threads::split_rows([out], x.len() / columns, 1, x.len(), |range, [out]| {
+            let row_numbers = (0..rows as isize).cycle().skip(range.start % rows);
+            for ((x, out), row) in x.chunks(columns).skip(range.start).zip(out.chunks_mut(columns)).zip(row_numbers) {
+                let [start, end] = diagonals.map(|first| row.saturating_add(first).clamp(0, columns as isize) as usize);
+                out[..start].fill(T::default());
+                out[start..end].copy_from_slice(&x[start..end]);
+                out[end..].fill(T::default());
+            }
         });
     }
-    threads::split_rows([out], rows, 1, 100 * x.len(), |rows, [out]| {
-        // Pairs of a rank and a position, kept in the bits of floats.
-        let mut pairs = Scratch::<f64>::new(2 * width);
-        let pairs = pairs.as_chunks_mut::<2>().0;
-        let order = |a: &[f64; 2], b: &[f64; 2]| -> Ordering { a.map(f64::to_bits).cmp(&b.map(f64::to_bits)) };
-        for (x, out) in x.chunks_exact(width).skip(rows.start).zip(out.chunks_exact_mut(count)) {
-            let ranks = x.iter().map(|&x| rank(x, descending)).zip(0_u64..);
-            pairs
-                .iter_mut()
-                .zip(ranks)
-                .for_each(|(pair, (rank, position))| *pair = [rank, position].map(f64::from_bits));
-            if count < width {
-                pairs.select_nth_unstable_by(count, order);
-            }
-            pairs[..count].sort_unstable_by(order);
-            out.iter_mut().zip(&*pairs).for_each(|(out, pair)| *out = pair[1].to_bits() as usize);
-        }
-    });
+    if let (&[.., rows, columns], 1..) = (x.shape(), x.len()) {
+        let diagonals = [lowest, highest.saturating_add(1)];
+        with_stored!(x.dtype(), T => run::<T>(x.slice(), [rows, columns], diagonals, out.slice()));
+    }
 }

@@ -1,13 +1,13 @@
 //! Brings tensors of any layout and type to the one functor loop.
 
-use std::cmp::Reverse;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::bands::{self, arranged, memory_order};
 use super::stage::Walk;
-use super::{Dims, Layout, Scratch, Strided, Target, View, dense_strides, threads, transpose};
+use super::{Layout, Scratch, Target, View, dense_strides, threads, transpose};
 use crate::num::stream::{Job, Kernel, MAX_INPUTS, MAX_PACKET};
 use crate::num::{DType, Float, Lane, Plain, real, with_lanes};
 use crate::rules::operators::Identity;
@@ -35,6 +35,16 @@ impl Loop {
     pub fn new(functor: &Functor, dtype: DType, fast: bool) -> Option<Self> {
         let dtype = dtype.compute();
         Some(Self { kernel: functor.kernel(dtype, fast)?, dtype, cost: functor.cost * (dtype.size() / 4) })
+    }
+
+    /// The type that it computes in.
+    pub fn dtype(self) -> DType {
+        self.dtype
+    }
+
+    /// The work on one element, in additions.
+    pub fn cost(self) -> usize {
+        self.cost
     }
 
     /// Runs on `inputs`, broadcast to the shape of `out`. There must be as many as the functor takes.
@@ -84,36 +94,31 @@ impl Loop {
 
     #[inline(never)]
     fn run_in_blocks<'a>(self, count: usize, input: &dyn Fn(usize) -> View<'a>, out: &Target<'_>) {
-        let (over, accumulate) = (out.layout(), out.accumulate);
-        let mut walks: SmallVec<[Walk; MAX_INPUTS + 1]> = SmallVec::new();
-        let mut transposed: SmallVec<[Scratch<f32>; MAX_INPUTS]> = SmallVec::new();
-        walks.push(Walk::new(out.data(), out.dtype(), over, over));
-        for input in (0..count).map(input) {
-            walks.push(if over.contiguous && transpose::crossing(input, over).is_some() {
-                let dense = dense_copy::<f32>(input);
-                let walk = Walk::new(dense.as_ptr().cast(), input.dtype(), over, over);
-                transposed.push(dense);
-                walk
-            } else {
-                Walk::new(input.data(), input.dtype(), input.layout(), over)
-            });
+        let inputs: SmallVec<[View<'_>; MAX_INPUTS]> = (0..count).map(input).collect();
+        if !bands::try_run(self, &inputs, out) {
+            self.run_by_rows(&inputs, out);
         }
+    }
+
+    /// Takes the elements in row-major order, however they lie.
+    pub(super) fn run_by_rows(self, inputs: &[View<'_>], out: &Target<'_>) {
+        let (over, accumulate) = (out.layout(), out.accumulate);
+        let (walks, out) = (walks_over(inputs, over), Walk::new(out.data(), out.dtype(), over, over));
         // SAFETY: the walks cover the views, and the ranges are disjoint.
-        let work = |range| unsafe { self.run_range(&walks, accumulate, range) };
+        let work = |range| unsafe { self.run_range(&walks, &out, accumulate, range) };
         threads::split(over.len, MAX_PACKET, over.len.saturating_mul(self.cost), work);
     }
 
-    /// `walks` holds the output and then the inputs.
-    unsafe fn run_range(self, walks: &[Walk], accumulate: bool, range: Range<usize>) {
+    unsafe fn run_range(self, inputs: &[Walk], out: &Walk, accumulate: bool, range: Range<usize>) {
         // Every walk's row is a multiple of the shortest.
-        let row = walks.iter().map(|walk| walk.row().0).min().expect("there is an output");
+        let row = inputs.iter().fold(out.row().0, |row, walk| row.min(walk.row().0));
 
         let whole = |walk: &Walk| row >= LONG_ROW || walk.row().0 >= range.end;
         let in_place = |walk: &Walk| whole(walk) && walk.row().1 == 1 && walk.dtype() == self.dtype;
         let repeats = |walk: &Walk| whole(walk) && walk.row().1 == 0;
 
         let capacity = BLOCK_BYTES / self.dtype.size();
-        let limit = if walks.iter().all(|walk| in_place(walk) || repeats(walk)) {
+        let limit = if in_place(out) && inputs.iter().all(|walk| in_place(walk) || repeats(walk)) {
             usize::MAX
         } else if row < capacity {
             capacity - capacity % row
@@ -124,6 +129,7 @@ impl Loop {
         let blocks = blocks.as_mut_ptr();
         // What each block holds, as a phase in its walk's period and a count: a bias is staged only once.
         let mut held = [(usize::MAX, 0); MAX_INPUTS + 1];
+        let periods: SmallVec<[usize; MAX_INPUTS]> = inputs.iter().map(Walk::period).collect();
         let mut start = range.start;
         while start < range.end {
             let to_row_end = if row >= LONG_ROW { row - start % row } else { usize::MAX };
@@ -131,13 +137,13 @@ impl Loop {
             let mut job = Job::new(blocks.cast(), count, accumulate);
             // SAFETY: a block holds `capacity` elements, and the caller vouches for the walks.
             unsafe {
-                for (i, walk) in walks.iter().enumerate().skip(1) {
+                for (i, walk) in (1..).zip(inputs) {
                     if in_place(walk) {
                         job.inputs[i - 1] = walk.at(start);
                         continue;
                     }
                     let (phase, needed) =
-                        (start % walk.period(), if repeats(walk) { count.min(MAX_PACKET) } else { count });
+                        (start % periods[i - 1], if repeats(walk) { count.min(MAX_PACKET) } else { count });
                     if held[i].0 != phase || held[i].1 < needed {
                         walk.gather(start, needed, blocks.add(i).cast(), self.dtype);
                         held[i] = (phase, needed);
@@ -145,7 +151,6 @@ impl Loop {
                     job.inputs[i - 1] = blocks.add(i).cast();
                     job.advance[i - 1] = if repeats(walk) { 0 } else { usize::MAX };
                 }
-                let out = &walks[0];
                 if in_place(out) {
                     job.output = out.at(start);
                 } else if accumulate {
@@ -158,6 +163,47 @@ impl Loop {
             }
             start += count;
         }
+    }
+}
+
+fn walks_over(inputs: &[View<'_>], over: &Layout<'_>) -> SmallVec<[Walk; MAX_INPUTS]> {
+    inputs.iter().map(|input| Walk::new(input.data(), input.dtype(), input.layout(), over)).collect()
+}
+
+/// A functor's values, or without one the elements of a tensor, which are computed only as they are asked for.
+pub struct Lazy<'a> {
+    functor: Option<Loop>,
+    walks: SmallVec<[Walk; MAX_INPUTS]>,
+    over: &'a Layout<'a>,
+    dtype: DType,
+}
+
+impl<'a> Lazy<'a> {
+    /// The inputs have one shape, and the values are wanted as `dtype`.
+    pub fn new(functor: Option<Loop>, inputs: &[View<'a>], dtype: DType) -> Self {
+        let over = inputs[0].layout();
+        Self { functor, walks: walks_over(inputs, over), over, dtype }
+    }
+
+    /// Some of the values, in row-major order. The range counts floats, of which a complex value is two.
+    pub fn floats<T: Float>(&self, range: Range<usize>) -> Scratch<T> {
+        let (mut floats, pairs) = (Scratch::<T>::new(range.len()), usize::from(self.dtype.is_complex()));
+        let range = range.start >> pairs..range.end >> pairs;
+        assert!(T::DTYPE == self.dtype.real() && range.len() << pairs == floats.len() && range.end <= self.over.len);
+        let run = floats.as_mut_ptr().cast::<u8>();
+        // SAFETY: the range is within the inputs, and the scratch is that part of the output.
+        unsafe {
+            match self.functor {
+                _ if range.is_empty() => {}
+                None => self.walks[0].gather(range.start, range.len(), run, self.dtype),
+                Some(functor) => {
+                    let whole =
+                        Walk::dense(run.wrapping_sub(range.start * self.dtype.size()), self.dtype, self.over.len);
+                    functor.run_range(&self.walks, &whole, false, range);
+                }
+            }
+        }
+        floats
     }
 }
 
@@ -180,17 +226,11 @@ pub fn copy(from: View<'_>, out: Target<'_>) {
 
 /// Walks the axes in the order in which the target lies in memory.
 fn copy_in_order_of_target(from: View<'_>, mut out: Target<'_>) {
-    let Layout { shape, strides, .. } = *out.layout();
-    if !from.layout().has_shape(shape) {
+    if !from.layout().has_shape(out.layout().shape) {
         return copy_many(from, out);
     }
-    let mut order: Dims = (0..shape.len()).collect();
-    order.sort_unstable_by_key(|&axis| Reverse(strides[axis].unsigned_abs()));
-    let [source, target] = [from.layout(), out.layout()].map(|layout| {
-        let mut permuted = Strided::of(layout);
-        permuted.permute(&order);
-        permuted
-    });
+    let order = memory_order(out.layout());
+    let [source, target] = [from.layout(), out.layout()].map(|layout| arranged(layout, from.shape(), &order));
     let (source, target) = (source.layout(), target.layout());
     // SAFETY: both have the same elements as before.
     unsafe { copy_many(from.window(0, &source), out.window(0, &target)) }
@@ -199,8 +239,9 @@ fn copy_in_order_of_target(from: View<'_>, mut out: Target<'_>) {
 fn copy_many(from: View<'_>, mut out: Target<'_>) {
     let (over, to) = (out.layout(), out.dtype());
     let dense_source = from.layout().contiguous && from.len() == over.len;
+    let converts_across = from.dtype() != to && transpose::crossing(from.layout(), over).is_some();
     if transpose::try_copy(from, &mut out) {
-    } else if out.accumulate || !(over.contiguous || dense_source) {
+    } else if out.accumulate || !(over.contiguous || dense_source) || converts_across {
         let identity = Loop::new(&Identity::functors().forward, from.dtype().promote(to), false);
         identity.expect("a copy exists in every type").run(&[from], out);
     } else if over.contiguous && dense_source && from.dtype() == to && !threads::is_large(over.len) {
@@ -220,10 +261,9 @@ fn copy_many(from: View<'_>, mut out: Target<'_>) {
     }
 }
 
-/// The elements in row-major order, as floats that must be no larger than they are.
+/// The elements in row-major order, in the memory of as many floats as they fill.
 pub fn dense_copy<T: Float>(from: View<'_>) -> Scratch<T> {
-    assert!(size_of::<T>() <= from.dtype().size());
-    let mut dense = Scratch::<T>::new(from.len() * (from.dtype().size() / size_of::<T>()));
+    let mut dense = Scratch::<T>::new((from.len() * from.dtype().size()).div_ceil(size_of::<T>()));
     let strides = dense_strides(from.shape());
     let layout = Layout::new(from.shape(), &strides);
     // SAFETY: the scratch is aligned, and as large as the elements.

@@ -1,6 +1,7 @@
 //! Loops over memory, and the threads that share them. Nothing here knows of the tape.
 
 pub mod attention;
+mod bands;
 pub mod channels;
 mod disjoint;
 pub mod draw;
@@ -21,6 +22,7 @@ pub mod scan;
 mod scratch;
 pub mod slices;
 pub mod softmax;
+pub mod sort;
 mod stage;
 mod strided;
 pub mod threads;

@@ -1,34 +1,64 @@
 //! Sums, products and extremes over any set of axes.
 //!
 //! Values are folded in blocks and the blocks' results folded again, so the error of a sum grows with the logarithm of
-//! its length. The blocks depend on the shape alone.
+//! its length. The blocks depend on the shape and the layout alone.
+
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::map::dense_copy;
+use super::bands::{arranged, memory_order};
+use super::map::{Lazy, Loop, copy};
 use super::pack::SQUARE;
-use super::{Around, Scratch, Target, View, threads, with_float};
+use super::{Around, Dims, Scratch, Strided, Target, View, threads, with_float};
 use crate::num::{Float, Lane, select, with_lanes};
 
 /// The most values that one accumulator takes in.
 const RUN: usize = 64;
 /// Fewer columns than this do not fill the accumulators.
 const WIDE: usize = 64;
+/// Short rows are read about this many values at a time.
+const PIECE: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fold {
     Sum,
-    /// Of real numbers only, like the next two.
+    /// Of real numbers only, like those below.
     Product,
+    /// The sum of the squares.
+    Squares,
     /// NaN wins.
     Max,
     Min,
+}
+
+impl Fold {
+    /// How partial results are folded on.
+    fn of_results(self) -> Self {
+        if self == Self::Squares { Self::Sum } else { self }
+    }
+}
+
+/// Evaluates `$body` with `$M` naming the [`Monoid`] of `$fold`.
+macro_rules! with_monoid {
+    ($fold:expr, $M:ident => $body:expr) => {
+        with_monoid!(@ $fold, $M, $body, Sum Product Squares Max Min)
+    };
+    (@ $fold:expr, $M:ident, $body:expr, $($Name:ident)*) => {
+        match $fold { $(Fold::$Name => { type $M = $Name; $body })* }
+    };
 }
 
 /// A [`Fold`] that is known at compile time.
 pub trait Monoid {
     const IDENTITY: f64;
     fn join<L: Lane>(a: L, b: L) -> L;
+
+    /// What an element counts as. The identity stays as it is.
+    #[inline(always)]
+    fn term<L: Lane>(x: L) -> L {
+        x
+    }
 
     /// All lanes joined, in every lane.
     #[inline(always)]
@@ -73,18 +103,18 @@ pub trait Monoid {
     fn lanes_of<L: Lane>(witness: L, row: &[L::Float]) -> L {
         let identity = witness.lit(Self::IDENTITY);
         if row.len() <= L::LEN {
-            return identity.load(row);
+            return Self::term(identity.load(row));
         }
         let mut parts = [identity; 4];
         let whole = row.chunks_exact(4 * L::LEN);
         let rest = whole.remainder();
         for chunk in whole {
             for (i, part) in parts.iter_mut().enumerate() {
-                *part = Self::join(*part, identity.load(&chunk[i * L::LEN..]));
+                *part = Self::join(*part, Self::term(identity.load(&chunk[i * L::LEN..])));
             }
         }
         for chunk in rest.chunks(L::LEN) {
-            parts[0] = Self::join(parts[0], identity.load(chunk));
+            parts[0] = Self::join(parts[0], Self::term(identity.load(chunk)));
         }
         Self::join(Self::join(parts[0], parts[1]), Self::join(parts[2], parts[3]))
     }
@@ -105,24 +135,76 @@ macro_rules! monoids {
 monoids! {
     Sum = 0.0, |a, b| a + b;
     Product = 1.0, |a, b| a * b;
-    Max = f64::NEG_INFINITY, |a, b| select(a.gt(b) | a.is_nan(), a, b);
-    Min = f64::INFINITY, |a, b| select(a.lt(b) | a.is_nan(), a, b);
+    Max = f64::NEG_INFINITY, |a, b| select(b.is_nan(), b, b.max(a));
+    Min = f64::INFINITY, |a, b| select(b.is_nan(), b, b.min(a));
 }
 
-/// Folds the axes of `x` whose bits are set in `axes`, and divides by `divisor`. `out` is contiguous, of the same type.
+struct Squares;
+
+impl Monoid for Squares {
+    const IDENTITY: f64 = 0.0;
+
+    #[inline(always)]
+    fn join<L: Lane>(a: L, b: L) -> L {
+        a + b
+    }
+
+    #[inline(always)]
+    fn term<L: Lane>(x: L) -> L {
+        x * x
+    }
+}
+
+/// Folds the axes of `x` whose bits are set in `axes`, and divides by `divisor`. `out` is contiguous, and the
+/// arithmetic is in its type.
+#[inline]
 pub fn reduce(fold: Fold, x: View<'_>, axes: u32, divisor: f64, out: Target<'_>) {
-    with_float!(x.dtype(), T => match fold {
-        Fold::Sum => reduce_view::<T, Sum>(x, axes, divisor, out),
-        Fold::Product => reduce_view::<T, Product>(x, axes, divisor, out),
-        Fold::Max => reduce_view::<T, Max>(x, axes, divisor, out),
-        Fold::Min => reduce_view::<T, Min>(x, axes, divisor, out),
-    })
+    reduce_mapped(fold, None, &[x], axes, divisor, out);
+}
+
+/// Like [`reduce`], of a functor's values at inputs of one shape. They are read in the order in which the first lies.
+pub fn reduce_mapped(fold: Fold, map: Option<Loop>, inputs: &[View<'_>], axes: u32, divisor: f64, out: Target<'_>) {
+    let in_order = |inputs: &[View<'_>], axes: u32, out: Target<'_>| {
+        with_float!(out.dtype(), T => reduce_in_order::<T>(fold, map, inputs, axes, divisor, out));
+    };
+    let (shape, folds) = (inputs[0].shape(), |axis: usize| axes >> axis & 1 == 1);
+    if inputs[0].layout().contiguous {
+        return in_order(inputs, axes, out);
+    }
+    let order = memory_order(inputs[0].layout());
+    let parts: SmallVec<[_; 2]> = inputs.iter().map(|x| arranged(x.layout(), shape, &order)).collect();
+    let layouts: SmallVec<[_; 2]> = parts.iter().map(Strided::layout).collect();
+    // SAFETY: each has the same elements as before.
+    let inputs: SmallVec<[_; 2]> = inputs.iter().zip(&layouts).map(|(x, to)| unsafe { x.window(0, to) }).collect();
+    let axes = order.iter().rev().fold(0, |bits, &axis| bits << 1 | u32::from(folds(axis)));
+    let mut results = Strided::dense(&(0..shape.len()).map(|i| if folds(i) { 1 } else { shape[i] }).collect::<Dims>());
+    results.permute(&order);
+    let (results, mut out) = (results.layout(), out);
+    if results.contiguous {
+        return in_order(&inputs, axes, out);
+    }
+    let (dense, mut room) = (Strided::dense(results.shape), Scratch::<f32>::new(results.len * out.dtype().size() / 4));
+    let dense = dense.layout();
+    // SAFETY: the scratch has room for the results, and `results` has the elements of `out`.
+    unsafe {
+        let folded = View::new(room.as_mut_ptr().cast(), &dense, out.dtype());
+        in_order(&inputs, axes, Target::new(folded, false));
+        copy(folded, out.window(0, &results));
+    }
+}
+
+/// Calls back with the floats in a range.
+type Read<'a, T> = &'a (dyn Fn(Range<usize>, Take<'_, T>) + Sync);
+type Take<'a, T> = &'a mut dyn FnMut(&[T]);
+
+fn stored<T: Float>(x: &[T]) -> impl Fn(Range<usize>, Take<'_, T>) + Sync {
+    |range, take| take(&x[range])
 }
 
 /// The accurate sum of a slice of any length.
 pub fn sum<T: Float>(x: &[T]) -> T {
     let mut total = [T::default()];
-    fold_axis::<T, Sum>(x, Around { outer: 1, len: x.len(), inner: 1 }, &mut total, Finish::STORE);
+    fold_axis(Fold::Sum, &stored(x), Around { outer: 1, len: x.len(), inner: 1 }, &mut total, Finish::STORE);
     total[0]
 }
 
@@ -141,10 +223,17 @@ impl Finish {
     }
 }
 
-fn reduce_view<T: Float, M: Monoid>(x: View<'_>, axes: u32, divisor: f64, out: Target<'_>) {
-    let floats = if x.dtype().is_complex() { 2 } else { 1 };
-    let dense = (!x.layout().contiguous).then(|| dense_copy::<T>(x));
-    let elements = dense.as_deref().unwrap_or_else(|| x.slice());
+fn reduce_in_order<T: Float>(fold: Fold, map: Option<Loop>, x: &[View<'_>], axes: u32, divisor: f64, out: Target<'_>) {
+    let (elements, lazy, computed);
+    let read: Read<'_, T> = if map.is_none() && x[0].layout().contiguous && x[0].dtype() == out.dtype() {
+        elements = stored(x[0].slice());
+        &elements
+    } else {
+        lazy = Lazy::new(map, x, out.dtype());
+        computed = |range, take: Take<'_, T>| take(&lazy.floats(range));
+        &computed
+    };
+    let (x, floats) = (x[0], if out.dtype().is_complex() { 2 } else { 1 });
     // Each run of neighbouring axes to fold is one pass, innermost first.
     let mut passes: SmallVec<[Around; 4]> = SmallVec::new();
     let (mut inner, mut in_run) = (floats, false);
@@ -161,28 +250,39 @@ fn reduce_view<T: Float, M: Monoid>(x: View<'_>, axes: u32, divisor: f64, out: T
         in_run = true;
     }
     let last = passes.pop().unwrap_or(Around { outer: 1, len: 1, inner });
+    let step = |folded: Option<&[T]>, pass: Around, out: &mut [T], finish: Finish| match folded {
+        Some(folded) => fold_axis(fold.of_results(), &stored(folded), pass, out, finish),
+        None => fold_axis(fold, read, pass, out, finish),
+    };
     let mut folded: Option<Scratch<T>> = None;
     for pass in passes {
         let mut next = Scratch::new(pass.outer * pass.inner);
-        fold_axis::<T, M>(folded.as_deref().unwrap_or(elements), pass, &mut next, Finish::STORE);
+        step(folded.as_deref(), pass, &mut next, Finish::STORE);
         folded = Some(next);
     }
     let finish = Finish { divisor, accumulate: out.accumulate };
-    fold_axis::<T, M>(folded.as_deref().unwrap_or(elements), last, out.slice(), finish);
+    step(folded.as_deref(), last, out.slice(), finish);
 }
 
-fn fold_axis<T: Float, M: Monoid>(x: &[T], Around { outer, len, inner }: Around, out: &mut [T], finish: Finish) {
+fn fold_axis<T: Float>(fold: Fold, read: Read<'_, T>, shape: Around, out: &mut [T], finish: Finish) {
     if out.is_empty() {
         return;
     }
+    let Around { outer, len, inner } = shape;
     let each = len * inner;
-    threads::split_rows([out], outer, 1, x.len(), |slabs, [out]| {
-        let x = &x[slabs.start * each..slabs.end * each];
-        if inner == 1 && len <= RUN * WIDE {
-            return with_lanes!(T, |zero| each_row::<_, M>(zero, x, len, out, finish));
+    threads::split_rows([out], outer, 1, outer * each, |slabs, [out]| {
+        if len > if inner == 1 { RUN * WIDE } else { RUN } {
+            for (slab, out) in slabs.zip(out.chunks_mut(inner)) {
+                fold_rows(fold, read, slab * each..(slab + 1) * each, out, finish);
+            }
+            return;
         }
-        for (i, out) in out.chunks_exact_mut(inner).enumerate() {
-            fold_rows::<T, M>(&x[i * each..][..each], out, finish);
+        let together = (PIECE / each.max(1) + 1).next_multiple_of(if inner == 1 && len < WIDE { SQUARE } else { 1 });
+        for (slab, out) in slabs.step_by(together).zip(out.chunks_mut(together * inner)) {
+            read(slab * each..slab * each + out.len() * len, &mut |x| match inner {
+                1 => with_monoid!(fold, M => with_lanes!(T, |zero| each_row::<_, M>(zero, x, len, out, finish))),
+                _ => fold_blocks(fold, x, each, inner, out, finish),
+            });
         }
     });
 }
@@ -194,38 +294,41 @@ fn each_row<L: Lane, M: Monoid>(zero: L, x: &[L::Float], width: usize, out: &mut
     }
 }
 
-/// Folds the rows of `x`, which are as long as `out`.
-fn fold_rows<T: Float, M: Monoid>(x: &[T], out: &mut [T], finish: Finish) {
-    if x.len() <= RUN * out.len() {
-        return fold_block::<T, M>(x, out, finish);
+/// Folds the rows in `range`, which are as long as `out`.
+fn fold_rows<T: Float>(fold: Fold, read: Read<'_, T>, range: Range<usize>, out: &mut [T], finish: Finish) {
+    if range.len() <= RUN * out.len() {
+        return read(range, &mut |x| fold_blocks(fold, x, x.len(), out.len(), out, finish));
     }
     // Several narrow rows side by side make one wide row.
     let width = out.len() * if out.len() < WIDE { WIDE / out.len() } else { 1 };
-    let blocks = x.len().div_ceil(RUN * width);
+    let blocks = range.len().div_ceil(RUN * width);
     let mut partial = Scratch::<T>::new(blocks * width);
-    threads::split_rows([&mut partial], blocks, 1, x.len(), |blocks, [partial]| {
-        for (block, partial) in x.chunks(RUN * width).skip(blocks.start).zip(partial.chunks_exact_mut(width)) {
-            fold_block::<T, M>(block, partial, Finish::STORE);
+    threads::split_rows([&mut partial], blocks, 1, range.len(), |blocks, [partial]| {
+        for (block, partial) in blocks.zip(partial.chunks_mut(width)) {
+            let start = range.start + block * RUN * width;
+            read(start..range.end.min(start + RUN * width), &mut |x| {
+                fold_blocks(fold, x, x.len(), width, partial, Finish::STORE);
+            });
         }
     });
-    fold_rows::<T, M>(&partial, out, finish);
+    fold_rows(fold.of_results(), &stored(&partial), 0..partial.len(), out, finish);
 }
 
-/// Like `fold_rows`, in one pass. The last row may be short.
-fn fold_block<T: Float, M: Monoid>(x: &[T], out: &mut [T], finish: Finish) {
+/// Folds each block of `each` values to one row of `out`, in one pass. A block's last row may be short.
+fn fold_blocks<T: Float>(fold: Fold, x: &[T], each: usize, width: usize, out: &mut [T], finish: Finish) {
     #[inline(always)]
     fn columns<L: Lane, M: Monoid, const N: usize>(identity: L, x: &[L::Float], first: usize, width: usize) -> [L; N] {
         let (mut totals, mut start) = ([identity; N], first);
         // Lanes past the end of a row take in the next one, and are not stored.
         while start + N * L::LEN <= x.len() {
             for (i, total) in totals.iter_mut().enumerate() {
-                *total = M::join(*total, identity.load(&x[start..][..N * L::LEN][i * L::LEN..]));
+                *total = M::join(*total, M::term(identity.load(&x[start..][..N * L::LEN][i * L::LEN..])));
             }
             start += width;
         }
         while start < x.len() {
             for (total, rest) in totals.iter_mut().zip(x[start..].chunks(L::LEN)) {
-                *total = M::join(*total, identity.load(rest));
+                *total = M::join(*total, M::term(identity.load(rest)));
             }
             start += width;
         }
@@ -245,5 +348,7 @@ fn fold_block<T: Float, M: Monoid>(x: &[T], out: &mut [T], finish: Finish) {
             first += L::LEN;
         }
     }
-    with_lanes!(T, |zero| on::<_, M>(zero.splat(T::of(M::IDENTITY)), x, out, finish));
+    with_monoid!(fold, M => with_lanes!(T, |zero| for (block, out) in out.chunks_mut(width).enumerate() {
+        on::<_, M>(zero.splat(T::of(M::IDENTITY)), &x[block * each..][..each], out, finish);
+    }));
 }

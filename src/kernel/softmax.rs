@@ -4,6 +4,7 @@
 
 use super::pack::{SQUARE, positions};
 use super::reduce::{Monoid, Sum, sum};
+use super::vectors::for_vectors;
 use super::{Scratch, threads};
 use crate::num::{Float, Lane, Twin, real, select, with_lanes};
 use crate::rules::Number;
@@ -56,17 +57,26 @@ fn row_sums_below<L: Lane>(zero: L, [x, keys]: [&[L::Float]; 2], limit: f64, wid
     Sum::across_each(sums)
 }
 
-/// Sets `probabilities` to the softmax of each row of `scale * x`; a row that is all `-inf` gives zeros.
-///
-/// `with_logs`, `logsumexp` of a row is `shifts + logs`, kept apart because a large shift would swallow the logarithm.
-fn normalise<T: Float>(x: &[T], scale: f64, with_logs: bool, [probabilities, shifts, logs]: [&mut [T]; 3]) {
+/// What is wanted of each row. Where there are logarithms, its `logsumexp` is `shift + log`. The two are kept apart
+/// because a large shift would swallow the logarithm.
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    Probabilities,
+    /// And the probabilities, if there is room for them.
+    Logarithms,
+    LogProbabilities,
+}
+
+/// The softmax of each row of `scale * x`; a row that is all `-inf` gives zeros.
+fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &mut [T]) -> Scratch<T> {
     #[inline(always)]
-    fn on<L: Lane>(zero: L, x: &[L::Float], scale: f64, with_logs: bool, [out, shifts, logs]: [&mut [L::Float]; 3]) {
+    fn on<L: Lane>(zero: L, x: &[L::Float], scale: f64, wanted: Wanted, [out, shifts, logs]: [&mut [L::Float]; 3]) {
         let width = x.len() / shifts.len();
         let rows = group_rows::<L>(width);
-        let groups = x.chunks(rows * width).zip(out.chunks_mut(rows * width));
-        for ((x, out), (shifts, logs)) in groups.zip(shifts.chunks_mut(rows).zip(logs.chunks_mut(rows))) {
-            let mut each = [L::Float::default(); SQUARE];
+        // Were the exponentials scaled in place, the load of each short row would wait for the store of the last.
+        let (mut room, mut outs) = (Scratch::new(rows * width), out.chunks_mut(rows * width));
+        for (x, (shifts, logs)) in x.chunks(rows * width).zip(shifts.chunks_mut(rows).zip(logs.chunks_mut(rows))) {
+            let ([mut each_peak, mut each], powers) = ([[L::Float::default(); SQUARE]; 2], &mut room[..x.len()]);
             let peaks = if scale < 0.0 {
                 Peak::<true>::of_rows(zero, x, width)
             } else {
@@ -74,69 +84,68 @@ fn normalise<T: Float>(x: &[T], scale: f64, with_logs: bool, [probabilities, shi
             };
             let peaks = select(peaks.abs().equals(f64::INFINITY), zero, peaks);
             (peaks * scale).store(shifts);
-            peaks.store(&mut each);
-            for ((x, out), &peak) in x.chunks_exact(width).zip(out.chunks_exact_mut(width)).zip(&each) {
-                for (x, out) in x.chunks(L::LEN).zip(out.chunks_mut(L::LEN)) {
-                    ((zero.load(x) - zero.splat(peak)) * scale).store(out);
+            peaks.store(&mut each_peak);
+            for ((x, powers), &peak) in x.chunks(width).zip(powers.chunks_mut(width)).zip(&each_peak) {
+                for_vectors!(L, width, |at| ((zero.load(at.of(x)) - zero.splat(peak)) * scale)
+                    .store(at.of_mut(powers)));
+            }
+            for powers in powers.chunks_mut(2 * L::LEN) {
+                real::exp(Twin(zero, zero).load(powers)).store(powers);
+            }
+            let totals = row_sums(zero, powers, width);
+            let (mut row_logs, is_masked) = (zero, totals.equals(0.0));
+            if wanted != Wanted::Probabilities {
+                // The peak adds exactly 1 to a total, in which the rest of the row may drown.
+                let (mut rests, has_leader) = (totals - 1.0, totals.gt(0.0) & totals.lt((-LEADING).exp()));
+                if L::any(has_leader) {
+                    rests = select(has_leader, row_sums_below(zero, [powers, powers], 1.0, width), rests);
                 }
+                row_logs = real::ln_1p(select(is_masked, zero, rests));
+                select(is_masked, zero.lit(f64::NEG_INFINITY), row_logs).store(logs);
             }
-            for out in out.chunks_mut(2 * L::LEN) {
-                real::exp(Twin(zero, zero).load(out)).store(out);
-            }
-            let totals = row_sums(zero, out, width);
-            // The peak adds exactly 1 to a total, in which the rest of the row may drown.
-            let (mut rests, has_leader) = (totals - 1.0, totals.gt(0.0) & totals.lt((-LEADING).exp()));
-            if with_logs && L::any(has_leader) {
-                rests = select(has_leader, row_sums_below(zero, [out, out], 1.0, width), rests);
-            }
-            rests.store(logs);
-            select(totals.equals(0.0), zero, zero.lit(1.0) / totals).store(&mut each);
-            for (out, &factor) in out.chunks_exact_mut(width).zip(&each) {
-                for out in out.chunks_mut(L::LEN) {
-                    (zero.load(out) * zero.splat(factor)).store(out);
+            let out = outs.next().unwrap_or_default().chunks_mut(width);
+            if wanted == Wanted::LogProbabilities {
+                row_logs.store(&mut each);
+                for ((out, x), (&peak, &log)) in out.zip(x.chunks(width)).zip(each_peak.iter().zip(&each)) {
+                    let (peak, log) = (zero.splat(peak), zero.splat(log));
+                    for_vectors!(L, width, |at| (zero.load(at.of(x)) - peak - log).store(at.of_mut(out)));
                 }
-            }
-        }
-        if with_logs {
-            for logs in logs.chunks_mut(L::LEN) {
-                real::ln_1p(zero.load(logs)).store(logs);
+            } else {
+                select(is_masked, zero, zero.lit(1.0) / totals).store(&mut each);
+                for ((out, powers), &factor) in out.zip(powers.chunks(width)).zip(&each) {
+                    for_vectors!(L, width, |at| (zero.load(at.of(powers)) * zero.splat(factor)).store(at.of_mut(out)));
+                }
             }
         }
     }
+    let mut both = Scratch::new(2 * rows);
+    let (shifts, logs) = both.split_at_mut(rows);
     if x.is_empty() {
         shifts.fill(T::default());
-        return logs.fill(T::neg_infinity());
+        logs.fill(T::neg_infinity());
+    } else {
+        let width = x.len() / rows;
+        threads::split_rows([out, shifts, logs], rows, 1, COST * x.len(), |rows, outputs| {
+            let x = &x[rows.start * width..rows.end * width];
+            with_lanes!(T, |zero| on(zero, x, scale, wanted, outputs));
+        });
     }
-    let (rows, width) = (shifts.len(), x.len() / shifts.len());
-    threads::split_rows([probabilities, shifts, logs], rows, 1, COST * x.len(), |rows, outputs| {
-        let x = &x[rows.start * width..rows.end * width];
-        with_lanes!(T, |zero| on(zero, x, scale, with_logs, outputs));
-    });
+    both
 }
 
 /// Sets `out` to the softmax of each row of `scale * x`.
 pub fn softmax<T: Float>(x: &[T], rows: usize, scale: f64, out: &mut [T]) {
-    let mut unused = Scratch::new(2 * rows);
-    let (shifts, logs) = unused.split_at_mut(rows);
-    normalise(x, scale, false, [out, shifts, logs]);
+    normalise(x, rows, scale, Wanted::Probabilities, out);
 }
 
-/// Sets `probabilities` to the softmax of each row, and returns all the shifts and then all the logarithms.
+/// All the rows' shifts and then all their logarithms. Unless it is empty, `probabilities` gets the softmax.
 pub fn normalisers<T: Float>(x: &[T], rows: usize, probabilities: &mut [T]) -> Scratch<T> {
-    let mut both = Scratch::new(2 * rows);
-    let (shifts, logs) = both.split_at_mut(rows);
-    normalise(x, 1.0, true, [probabilities, shifts, logs]);
-    both
+    normalise(x, rows, 1.0, Wanted::Logarithms, probabilities)
 }
 
 /// Sets `out` to each row of `x` less its `logsumexp`; a row that is all `-inf` stays so.
 pub fn log_softmax<T: Float>(x: &[T], rows: usize, out: &mut [T]) {
-    let normalisers = normalisers(x, rows, out);
-    let (shifts, logs) = normalisers.split_at(rows);
-    map_rows(out, rows, |row, range, out| {
-        let log = if logs[row] == T::neg_infinity() { T::default() } else { logs[row] };
-        out.iter_mut().zip(&x[range]).for_each(|(out, &x)| *out = x - shifts[row] - log);
-    });
+    normalise(x, rows, 1.0, Wanted::LogProbabilities, out);
 }
 
 /// `scale * y * (g - Σ y g)`: the pullback of a softmax `y` with `rows` rows.
@@ -156,9 +165,14 @@ pub fn softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, scale: f64, out
             (zero.load(y).mul0(zero.load(g) - total) * scale).put(out, accumulate);
         }
     }
-    map_rows(out, rows, |_, range, out| {
-        with_lanes!(T, |zero| on(zero, [&y[range.clone()], &g[range]], scale, out, accumulate));
-    });
+    if !out.is_empty() {
+        let width = out.len() / rows;
+        threads::split_rows([out], rows, 1, 3 * y.len(), |rows, [out]| {
+            with_lanes!(T, |zero| for (row, out) in rows.zip(out.chunks_mut(width)) {
+                on(zero, [&y[row * width..][..width], &g[row * width..][..width]], scale, out, accumulate);
+            });
+        });
+    }
 }
 
 /// `g - eʸ Σ g`: the pullback of a log-softmax `y` with `rows` rows.
@@ -215,17 +229,6 @@ pub fn cross_entropy_pullback<T: Float>([p, losses, g]: [&[T]; 3], labels: &[usi
         threads::split_rows([out], labels.len(), 1, 2 * p.len(), |rows, [out]| {
             let parts = [&p[rows.start * width..rows.end * width], &losses[rows.clone()], &g[rows.clone()]];
             with_lanes!(T, |zero| on(zero, parts, &labels[rows], out, add));
-        });
-    }
-}
-
-/// Calls `work` with each row's number, its range in the whole, and its part of `out`.
-#[inline(always)]
-fn map_rows<T: Float>(out: &mut [T], rows: usize, work: impl Fn(usize, std::ops::Range<usize>, &mut [T]) + Sync) {
-    if !out.is_empty() {
-        let (width, cost) = (out.len() / rows, 3 * out.len());
-        threads::split_rows([out], rows, 1, cost, |rows, [out]| {
-            rows.zip(out.chunks_exact_mut(width)).for_each(|(row, out)| work(row, row * width..(row + 1) * width, out));
         });
     }
 }

@@ -1,11 +1,16 @@
 //! Moves elements between a strided tensor and a contiguous run, converting their type on the way.
 
+use std::mem::transmute_copy;
 use std::slice;
 
 use smallvec::{SmallVec, smallvec};
 
 use super::Layout;
 use crate::num::{DType, Stored, narrow_f16, widen_f16, with_lanes, with_stored};
+
+/// Shorter rows are moved down their columns, this many rows at a time.
+const SHORT_ROW: usize = 8;
+const COLUMN: usize = 256;
 
 /// Converts a row: from, its step, to, its step, and the number of elements.
 type Convert = unsafe fn(*const u8, isize, *mut u8, isize, usize);
@@ -21,8 +26,22 @@ const fn is_common(from: DType, to: DType) -> bool {
 
 #[inline(always)]
 fn cast<S: Stored, D: Stored>(x: S) -> D {
-    // SAFETY: the types are the same.
-    if S::DTYPE == D::DTYPE { unsafe { std::mem::transmute_copy(&x) } } else { D::narrow(x.widen()) }
+    // SAFETY: each arm has matched the types that it transmutes between.
+    unsafe {
+        match (S::DTYPE, D::DTYPE) {
+            (from, to) if from == to => transmute_copy(&x),
+            (DType::F32, DType::BF16) => transmute_copy(&upper_half(transmute_copy(&x))),
+            _ => D::narrow(x.widen()),
+        }
+    }
+}
+
+/// The bits of the nearest `bf16`, in a form that vectorizes to half the work of the `half` crate's.
+#[inline(always)]
+fn upper_half(x: f32) -> u16 {
+    let bits = x.to_bits();
+    let rounded = if x.is_nan() { bits | 1 << 22 } else { bits + 0x7fff + (bits >> 16 & 1) };
+    (rounded >> 16) as u16
 }
 
 #[inline(always)]
@@ -91,6 +110,11 @@ impl Walk {
         Self { data: data.cast_mut(), dtype, axes }
     }
 
+    /// Of `len` elements that follow one another.
+    pub fn dense(data: *const u8, dtype: DType, len: usize) -> Self {
+        Self { data: data.cast_mut(), dtype, axes: smallvec![(len, 1)] }
+    }
+
     /// The length and step of the evenly spaced runs.
     pub fn row(&self) -> (usize, isize) {
         self.axes[0]
@@ -117,13 +141,14 @@ impl Walk {
         self.data.wrapping_offset((offset + index as isize * last) * self.dtype.size() as isize)
     }
 
-    /// Visits `start..start + count` as rows: each one's address, how many elements came before it, and its length.
+    /// Visits `start..start + count` as evenly spaced runs: each one's address and step, its first position and step
+    /// among the elements visited, and its length.
     #[inline(always)]
-    fn rows(&self, start: usize, count: usize, mut visit: impl FnMut(*mut u8, usize, usize)) {
+    fn runs(&self, start: usize, count: usize, mut visit: impl FnMut(*mut u8, isize, usize, isize, usize)) {
         let ((width, step), size) = (self.row(), self.dtype.size() as isize);
         let mut row = self.at(start);
         if self.axes.len() == 1 {
-            return visit(row, 0, count);
+            return visit(row, step, 0, 1, count);
         }
         let mut position: SmallVec<[usize; 8]> = smallvec![];
         self.axes.iter().fold(start, |index, &(len, _)| {
@@ -131,9 +156,11 @@ impl Walk {
             index / len
         });
         let mut done = (width - position[0]).min(count);
-        visit(row, 0, done);
+        visit(row, step, 0, 1, done);
         row = row.wrapping_offset(-(position[0] as isize) * step * size);
         let (outer, position) = (&self.axes[1..], &mut position[1..]);
+        let (height, down) = outer[0];
+        let by_columns = width < SHORT_ROW && height > 2 * width;
         while done < count {
             for (index, &(len, stride)) in position.iter_mut().zip(outer) {
                 *index += 1;
@@ -144,9 +171,25 @@ impl Walk {
                 *index = 0;
                 row = row.wrapping_offset(-(len as isize) * stride * size);
             }
-            let len = width.min(count - done);
-            visit(row, done, len);
-            done += len;
+            if by_columns && count - done >= width {
+                let rows = ((count - done) / width).min(height - position[0]).min(COLUMN);
+                for column in 0..width {
+                    visit(
+                        row.wrapping_offset(column as isize * step * size),
+                        down,
+                        done + column,
+                        width as isize,
+                        rows,
+                    );
+                }
+                position[0] += rows - 1;
+                row = row.wrapping_offset((rows - 1) as isize * down * size);
+                done += rows * width;
+            } else {
+                let len = width.min(count - done);
+                visit(row, step, done, 1, len);
+                done += len;
+            }
         }
     }
 
@@ -155,9 +198,9 @@ impl Walk {
     /// # Safety
     /// Those elements must be readable and the run writable.
     pub unsafe fn gather(&self, start: usize, count: usize, run: *mut u8, dtype: DType) {
-        let (convert, step, size) = (converter(self.dtype, dtype), self.row().1, dtype.size());
+        let (convert, size) = (converter(self.dtype, dtype), dtype.size());
         // SAFETY: passed on from the caller.
-        self.rows(start, count, |row, done, len| unsafe { convert(row, step, run.add(done * size), 1, len) });
+        self.runs(start, count, |own, step, at, gap, len| unsafe { convert(own, step, run.add(at * size), gap, len) });
     }
 
     /// The reverse of [`gather`](Self::gather).
@@ -165,8 +208,8 @@ impl Walk {
     /// # Safety
     /// Those elements must be writable and the run readable.
     pub unsafe fn scatter(&self, start: usize, count: usize, run: *const u8, dtype: DType) {
-        let (convert, step, size) = (converter(dtype, self.dtype), self.row().1, dtype.size());
+        let (convert, size) = (converter(dtype, self.dtype), dtype.size());
         // SAFETY: passed on from the caller.
-        self.rows(start, count, |row, done, len| unsafe { convert(run.add(done * size), 1, row, step, len) });
+        self.runs(start, count, |own, step, at, gap, len| unsafe { convert(run.add(at * size), gap, own, step, len) });
     }
 }

@@ -7,15 +7,14 @@ use crate::kernel::{Around, Scratch, Target, with_float};
 use crate::num::{Float, RealNumeric};
 use crate::tape::{Op, Sweep, Tensor, Var};
 
-/// Shorter rows fill too few lanes, and are left to the plain ops, which work across channels.
-const SHORTEST_ROW: usize = 8;
-
 /// Its inputs are `x`, which is `[outer, channels, inner]`, and a weight, bias, mean and variance for each channel.
 #[derive(Clone, Copy)]
 struct ChannelNorm {
     eps: f64,
     /// Whether the mean and variance, which are constants on the tape, are those of `x`.
     own_statistics: bool,
+    /// How many neighbouring channels share them. It is 1 unless `outer` is.
+    group: usize,
 }
 
 impl ChannelNorm {
@@ -23,15 +22,25 @@ impl ChannelNorm {
     fn definition<'t>(self, inputs: [Tensor<'t>; 5]) -> Tensor<'t> {
         let [x, weight, bias, mut mean, mut variance] = inputs;
         if self.own_statistics {
-            [mean, variance] = plain_moments(x);
+            [mean, variance] = plain_moments(self.grouped(x)).map(|each| self.shared(each));
         }
         let scale = weight / (variance + self.eps).sqrt();
         (x - mean.unsqueeze(-1)) * scale.unsqueeze(-1) + bias.unsqueeze(-1)
     }
 
+    /// `x` with one channel for each group.
+    fn grouped(self, x: Tensor<'_>) -> Tensor<'_> {
+        x.reshaped(&[x.shape()[0], x.shape()[1] / self.group, x.shape()[2] * self.group])
+    }
+
+    /// Each group's number, for each of its channels.
+    fn shared(self, numbers: Tensor<'_>) -> Tensor<'_> {
+        if self.group == 1 { numbers } else { numbers.repeat(self.group, 0).contiguous() }
+    }
+
     fn apply<'t>(self, inputs: [Tensor<'t>; 5]) -> Tensor<'t> {
         let [x, .., mean, variance] = inputs;
-        if !is_fused(x) || !mean.is_constant() || !variance.is_constant() {
+        if x.is_empty() || !mean.is_constant() || !variance.is_constant() {
             return self.definition(inputs);
         }
         let y = x.core().value(x.dense_layout(), x.dtype(), |out| {
@@ -64,9 +73,16 @@ impl ChannelNorm {
         sweep.fill(inputs[0], inputs[0].dense_layout(), T::DTYPE, |out: Target<'_>| {
             let (gain, add) = (per_channel(shape.len, |c| weight[c] * inverse[c]), out.accumulate);
             if self.own_statistics {
-                let share = T::of(-1.0 / (shape.outer * shape.inner) as f64);
-                let scale = per_channel(shape.len, |c| share * weighted[c] * gain[c] * inverse[c]);
-                let shift = per_channel(shape.len, |c| share * plain[c] * gain[c]);
+                let share = -1.0 / (shape.outer * shape.inner * self.group) as f64;
+                let over_groups = |term: &dyn Fn(usize) -> T| {
+                    let mut totals = Scratch::new(shape.len);
+                    for (first, totals) in (0..).step_by(self.group).zip(totals.chunks_mut(self.group)) {
+                        totals.fill(T::of(share * (first..first + self.group).map(|c| term(c).as_f64()).sum::<f64>()));
+                    }
+                    totals
+                };
+                let scale = over_groups(&|c| weighted[c] * gain[c] * inverse[c]);
+                let shift = over_groups(&|c| plain[c] * gain[c]);
                 Affine { centre, scale: &scale, shift: &shift, plus: Some([g, &gain]) }.apply(
                     x,
                     shape,
@@ -100,10 +116,6 @@ fn per_channel<T: Float>(channels: usize, value: impl Fn(usize) -> T) -> Scratch
     values
 }
 
-fn is_fused(x: Tensor<'_>) -> bool {
-    x.shape()[2] >= SHORTEST_ROW && !x.is_empty()
-}
-
 fn plain_moments(x: Tensor<'_>) -> [Tensor<'_>; 2] {
     let mean = x.mean_over(Keep([0, 2]));
     [mean.flatten(), (x - mean).square().mean_over([0, 2])]
@@ -111,7 +123,7 @@ fn plain_moments(x: Tensor<'_>) -> [Tensor<'_>; 2] {
 
 /// The mean and the variance of each channel of `[outer, channels, inner]`, as constants.
 fn statistics(x: Tensor<'_>) -> [Tensor<'_>; 2] {
-    if !is_fused(x) {
+    if x.is_empty() {
         return plain_moments(x.detach());
     }
     let (core, shape) = (x.core(), Around::axis(x.shape(), 1));
@@ -160,8 +172,8 @@ impl<'t> Operands<'t> {
         given.expect_real(op).converted(self.x.dtype()).contiguous()
     }
 
-    fn finish(&self, op: ChannelNorm, x: Tensor<'t>, [mean, variance]: [Tensor<'t>; 2]) -> Tensor<'t> {
-        op.apply([x, self.weight, self.bias, mean, variance]).reshaped(self.input.shape()).converted(self.input.dtype())
+    fn finish(&self, op: ChannelNorm, inputs: [Tensor<'t>; 5]) -> Tensor<'t> {
+        op.apply(inputs).reshaped(self.input.shape()).converted(self.input.dtype())
     }
 }
 
@@ -186,7 +198,8 @@ fn batch_norm<'t>(
     assert!(enough, "batch_norm of {shape:?}: the statistics of a batch need more than one value in each channel");
     x.core().at_caller(|| {
         let [mean, variance] = given.unwrap_or_else(|| statistics(x));
-        [operands.finish(ChannelNorm { eps, own_statistics: given.is_none() }, x, [mean, variance]), mean, variance]
+        let op = ChannelNorm { eps, own_statistics: given.is_none(), group: 1 };
+        [operands.finish(op, [x, operands.weight, operands.bias, mean, variance]), mean, variance]
     })
 }
 
@@ -197,16 +210,12 @@ fn group_norm<'t>(input: Tensor<'t>, groups: usize, affine: [Option<Tensor<'t>>;
     assert!(divides, "group_norm of {shape:?}: {} channels cannot be split into {groups} groups", shape[1]);
     let (x, core) = (operands.x, input.core());
     core.at_caller(|| {
-        let constants = |len: usize| [0.0, 1.0].map(|value| core.full(&[len], value.into(), x.dtype()));
-        // Each group of each sample is a channel of a batch of one.
-        let grouped = x.reshaped(&[1, shape[0] * groups, shape[1] / groups * x.shape()[2]]);
-        let ([zeros, ones], [mean, variance]) = (constants(shape[0] * groups), statistics(grouped));
-        let normal = ChannelNorm { eps, own_statistics: true }.apply([grouped, ones, zeros, mean, variance]);
-        operands.finish(
-            ChannelNorm { eps: 0.0, own_statistics: false },
-            normal.reshaped(x.shape()),
-            constants(shape[1]),
-        )
+        // Each channel of each sample is a channel of a batch of one.
+        let op = ChannelNorm { eps, own_statistics: true, group: (shape[1] / groups).max(1) };
+        let x = x.reshaped(&[1, shape[0] * shape[1], x.shape()[2]]);
+        let [weight, bias] = [operands.weight, operands.bias].map(|each| each.tile(shape[0], 0).contiguous());
+        let [mean, variance] = statistics(op.grouped(x)).map(|each| op.shared(each));
+        operands.finish(op, [x, weight, bias, mean, variance])
     })
 }
 

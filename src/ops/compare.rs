@@ -4,9 +4,10 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use super::elementwise::Elementwise;
 use super::operators::{Branch, Operand};
-use crate::num::{Arithmetic, DType, Kind, Numeric, RealNumeric};
+use crate::kernel::index::keep_diagonals;
+use crate::num::{Arithmetic, Kind, Numeric, RealNumeric};
 use crate::rules::{Add, Mul};
-use crate::tape::{Input, Mask, Tensor, Var};
+use crate::tape::{Input, Mask, Nature, Op, Sweep, Tensor, Var};
 
 macro_rules! comparisons {
     ($($(#[$doc:meta])* $name:ident: $Bound:ident, |$a:ident, $b:ident| $body:expr;)*) => {$(
@@ -104,25 +105,43 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// Like [`triu`](Self::triu), if there are fewer than two axes.
     #[track_caller]
     pub fn tril(self, offset: isize) -> Self {
-        self.erased().band("tril", isize::MIN..=offset).typed()
+        Band { name: "tril", diagonals: [isize::MIN, offset] }.apply(self.erased()).typed()
     }
 
     /// Zeroes what lies below diagonal `offset` of the last two axes.
     #[track_caller]
     pub fn triu(self, offset: isize) -> Self {
-        self.erased().band("triu", offset..=isize::MAX).typed()
+        Band { name: "triu", diagonals: [offset, isize::MAX] }.apply(self.erased()).typed()
     }
 }
 
-impl Tensor<'_> {
+/// Keeps the diagonals from the first to the second. It is its own adjoint.
+#[derive(Clone, Copy)]
+struct Band {
+    name: &'static str,
+    diagonals: [isize; 2],
+}
+
+impl Band {
     #[track_caller]
-    fn band(self, op: &str, diagonals: std::ops::RangeInclusive<isize>) -> Self {
-        let &[.., rows, columns] = self.shape() else { panic!("{op} of {:?}: it needs two axes", self.shape()) };
-        let inside = self.core().value(self.core().dense(&[rows, columns]), DType::Bool, |out| {
-            for (row, out) in out.slice().chunks_exact_mut(columns.max(1)).enumerate() {
-                (-(row as isize)..).zip(out).for_each(|(diagonal, out)| *out = diagonals.contains(&diagonal));
-            }
-        });
-        self.core().constant(inside).typed::<bool>().select(self, 0.0)
+    fn apply(self, x: Tensor<'_>) -> Tensor<'_> {
+        assert!(x.ndim() >= 2, "{} of {:?}: it needs two axes", self.name, x.shape());
+        let (x, core) = (x.contiguous(), x.core());
+        let kept = core.value(x.dense_layout(), x.dtype(), |out| keep_diagonals(x.data(), self.diagonals, out));
+        core.record(self, &[x], kept)
+    }
+}
+
+impl Op for Band {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        sweep.pass(y.node().inputs[0], self.apply(g));
+    }
+
+    fn nature(&self, _: Tensor<'_>) -> Nature {
+        Nature::Exact
     }
 }

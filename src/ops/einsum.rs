@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::axes::Reduced;
 use super::elementwise::common_dtype;
 use super::functions::erase_all;
 use crate::kernel::{Dims, MAX_RANK};
@@ -58,6 +59,11 @@ impl<'t> Term<'t> {
         let summed = a.having(|label| !needed(label));
         let (rows, columns) =
             (a.having(|label| !b.labels.contains(label)), b.having(|label| !a.labels.contains(label)));
+        if rows.is_empty() && columns.is_empty() && !summed.is_empty() {
+            let bits = a.labels.iter().rev().fold(0, |bits, label| bits << 1 | u32::from(!needed(label)));
+            let tensor = a.tensor.dot_over(b.ordered(&a.labels), Reduced { bits, kept: false });
+            return Self { tensor, labels: batch };
+        }
         let size = |label: &u8| sizes[usize::from(*label)];
         let matrices = |term: &Self, groups: [&Labels; 2]| {
             let shape: Dims =

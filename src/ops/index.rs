@@ -1,7 +1,7 @@
 //! Picking elements by index, and adding to them.
 
 use super::elementwise::common_dtype;
-use crate::kernel::index::{Picks, gather, scatter_add};
+use crate::kernel::index::{Picks, all_below, gather, scatter_add};
 use crate::kernel::{Around, Dims, Target};
 use crate::num::{Kind, Numeric};
 use crate::tape::{Compute, Input, Nature, Op, Sweep, Tensor, Var};
@@ -103,7 +103,9 @@ impl Tensor<'_> {
     #[track_caller]
     pub(crate) fn checked_indices(self, op: &str, shape: &[usize], bound: usize) -> Self {
         let indices = self.contiguous();
-        if let Some(index) = indices.data().slice::<usize>().iter().find(|&&index| index >= bound) {
+        let all = indices.data().slice::<usize>();
+        if !all_below(all, bound) {
+            let index = all.iter().find(|&&index| index >= bound).expect("one is not below");
             panic!("{op} of {shape:?}: index {index} is not below {bound}");
         }
         indices

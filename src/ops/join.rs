@@ -4,23 +4,32 @@ use super::axes::position;
 use super::elementwise::common_dtype;
 use super::functions::erase_all;
 use super::operators::Scalar;
+use crate::kernel::map::copy;
 use crate::kernel::{Dims, Strided};
-use crate::num::{DType, Kind, Numeric};
-use crate::tape::{Assemble, Tensor, Var, Window};
+use crate::num::{Kind, Numeric};
+use crate::tape::{Assemble, Compute, Tensor, Var, Window};
 
-/// Puts each part in its window of a tensor of zeros.
+/// Puts each part in its window of a tensor of zeros, or of `background`.
 #[track_caller]
 fn assemble<'t>(
     name: &'static str,
     parts: &[Tensor<'t>],
     shape: &[usize],
+    background: Option<Tensor<'t>>,
     mut cut: impl FnMut(usize, &mut Strided),
 ) -> Tensor<'t> {
     let core = parts[0].core();
     let layout = core.dense_for(name, shape);
     let windows = core.collect((0..parts.len()).map(|i| Some(Window::new(core, layout, |view| cut(i, view)))));
     let tiles = parts.iter().map(|part| part.len()).sum::<usize>() == layout.len;
-    core.compute(Assemble { name, windows, tiles }, parts, layout, common_dtype(parts))
+    let op = Assemble { name, windows, tiles: tiles || background.is_some() };
+    let value = core.value(layout, common_dtype(parts), |mut out| {
+        if let Some(background) = background {
+            copy(background.data(), out.reborrow());
+        }
+        op.run(parts, out);
+    });
+    core.record(op, parts, value)
 }
 
 /// Joins tensors along an axis that they have.
@@ -42,7 +51,7 @@ fn concat_erased<'t>(parts: &[Tensor<'t>], axis: isize) -> Tensor<'t> {
         shape[at] = shape[at].saturating_add(other[at]);
     }
     let mut start = 0;
-    assemble("concat", parts, &shape, |i, view| {
+    assemble("concat", parts, &shape, None, |i, view| {
         view.step(at, start, parts[i].shape()[at], 1);
         start += parts[i].shape()[at];
     })
@@ -65,7 +74,7 @@ fn stack_erased<'t>(parts: &[Tensor<'t>], axis: isize) -> Tensor<'t> {
     }
     let (at, mut shape) = (position("stack", first, axis, first.len() + 1), Dims::from_slice(first));
     shape.insert(at, parts.len());
-    assemble("stack", parts, &shape, |i, view| view.select(at, i))
+    assemble("stack", parts, &shape, None, |i, view| view.select(at, i))
 }
 
 impl<'t, T: Kind> Var<'t, T> {
@@ -103,7 +112,12 @@ impl<'t, T: Kind> Var<'t, T> {
     /// If there are fewer axes than that.
     #[track_caller]
     pub fn pad(self, widths: impl AsRef<[[usize; 2]]>) -> Self {
-        let (widths, inner) = (widths.as_ref(), self.shape());
+        self.padded(widths.as_ref(), None)
+    }
+
+    #[track_caller]
+    fn padded(self, widths: &[[usize; 2]], background: Option<Tensor<'t>>) -> Self {
+        let inner = self.shape();
         let Some(first) = inner.len().checked_sub(widths.len()) else {
             panic!("pad of {inner:?} by {widths:?}: there are too few axes")
         };
@@ -114,7 +128,7 @@ impl<'t, T: Kind> Var<'t, T> {
         let place = |_, view: &mut Strided| {
             (first..).zip(widths).for_each(|(axis, [before, _])| view.step(axis, *before, inner[axis], 1));
         };
-        assemble("pad", &[self.erased()], &shape, place).typed()
+        assemble("pad", &[self.erased()], &shape, background, place).typed()
     }
 
     /// Repeats each element `times` times along `axis`, as NumPy's `repeat`: `[a, b]` gives `[a, a, b, b]`.
@@ -146,7 +160,7 @@ impl<'t, T: Kind> Var<'t, T> {
     pub fn diag(self) -> Self {
         let (last, mut shape) = (self.axis("diag", -1), Dims::from_slice(self.shape()));
         shape.push(shape[last]);
-        assemble("diag", &[self.erased()], &shape, |_, view| view.diagonal(last, last + 1)).typed()
+        assemble("diag", &[self.erased()], &shape, None, |_, view| view.diagonal(last, last + 1)).typed()
     }
 }
 
@@ -154,9 +168,7 @@ impl<T: Numeric> Var<'_, T> {
     /// Like [`pad`](Self::pad), with `value` in place of zero.
     #[track_caller]
     pub fn pad_with(self, widths: impl AsRef<[[usize; 2]]>, value: impl Scalar) -> Self {
-        let padded = self.pad(&widths);
-        let inner = &self.shape()[self.ndim() - widths.as_ref().len()..];
-        self.core().full(inner, 1.0.into(), DType::Bool).typed::<bool>().pad(widths).select(padded, value)
+        self.padded(widths.as_ref(), Some(self.lit(value).erased()))
     }
 
     /// The sum of the main diagonal of the last two axes.

@@ -152,7 +152,7 @@ impl<'t, T: Numeric> Var<'t, T> {
         let (left, right) = (self.shape(), other.shape());
         assert!(left.len() == 1 && left == right, "dot of {left:?} and {right:?}: it needs two vectors of one length");
         let (a, b) = (self.erased(), other.erased());
-        (a.computable() * b).sum().converted(common_dtype(&[a, b])).typed()
+        a.dot_over(b, a.axes("dot", &0)).converted(common_dtype(&[a, b])).typed()
     }
 
     /// The matrix of all products `aᵢ bⱼ`. Both are flattened first.

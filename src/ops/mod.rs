@@ -23,6 +23,7 @@ mod matmul;
 mod named;
 mod operators;
 mod pool;
+mod products;
 pub(crate) mod recurrent;
 mod reduce;
 mod scan;

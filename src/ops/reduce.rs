@@ -1,10 +1,12 @@
 //! Reductions over any set of axes.
 
 use super::axes::{Axes, Reduced};
-use crate::kernel::reduce::{Fold, reduce};
+use super::elementwise::Elementwise;
+use crate::kernel::reduce::{Fold, reduce, reduce_mapped};
+use crate::kernel::scan::{column_products, products_of_others};
 use crate::kernel::{Dims, with_float};
 use crate::num::{Float, Numeric, RealNumeric};
-use crate::rules::Number;
+use crate::rules::{Abs2, Number};
 use crate::tape::{Nature, Op, Sweep, Tensor, Var};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,19 +32,23 @@ impl Op for Reduce {
 
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         let ([x], axes) = (y.inputs(), self.axes.keeping());
-        let spread =
-            |result: Tensor<'t>| if result.ndim() == 0 { result } else { result.reshaped(&axes.shape(x.shape())) };
-        let share = match self.statistic {
-            Statistic::Sum => spread(g),
-            Statistic::Mean => spread(g) / axes.count(x.shape()),
-            Statistic::Product => x.products_of_others(axes).conjugated().mul0(spread(g)),
-            Statistic::Max | Statistic::Min => {
-                let winners = (x.eq(spread(y)) | x.is_nan()).erased().converted(g.dtype());
-                winners.mul0(spread(g) / winners.reduced(Statistic::Sum, axes))
+        let g = g.spread(axes, x);
+        match self.statistic {
+            Statistic::Sum => sweep.pass(x, g),
+            Statistic::Mean => sweep.pass(x, g / axes.count(x.shape())),
+            Statistic::Product => {
+                let others = x.computable().products_of_others(axes, sweep.is_recording());
+                sweep.pass_product(x, others.conjugated(), g);
             }
-            Statistic::Norm => (x / spread(y).eq(0.0).select(y.lit(f64::INFINITY), spread(y))).mul0(spread(g)),
-        };
-        sweep.pass(x, share);
+            Statistic::Max | Statistic::Min => {
+                let winners = (x.eq(y.spread(axes, x)) | x.is_nan()).erased().converted(g.dtype());
+                sweep.pass_product(x, winners, g / winners.summed(axes));
+            }
+            Statistic::Norm => {
+                let y = y.spread(axes, x);
+                sweep.pass_product(x, x / y.eq(0.0).select(y.lit(f64::INFINITY), y), g);
+            }
+        }
     }
 
     fn nature(&self, _: Tensor<'_>) -> Nature {
@@ -64,14 +70,38 @@ impl<'t> Tensor<'t> {
         self.permuted(&axes.last(self.ndim())).reshaped(&[rows, axes.count(self.shape())]).contiguous()
     }
 
+    /// The result of reducing these axes of `input`, in a shape that broadcasts to it.
+    pub(super) fn spread(self, axes: Reduced, input: Self) -> Self {
+        if self.ndim() == 0 { self } else { self.reshaped(&axes.keeping().shape(input.shape())) }
+    }
+
+    #[track_caller]
+    pub(super) fn summed(self, axes: Reduced) -> Self {
+        self.reduced(Statistic::Sum, axes)
+    }
+
+    /// A contiguous matrix with a column for each result of reducing these axes, and the order that its axes are in.
+    #[track_caller]
+    fn columns_for(self, axes: Reduced) -> (Self, Dims) {
+        let order = Reduced { bits: !axes.bits, ..axes }.last(self.ndim());
+        let shape = [axes.count(self.shape()), axes.shape(self.shape()).iter().product()];
+        (self.permuted(&order).reshaped(&shape).contiguous(), order)
+    }
+
     /// For each element, the product of the others that it is reduced with. Nothing is divided, so zeros are safe.
-    fn products_of_others(self, axes: Reduced) -> Self {
+    fn products_of_others(self, axes: Reduced, differentiable: bool) -> Self {
         if self.is_empty() {
             return self;
         }
-        let (rows, order) = (self.rows_for(axes), axes.last(self.ndim()));
-        let before = |rows: Self| rows.narrow(1, 0, rows.shape()[1] - 1).cumprod(1).pad_with([[1, 0]], 1.0);
-        let others = before(rows).mul0(before(rows.flip(1)).flip(1));
+        let ((columns, order), core) = (self.columns_for(axes), self.core());
+        let others = if differentiable {
+            let before = |x: Self| x.narrow(0, 0, x.shape()[0] - 1).cumprod(0).pad_with([[1, 0], [0, 0]], 1.0);
+            before(columns).mul0(before(columns.flip(0)).flip(0))
+        } else {
+            core.constant(
+                core.value(columns.dense_layout(), self.dtype(), |out| products_of_others(columns.data(), out)),
+            )
+        };
         let back: Dims = (0..order.len()).flat_map(|axis| order.iter().position(|&moved| moved == axis)).collect();
         others.reshaped(&order.iter().map(|&axis| self.shape()[axis]).collect::<Dims>()).permuted(&back)
     }
@@ -82,26 +112,34 @@ impl<'t> Tensor<'t> {
         fn in_range<T: Float>(sums: &[T]) -> bool {
             sums.iter().all(|&sum| sum >= T::min_positive_value() / (T::epsilon() * T::epsilon()) && sum.is_finite())
         }
-        let squares = self.abs2().reduced(Statistic::Sum, axes);
+        let (core, dtype) = (self.core(), self.dtype().compute());
+        let (fold, square) = match self.is_complex() {
+            true => (Fold::Sum, Some(Elementwise::of::<Abs2, 1>().forward(dtype))),
+            false => (Fold::Squares, None),
+        };
+        let squares = core.constant(core.value(core.dense(&axes.shape(self.shape())), dtype.real(), |out| {
+            reduce_mapped(fold, square, &[self.data()], axes.bits, 1.0, out);
+        }));
         if self.is_empty() || with_float!(squares.dtype(), T => in_range::<T>(squares.data().slice())) {
             return squares.sqrt();
         }
-        let largest = self.abs().reduced(Statistic::Max, axes.keeping());
+        let largest = self.computable().abs().reduced(Statistic::Max, axes.keeping());
         let scale = (largest.gt(0.0) & largest.lt(f64::INFINITY)).select(largest, 1.0);
         (self / scale).abs2().reduced(Statistic::Sum, axes).sqrt() * scale.reshaped(squares.shape())
     }
 
     #[track_caller]
     fn reduced(self, statistic: Statistic, axes: Reduced) -> Self {
-        let (op, x, core) = (Reduce { statistic, axes }, self.computable(), self.core());
+        let (op, x, core) = (Reduce { statistic, axes }, self, self.core());
         let (layout, count) = (core.dense(&axes.shape(x.shape())), axes.count(x.shape()));
-        let fold = |fold, divisor| core.value(layout, x.dtype(), |out| reduce(fold, x.data(), axes.bits, divisor, out));
+        let dtype = x.dtype().compute();
+        let fold = |fold, divisor| core.value(layout, dtype, |out| reduce(fold, x.data(), axes.bits, divisor, out));
         let value = match statistic {
             Statistic::Sum => fold(Fold::Sum, 1.0),
             Statistic::Mean => fold(Fold::Sum, count as f64),
             Statistic::Product if x.is_complex() => {
-                let rows = x.detach().rows_for(axes).pad_with([[1, 0]], 1.0);
-                rows.cumprod(1).index_axis(1, count).reshaped(layout.shape).data()
+                let columns = x.detach().columns_for(axes).0;
+                core.value(layout, dtype, |out| column_products(columns.data(), out))
             }
             Statistic::Product => fold(Fold::Product, 1.0),
             Statistic::Max | Statistic::Min => {
@@ -117,7 +155,8 @@ impl<'t> Tensor<'t> {
 
     #[track_caller]
     fn centred(self, axes: Reduced) -> Self {
-        self.computable() - self.computable().reduced(Statistic::Mean, axes.keeping())
+        let x = self.computable();
+        x - x.reduced(Statistic::Mean, axes.keeping())
     }
 }
 

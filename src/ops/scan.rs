@@ -1,26 +1,40 @@
-//! Cumulative sums and products: one linear recurrence, whose pullback is itself run backwards.
+//! Cumulative sums and products. Their pullback is a linear recurrence, whose own pullback is itself run backwards.
+
+use smallvec::SmallVec;
 
 use crate::kernel::Around;
-use crate::kernel::scan::scan;
+use crate::kernel::scan::{Recurrence, scan};
 use crate::num::Numeric;
-use crate::tape::{Op, Sweep, Tensor, Var, Window};
+use crate::tape::{Op, Sweep, Tensor, Var};
 
-/// Its inputs are the terms and, optionally, the factors.
+/// Its inputs are the terms, the factors, or both.
 #[derive(Clone, Copy)]
 struct Scan {
     axis: usize,
     reverse: bool,
+    has_terms: bool,
     has_factors: bool,
 }
 
 impl Scan {
+    /// The terms come first. The factors are contiguous.
     #[track_caller]
-    fn apply<'t>(self, terms: Tensor<'t>, factors: Option<Tensor<'t>>) -> Tensor<'t> {
-        let (terms, around) = (terms.contiguous(), Around::axis(terms.shape(), self.axis));
-        let value = terms.core().value(terms.dense_layout(), terms.dtype(), |out| {
-            scan(terms.data(), factors.map(Tensor::data), around, self.reverse, out);
-        });
-        terms.core().record(self, &[terms, factors.unwrap_or(terms)][..1 + usize::from(self.has_factors)], value)
+    fn apply<'t>(self, first: Tensor<'t>, factors: Option<Tensor<'t>>) -> Tensor<'t> {
+        let (x, around) = (first.contiguous(), Around::axis(first.shape(), self.axis));
+        let recurrence = match factors {
+            Some(factors) => Recurrence::Linear { terms: x.data(), factors: factors.data() },
+            None if self.has_terms => Recurrence::Sum(x.data()),
+            None => Recurrence::Product(x.data()),
+        };
+        let value = x.core().value(x.dense_layout(), x.dtype(), |out| scan(recurrence, around, self.reverse, out));
+        x.core().record(self, &[x, factors.unwrap_or(x)][..1 + usize::from(factors.is_some())], value)
+    }
+
+    /// The states, each moved one place on, after a first that is `start`.
+    fn delayed(self, states: Tensor<'_>, start: f64) -> Tensor<'_> {
+        let mut widths = SmallVec::<[[usize; 2]; 8]>::from_elem([0, 0], states.ndim() - self.axis);
+        widths[0][0] = 1;
+        states.narrow(self.axis as isize, 0, states.shape()[self.axis] - 1).pad_with(widths, start)
     }
 }
 
@@ -30,16 +44,17 @@ impl Op for Scan {
     }
 
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let (terms, factors) = (y.node().inputs[0], y.node().inputs.get(1).copied());
-        let adjoint = Self { reverse: !self.reverse, ..*self }.apply(g, factors);
-        sweep.pass(terms, adjoint);
+        let inputs = y.node().inputs;
+        let factors = inputs.last().copied().filter(|_| self.has_factors);
+        let adjoint = Self { reverse: !self.reverse, has_terms: true, ..*self }.apply(g, factors);
+        if self.has_terms {
+            sweep.pass(inputs[0], adjoint);
+        }
         if let Some(factors) = factors.filter(|&factors| sweep.needs(factors)) {
-            // Factor `i` links the forward state before it with the reverse state at it.
+            // Factor `i` links the forward state before it with the reverse state at it. Only a product uses the first.
             let (forward, reverse) = if self.reverse { (adjoint, y) } else { (y, adjoint) };
-            let (axis, links) = (self.axis as isize, y.shape()[self.axis] - 1);
-            let share = forward.narrow(axis, 0, links).conjugated().mul0(reverse.narrow(axis, 1, links));
-            let after_first = Window::new(y.core(), y.dense_layout(), |view| view.step(self.axis, 1, links, 1));
-            sweep.pass_to_window(factors, after_first, share);
+            let before = self.delayed(forward, if self.has_terms { 0.0 } else { 1.0 });
+            sweep.pass_product(factors, before.conjugated(), reverse);
         }
     }
 }
@@ -48,20 +63,17 @@ impl<T: Numeric> Var<'_, T> {
     /// The running sum along `axis`, accumulated in double precision.
     #[track_caller]
     pub fn cumsum(self, axis: isize) -> Self {
-        let op = Scan { axis: self.axis("cumsum", axis), reverse: false, has_factors: false };
+        let op = Scan { axis: self.axis("cumsum", axis), reverse: false, has_terms: true, has_factors: false };
         op.apply(self.erased().computable(), None).converted(self.dtype()).typed()
     }
 
     /// The running product along `axis`. Its derivatives are exact at zeros.
     #[track_caller]
     pub fn cumprod(self, axis: isize) -> Self {
-        let op = Scan { axis: self.axis("cumprod", axis), reverse: false, has_factors: true };
+        let op = Scan { axis: self.axis("cumprod", axis), reverse: false, has_terms: false, has_factors: true };
         if self.is_empty() {
             return self;
         }
-        let x = self.erased().computable().contiguous();
-        let mut widths = smallvec::SmallVec::<[[usize; 2]; 8]>::from_elem([0, 0], x.ndim() - op.axis);
-        widths[0][1] = x.shape()[op.axis] - 1;
-        op.apply(x.narrow(axis, 0, 1).pad(widths), Some(x)).converted(self.dtype()).typed()
+        op.apply(self.erased().computable(), None).converted(self.dtype()).typed()
     }
 }

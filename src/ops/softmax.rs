@@ -3,7 +3,7 @@
 use super::axes::{Axes, Keep, Reduced};
 use super::reduce::reductions;
 use crate::kernel::softmax::{LEADING, log_softmax, log_softmax_pullback, normalisers, softmax, softmax_pullback};
-use crate::kernel::{Scratch, with_float};
+use crate::kernel::with_float;
 use crate::num::RealNumeric;
 use crate::tape::{Op, Sweep, Tensor, Var};
 
@@ -100,7 +100,7 @@ impl LogSumExp {
         let rows = x.row_count();
         let y = x.core().value(x.core().dense(&axes.shape(input.shape())), x.dtype(), |out| {
             with_float!(x.dtype(), T => {
-                let parts = normalisers::<T>(x.data().slice(), rows, &mut Scratch::new(x.len()));
+                let parts = normalisers::<T>(x.data().slice(), rows, &mut []);
                 out.slice::<T>().iter_mut().enumerate().for_each(|(row, out)| *out = parts[row] + parts[rows + row]);
             });
         });
@@ -115,7 +115,7 @@ impl Op for LogSumExp {
 
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         let [x] = y.inputs();
-        sweep.pass(x, x.softmax(-1).mul0(g.reshaped(&[g.len(), 1])));
+        sweep.pass_product(x, x.softmax(-1), g.reshaped(&[g.len(), 1]));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Ordering along an axis. NaN counts as the greatest, and equal elements keep their order.
 
-use crate::kernel::index::sorted_positions;
+use crate::kernel::sort::sorted_positions;
 use crate::kernel::{Dims, with_float};
 use crate::num::{DType, RealNumeric};
 use crate::tape::{Indices, Leaf, Tensor, Var};

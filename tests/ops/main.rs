@@ -3,6 +3,7 @@
 mod coverage;
 mod edges;
 mod judge;
+mod kernels;
 mod products;
 mod programs;
 mod pytorch;
