@@ -1,5 +1,6 @@
 //! The trait that lets one formula run on plain numbers, SIMD lanes, dual numbers and tape variables.
 
+use super::table::powers::{Cube, InverseSquare};
 use super::{Rule, table};
 use crate::num::{Arithmetic, Cx, Lane, OrConstant};
 
@@ -50,14 +51,15 @@ pub trait Number: Arithmetic {
         low.like(self).maximum(self).minimum(high)
     }
 
-    /// A whole power: by products up to the fourth, where they are as accurate as [`pow`](Self::pow).
+    /// A whole power: by products for exponents from -2 to 4, where they are as accurate as [`pow`](Self::pow).
     #[inline(always)]
     fn powi(self, exponent: i32) -> Self {
         match exponent {
+            -2 => self.map(InverseSquare),
             -1 => self.recip(),
             1 => self,
             2 => self.square(),
-            3 => self.square() * self,
+            3 => self.map(Cube),
             4 => self.square().square(),
             _ => self.pow(f64::from(exponent)),
         }

@@ -7,6 +7,7 @@ pub(super) mod helpers;
 pub(crate) mod losses;
 pub(crate) mod operators;
 pub(crate) mod parts;
+pub(super) mod powers;
 pub(crate) mod trigonometric;
 
 pub use activations::*;
