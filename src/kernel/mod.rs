@@ -23,6 +23,7 @@ mod scratch;
 pub mod slices;
 pub mod softmax;
 pub mod sort;
+mod sparse;
 mod stage;
 mod strided;
 pub mod threads;

@@ -94,6 +94,16 @@ fn planes(from: View<'_>, out: &mut Target<'_>, [along, across]: [usize; 2], ban
     });
 }
 
+/// Sets `to` to the transpose of a matrix of this shape, or adds that. `steps` are those between the rows of each.
+pub fn matrix<T: Float>(from: &[T], [rows, columns]: [usize; 2], steps: [usize; 2], to: &mut [T], accumulate: bool) {
+    let source = from[..(rows - 1) * steps[0] + columns].as_ptr().cast();
+    let target = to[..(columns - 1) * steps[1] + rows].as_mut_ptr().cast();
+    let [source_step, target_step] = steps.map(|step| (step * size_of::<T>()) as isize);
+    let band = if T::SINGLE { band::<f32, 4> } else { band::<f64, 8> };
+    // SAFETY: both matrices are within their slices.
+    unsafe { band(Plane { source, target, rows, columns, source_step, target_step, accumulate }) }
+}
+
 /// Copies elements of `SIZE` bytes, each in one lane of `T`.
 unsafe fn band<T: Float, const SIZE: usize>(plane: Plane) {
     #[inline(always)]

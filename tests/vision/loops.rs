@@ -59,10 +59,16 @@ fn compare<T: RealElement>(
 }
 
 fn check_conv(x: [usize; 4], w: [usize; 4], options: ConvOptions<2>, random: &mut Random) {
+    check_thinned_conv(x, w, options, 1, random);
+}
+
+/// Under a cotangent of which one element in `spacing` is not zero.
+fn check_thinned_conv(x: [usize; 4], w: [usize; 4], options: ConvOptions<2>, spacing: usize, random: &mut Random) {
     let ConvOptions { stride, padding, dilation, .. } = options;
     let travel = [0, 1].map(|axis| x[2 + axis] + 2 * padding[axis] - dilation[axis] * (w[2 + axis] - 1) - 1);
     let what = format!("{x:?} with {w:?}, {options:?}");
     let g = random4([x[0], w[0], travel[0] / stride[0] + 1, travel[1] / stride[1] + 1], random);
+    let g = g.mapv(|g| if spacing == 1 || random.below(spacing) == 0 { g } else { 0.0 });
     let (x, w) = (random4(x, random), random4(w, random));
     let expected = conv_by_loops(&x, &w, &g, options);
     compare::<f64>(&what, &[&x, &w], &g, &expected, 1e-13, &|v| v[0].conv2d(v[1], None, options));
@@ -114,6 +120,39 @@ fn convolutions_of_many_bands_and_passes() {
     check_conv([2, 1, 3, 4], [2, 1, 2, 2], plain.stride(1 << 30).padding(1), random);
     check_conv([1, 30, 80, 20], [30, 30, 1, 1], plain, random);
     check_conv([40, 110, 1, 1], [100, 110, 1, 1], plain, random);
+}
+
+#[test]
+fn convolutions_under_a_cotangent_of_mostly_zeros() {
+    let (random, plain) = (&mut Random::new(3), ConvOptions::new());
+    check_thinned_conv([9, 6, 14, 14], [16, 6, 5, 5], plain, 5, random);
+    check_thinned_conv([2, 16, 19, 17], [12, 16, 3, 3], plain.padding(1), 5, random);
+    check_thinned_conv([3, 21, 9, 12], [53, 21, 3, 2], plain.stride([2, 3]).padding([2, 1]), 6, random);
+    check_thinned_conv([1, 32, 15, 8], [20, 32, 2, 4], plain.dilation([3, 1]).padding([0, 3]), 4, random);
+    check_thinned_conv([2, 32, 150, 1], [14, 32, 3, 1], plain.stride([4, 1]), 8, random);
+    check_thinned_conv([5, 96, 4, 4], [18, 96, 1, 1], plain, 8, random);
+    check_thinned_conv([300, 16, 3, 4], [9, 16, 3, 3], plain.stride(1 << 30).padding(1), 8, random);
+}
+
+#[test]
+fn zeros_of_a_cotangent_turn_infinities_to_nan_where_they_meet_and_nowhere_else() {
+    let (random, options) = (&mut Random::new(4), ConvOptions::new());
+    for spoilt in 0..3 {
+        let mut all = [[2, 10, 9, 9], [16, 10, 3, 3], [2, 16, 7, 7]].map(|shape| random4(shape, random));
+        all[2].mapv_inplace(|g| if random.below(8) == 0 { g } else { 0.0 });
+        all[spoilt][[1, 2, 2, 1]] = f64::INFINITY;
+        let ([x, w, g], tape) = (&all, Tape::new());
+        let ([_, dx, dw], inputs) = (conv_by_loops(x, w, g, options), [x, w].map(|input| tape.var(input)));
+        let grads = inputs[0].conv2d(inputs[1], None, options).backward_with(g);
+        assert_eq!(grads.wrt(inputs[1]).mapv(f64::is_finite), dw.mapv(f64::is_finite).into_dyn());
+        // A weight that is not finite also meets the zeros round the cotangent.
+        let got = grads.wrt(inputs[0]);
+        assert!(
+            got.iter()
+                .zip(&dx)
+                .all(|(got, want)| got.is_finite() == want.is_finite() || spoilt == 1 && !got.is_finite())
+        );
+    }
 }
 
 /// The output, and the gradient of `x` under the cotangent `g`.

@@ -8,41 +8,28 @@ use super::tiles::panels;
 use super::{Matrix, Product};
 use crate::kernel::Scratch;
 use crate::kernel::pack::SQUARE;
+use crate::kernel::sparse::{WORD, add_terms, density, mask_of};
 use crate::kernel::update::are_finite;
-use crate::kernel::vectors::{carve, for_vectors, repack};
+use crate::kernel::vectors::{carve, repack};
 use crate::num::{Float, Lane, with_lanes};
 
-/// The rows of a panel: one for each bit of a mask.
-const DEPTH: usize = 64;
+/// The rows of a panel.
+const DEPTH: usize = WORD;
 /// The width of a panel: enough sums to keep the multipliers busy, and no more than the first-level cache holds.
 const VECTORS: usize = 8;
 /// Bytes in a row of the widest panel.
 const PANEL_ROW: usize = 64 * VECTORS;
 /// The rows and columns of `a` that are taken together, and stay in the second-level cache.
 const BLOCK: [usize; 2] = [192, 8 * DEPTH];
-const SAMPLES: usize = 32;
 
 /// Whether a sample of `a` has enough zeros to pay for skipping them in a product with `n` columns.
 #[inline]
 pub(super) fn pays<T: Float>(a: Matrix<'_, T>, n: usize) -> bool {
-    fn sample<T: Float>(a: Matrix<'_, T>) -> bool {
-        let mut zeros = 0;
-        for i in 0..SAMPLES as u32 {
-            // Multiples of two irrational fractions follow no pattern of rows or columns.
-            let place =
-                |fraction: u32, len: usize| ((u64::from(i.wrapping_mul(fraction) >> 24) * len as u64) >> 8) as usize;
-            zeros += usize::from(a.get(place(0xC13F_A9A9, a.rows), place(0x91E1_0DA5, a.columns)) == T::default());
-            if i == 11 && zeros == 0 {
-                break;
-            }
-        }
-        8 * zeros >= 3 * SAMPLES
-    }
     a.rows >= 48
         && a.columns >= 32
         && n >= PANEL_ROW / size_of::<T>()
         && (a.row_step == 1 || a.column_step == 1)
-        && sample(a)
+        && density(a, 32) <= 0.625
 }
 
 pub(super) unsafe fn skip_zeros<T: Float>(product: &Product<'_, T>) {
@@ -72,9 +59,8 @@ unsafe fn cover<L: Lane>(zero: L, block: &Product<'_, L::Float>, masks: &mut [f6
     for (terms, masks) in runs.clone().zip(masks.chunks_exact_mut(m)) {
         for (row, mask) in masks.iter_mut().enumerate() {
             // SAFETY: these are elements of `a`.
-            let (row, mut bits) = (unsafe { std::slice::from_raw_parts(block.a.at(row, terms.start), terms.len()) }, 0);
-            for_vectors!(L, row.len(), |at| bits |= L::bits(!zero.load(at.of(row)).equals(0.0)) << at.start);
-            *mask = f64::from_bits(bits);
+            let row = unsafe { std::slice::from_raw_parts(block.a.at(row, terms.start), terms.len()) };
+            *mask = f64::from_bits(mask_of(zero, row));
         }
     }
     let width = VECTORS * L::LEN;
@@ -95,17 +81,16 @@ unsafe fn cover<L: Lane>(zero: L, block: &Product<'_, L::Float>, masks: &mut [f6
 #[inline(always)]
 unsafe fn rows<L: Lane>(zero: L, part: Product<'_, L::Float>, masks: &[f64], panel: *const L::Float) {
     for (row, mask) in masks.iter().enumerate() {
-        let (mut sums, mut mask, a) = ([zero; VECTORS], mask.to_bits(), part.a.at(row, 0));
+        let (mut sums, in_order) = ([zero; VECTORS], std::array::from_fn(|j| j * L::LEN));
         // SAFETY: a mask has bits only for the part's terms, and the part is `VECTORS` wide.
         unsafe {
-            while mask != 0 {
-                let term = mask.trailing_zeros() as usize;
-                let (x, b) = (zero.splat(*a.add(term)), panel.add(term * VECTORS * L::LEN));
-                for j in 0..VECTORS {
-                    sums[j] = x.quick_mul_add(zero.read(b.add(j * L::LEN)), sums[j]);
-                }
-                mask &= mask - 1;
-            }
+            add_terms(
+                &mut sums,
+                mask.to_bits(),
+                part.a.at(row, 0),
+                |term| panel.add(term * VECTORS * L::LEN),
+                in_order,
+            );
             for j in 0..VECTORS {
                 part.finish(sums[j], row, j * L::LEN, L::LEN);
             }

@@ -7,10 +7,11 @@
 use std::ops::Range;
 
 use super::Slide;
+use super::sparse::Pixels;
 use super::staging::{Plane, Run, SLACK, Taps, stage, unstage};
 use super::tiles::{OVERREAD, Offsets, Rows, Weights, combine, correlate};
 use crate::kernel::{Scratch, threads};
-use crate::num::Float;
+use crate::num::{Float, with_lanes};
 
 /// The outputs of one channel that are staged together, if the cache has room.
 const POSITIONS: usize = 1024;
@@ -64,25 +65,25 @@ fn parts(whole: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>>
 }
 
 impl Geometry {
-    fn input_plane(&self) -> usize {
+    pub(super) fn input_plane(&self) -> usize {
         self.rows.input * self.columns.input
     }
 
-    fn output_plane(&self) -> usize {
+    pub(super) fn output_plane(&self) -> usize {
         self.rows.output * self.columns.output
     }
 
     /// The floats of one image of the input and of the output.
-    fn image_lens(&self) -> [usize; 2] {
+    pub(super) fn image_lens(&self) -> [usize; 2] {
         [self.groups * self.inputs * self.input_plane(), self.groups * self.outputs * self.output_plane()]
     }
 
     /// The weights that one output reads.
-    fn terms(&self) -> usize {
+    pub(super) fn terms(&self) -> usize {
         self.inputs * self.rows.taps * self.columns.taps
     }
 
-    fn cost(&self) -> usize {
+    pub(super) fn cost(&self) -> usize {
         (self.batch * self.image_lens()[1]).saturating_mul(self.terms() + 16) / 8
     }
 
@@ -216,6 +217,9 @@ impl Geometry {
 
     /// Sets `x` to the transposed convolution of `y`, or adds that: the adjoint of [`output`](Self::output) in `x`.
     pub fn input<T: Float>(&self, y: &[T], weight: &[T], x: &mut [T], accumulate: bool) {
+        if let Some(pixels) = Pixels::new(self, y, 4.0 / self.outputs.min(48) as f64, &[weight, y]) {
+            return pixels.input(y, weight, x, accumulate);
+        }
         let Slide { input, stride, padding, taps, .. } = self.rows;
         let staged_rows = padding / stride..(input + padding).div_ceil(stride);
         let (band, halo, width) = (self.band::<T>(staged_rows.len()), self.halo(), self.columns.taps);
@@ -255,44 +259,61 @@ impl Geometry {
 
     /// Sets `weight` to the adjoint of [`output`](Self::output) in the weight, or adds that.
     pub fn weight<T: Float>(&self, x: &[T], y: &[T], weight: &mut [T], accumulate: bool) {
-        let (band, len) = (self.band::<T>(self.rows.output), weight.len());
-        // A fixed split of the batch, so that the order of the sum does not depend on threads.
-        let count = 1 << self.batch.div_ceil(band.images).min(PARTIAL_FLOATS / len).clamp(1, PARTIAL_SUMS).ilog2();
+        if let Some(pixels) = Pixels::new(self, y, 0.0, &[x]) {
+            let sums =
+                self.sum_over_images(pixels.weight_len(), 4, &|images, sum| pixels.add_to_weight(x, y, images, sum));
+            return pixels.turn_back(&sums, weight, accumulate);
+        }
+        let band = self.band::<T>(self.rows.output);
         let (staged_starts, own_starts) =
             (&evenly(self.outputs, band.plane), &evenly(self.outputs, self.output_plane()));
-        let mut sums = Scratch::<T>::new(count * len);
-        threads::split_rows([&mut sums], count, 1, self.cost(), |own, [sums]| {
+        let sums = self.sum_over_images(weight.len(), band.images, &|images, sum| {
             let (mut staged_x, mut staged_y) = (self.input_room(band), Scratch::new(self.outputs * band.plane));
             let mut known = None;
-            for (part, sum) in own.zip(sums.chunks_exact_mut(len)) {
-                sum.fill(T::default());
-                let images = self.batch * part / count..self.batch * (part + 1) / count;
-                for piece in self.pieces(images, 0..self.rows.output, band) {
-                    self.stage_input(x, &piece, band, &mut staged_x);
-                    let (starts, len) =
-                        (self.tap_starts(band, piece.images.len(), &mut known), piece.lines() * self.columns.output);
-                    let y = if piece.images.len() == 1 {
-                        Rows { data: &y[self.output_start(&piece)..], starts: own_starts, len }
-                    } else {
-                        self.stage_output(y, &piece, 0, band, &mut staged_y);
-                        Rows { data: &staged_y, starts: staged_starts, len }
-                    };
-                    correlate(
-                        y,
-                        Rows { data: &staged_x, starts, len },
-                        &mut sum[piece.group * self.outputs * self.terms()..],
-                    );
-                }
+            for piece in self.pieces(images, 0..self.rows.output, band) {
+                self.stage_input(x, &piece, band, &mut staged_x);
+                let (starts, len) =
+                    (self.tap_starts(band, piece.images.len(), &mut known), piece.lines() * self.columns.output);
+                let y = if piece.images.len() == 1 {
+                    Rows { data: &y[self.output_start(&piece)..], starts: own_starts, len }
+                } else {
+                    self.stage_output(y, &piece, 0, band, &mut staged_y);
+                    Rows { data: &staged_y, starts: staged_starts, len }
+                };
+                correlate(
+                    y,
+                    Rows { data: &staged_x, starts, len },
+                    &mut sum[piece.group * self.outputs * self.terms()..],
+                );
             }
         });
-        for (part, sum) in sums.chunks_exact(len).enumerate() {
-            if accumulate || part > 0 {
-                weight.iter_mut().zip(sum).for_each(|(weight, &sum)| *weight += sum);
-            } else {
-                weight.copy_from_slice(sum);
-            }
-        }
+        if accumulate { add(&sums, weight) } else { weight.copy_from_slice(&sums[..weight.len()]) }
     }
+
+    /// Sets the first `len` floats of the result to what `work` adds for all images, which it takes `together` at best.
+    fn sum_over_images<T: Float>(
+        &self,
+        len: usize,
+        together: usize,
+        work: &(dyn Fn(Range<usize>, &mut [T]) + Sync),
+    ) -> Scratch<T> {
+        // A fixed split of the batch, so that the order of the sum does not depend on threads.
+        let count = 1 << self.batch.div_ceil(together).min(PARTIAL_FLOATS / len).clamp(1, PARTIAL_SUMS).ilog2();
+        let mut sums = Scratch::<T>::new(count * len);
+        threads::split_rows([&mut sums], count, 1, self.cost(), |own, [sums]| {
+            for (part, sum) in own.zip(sums.chunks_exact_mut(len)) {
+                sum.fill(T::default());
+                work(self.batch * part / count..self.batch * (part + 1) / count, sum);
+            }
+        });
+        let (total, others) = sums.split_at_mut(len);
+        others.chunks_exact(len).for_each(|sum| add(sum, total));
+        sums
+    }
+}
+
+fn add<T: Float>(terms: &[T], sums: &mut [T]) {
+    with_lanes!(T, |_zero| sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term));
 }
 
 fn evenly(count: usize, step: usize) -> Offsets {

@@ -6,6 +6,7 @@
 pub mod conv;
 mod halving;
 pub mod pool;
+mod sparse;
 mod staging;
 mod tiles;
 

@@ -36,17 +36,22 @@ impl Offsets {
         Self { table, end }
     }
 
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.table.len()
     }
 
-    fn entries(&self) -> &[f64] {
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> usize {
+        offset(self.table[index])
+    }
+
+    pub fn entries(&self) -> &[f64] {
         &self.table
     }
 }
 
 #[inline(always)]
-fn offset(entry: f64) -> usize {
+pub fn offset(entry: f64) -> usize {
     entry.to_bits() as usize
 }
 
