@@ -208,7 +208,7 @@ impl<'a> Lazy<'a> {
 }
 
 /// Copies or adds `from` to `out`, broadcasting it and converting its type. A real type takes the real part.
-#[inline]
+#[inline(always)]
 pub fn copy(from: View<'_>, out: Target<'_>) {
     #[inline(always)]
     fn one<T: Float>(from: View<'_>, out: Target<'_>) {
@@ -219,8 +219,31 @@ pub fn copy(from: View<'_>, out: Target<'_>) {
         (0, ..) => {}
         (1, DType::F32, DType::F32) => one::<f32>(from, out),
         (1, DType::F64, DType::F64) => one::<f64>(from, out),
+        (len, from_type, to_type) if from_type == to_type && are_runs(from.layout(), out.layout()) => {
+            // SAFETY: both are that many contiguous elements, and a target overlaps no view.
+            unsafe { copy_run(from.data(), out.data(), len, to_type, out.accumulate) }
+        }
         _ if out.layout().contiguous => copy_many(from, out),
         _ => copy_in_order_of_target(from, out),
+    }
+}
+
+/// Whether both are contiguous and of one length, and too short to share.
+#[inline(always)]
+fn are_runs(a: &Layout<'_>, b: &Layout<'_>) -> bool {
+    a.contiguous && b.contiguous && a.len == b.len && !threads::is_large(a.len)
+}
+
+/// Takes the views apart, so that they arrive in registers.
+unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize, dtype: DType, accumulate: bool) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if !accumulate {
+            return to.copy_from_nonoverlapping(from, len * dtype.size());
+        }
+        let layout = &Layout { shape: &[len], strides: &[1], len, contiguous: true };
+        let identity = Loop::new(&Identity::functors().forward, dtype, false).expect("a copy exists in every type");
+        identity.run_on(1, |_| View::new(from, layout, dtype), Target::new(View::new(to, layout, dtype), true));
     }
 }
 
@@ -244,9 +267,6 @@ fn copy_many(from: View<'_>, mut out: Target<'_>) {
     } else if out.accumulate || !(over.contiguous || dense_source) || converts_across {
         let identity = Loop::new(&Identity::functors().forward, from.dtype().promote(to), false);
         identity.expect("a copy exists in every type").run(&[from], out);
-    } else if over.contiguous && dense_source && from.dtype() == to && !threads::is_large(over.len) {
-        // SAFETY: both are this many contiguous bytes, and a target overlaps no view.
-        unsafe { out.data().copy_from_nonoverlapping(from.data(), over.len * to.size()) }
     } else {
         let source = Walk::new(from.data(), from.dtype(), from.layout(), over);
         let target = Walk::new(out.data(), to, over, over);

@@ -9,6 +9,18 @@ use crate::kernel::{Dims, Strided};
 use crate::num::{Kind, Numeric};
 use crate::tape::{Assemble, Compute, Tensor, Var, Window};
 
+/// Joins parts that follow one another in the result's memory.
+#[track_caller]
+fn append<'t>(name: &'static str, parts: &[Tensor<'t>], shape: &[usize]) -> Tensor<'t> {
+    let (core, mut end) = (parts[0].core(), 0);
+    let layout = core.dense_for(name, shape);
+    let windows = core.collect(parts.iter().map(|part| {
+        end += part.len();
+        Some(Window::run(end - part.len(), part.dense_layout(), layout.len))
+    }));
+    core.compute(Assemble { name, windows, tiles: true }, parts, layout, common_dtype(parts))
+}
+
 /// Puts each part in its window of a tensor of zeros, or of `background`.
 #[track_caller]
 fn assemble<'t>(
@@ -44,11 +56,14 @@ pub fn concat<'t, T: Kind>(parts: &[Var<'t, T>], axis: isize) -> Var<'t, T> {
 #[track_caller]
 fn concat_erased<'t>(parts: &[Tensor<'t>], axis: isize) -> Tensor<'t> {
     let (first, at) = (parts[0].shape(), parts[0].axis("concat", axis));
-    let mut shape = Dims::from_slice(first);
+    let mut shape: Dims = first.iter().copied().collect();
     for other in parts[1..].iter().map(|part| part.shape()) {
         let fits = other.len() == first.len() && (0..first.len()).all(|i| i == at || other[i] == first[i]);
         assert!(fits, "concat of {first:?} and {other:?}: they may differ only along axis {axis}");
         shape[at] = shape[at].saturating_add(other[at]);
+    }
+    if shape[..at].iter().all(|&len| len == 1) {
+        return append("concat", parts, &shape);
     }
     let mut start = 0;
     assemble("concat", parts, &shape, None, |i, view| {
@@ -74,6 +89,9 @@ fn stack_erased<'t>(parts: &[Tensor<'t>], axis: isize) -> Tensor<'t> {
     }
     let (at, mut shape) = (position("stack", first, axis, first.len() + 1), Dims::from_slice(first));
     shape.insert(at, parts.len());
+    if at == 0 {
+        return append("stack", parts, &shape);
+    }
     assemble("stack", parts, &shape, None, |i, view| view.select(at, i))
 }
 

@@ -161,6 +161,9 @@ impl<'t, T: Kind> Var<'t, T> {
         let Some(index) = index.try_into().ok().and_then(from_start).filter(|&index| index < shape[at]) else {
             panic!("index_axis of {shape:?}: axis {axis} has no position {index}")
         };
+        if at == 0 && self.data().layout().contiguous && !self.is_empty() {
+            return self.row("index", index);
+        }
         self.restrided("index", &|view| view.select(at, index))
     }
 

@@ -84,6 +84,12 @@ impl Arena {
         if shape.is_empty() {
             return Layout::SCALAR;
         }
+        if let [len] = *shape {
+            return self.alloc(Layout::made_by(op, self.alloc([len]), &[1]));
+        } else if let [rows, columns] = *shape {
+            let (shape, strides) = self.alloc(([rows, columns], [columns as isize, 1]));
+            return self.alloc(Layout::made_by(op, shape, strides));
+        }
         let strides = self.bump.alloc_slice_fill_copy(shape.len(), 1_isize);
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis].wrapping_mul(shape[axis] as isize);

@@ -74,8 +74,14 @@ impl<'t> Window<'t> {
 
     /// Every element, in order, under this contiguous layout.
     pub fn all(layout: &'t Layout<'t>) -> Self {
-        assert!(layout.contiguous);
-        Self { offset: 0, layout, within: layout.len }
+        Self::run(0, layout, layout.len)
+    }
+
+    /// The elements from `start` on, of `within` in all, under this contiguous layout.
+    #[inline]
+    pub fn run(start: usize, layout: &'t Layout<'t>, within: usize) -> Self {
+        assert!(layout.contiguous && start <= within && layout.len <= within - start);
+        Self { offset: start as isize, layout, within }
     }
 
     /// Whether it is every element, in any order.
@@ -94,6 +100,7 @@ impl<'t> Window<'t> {
     }
 
     /// Copies or adds `part` to these elements of `whole`.
+    #[inline]
     pub(super) fn put(self, part: View<'_>, whole: &mut Target<'_>) {
         assert!(whole.layout().contiguous && whole.layout().len == self.within);
         // SAFETY: as for `of`, and a `Strided` never repeats an element.
@@ -136,8 +143,13 @@ impl Op for Assemble<'_> {
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         let g = g.contiguous();
         for (&input, window) in y.node().inputs.iter().zip(self.windows) {
-            if sweep.needs(input) {
-                sweep.pass(input, window.map_or(g, |window| g.through("slice", window)));
+            match *window {
+                _ if !sweep.needs(input) => {}
+                Some(window) if !sweep.is_recording() && window.layout.has_shape(input.shape()) => {
+                    copy(window.of(g.data()), sweep.target(input, input.dense_layout()));
+                }
+                Some(window) => sweep.pass(input, g.through("slice", window)),
+                None => sweep.pass(input, g),
             }
         }
     }
@@ -158,7 +170,7 @@ impl Compute for Assemble<'_> {
             out = out.zeroed();
         }
         for (input, window) in inputs.iter().zip(self.windows).skip(done) {
-            window.unwrap_or(Window::all(out.layout())).put(input.data(), &mut out);
+            window.unwrap_or_else(|| Window::all(out.layout())).put(input.data(), &mut out);
         }
     }
 }
@@ -191,6 +203,7 @@ impl<'t, T: Kind> Var<'t, T> {
     }
 
     /// A window of a contiguous tensor.
+    #[inline]
     #[track_caller]
     pub(crate) fn through(self, name: &'static str, window: Window<'t>) -> Self {
         self.core().record(Windowed(name, window), &[self.erased()], window.of(self.data())).typed()
@@ -203,6 +216,14 @@ impl<'t, T: Kind> Var<'t, T> {
             return self;
         }
         self.contiguous().through("reshape", Window::all(self.core().dense_for("reshape", shape)))
+    }
+
+    /// One position along the first axis of a contiguous tensor.
+    #[track_caller]
+    pub(crate) fn row(self, name: &'static str, index: usize) -> Self {
+        let Layout { shape, strides, len, .. } = *self.data().layout();
+        let layout = self.core().memory().alloc(Layout::new(&shape[1..], &strides[1..]));
+        self.through(name, Window::run(index * layout.len, layout, len))
     }
 
     /// The view that `cut` makes.
