@@ -27,6 +27,7 @@ pub struct Loop {
     kernel: Kernel,
     dtype: DType,
     cost: usize,
+    mixes: bool,
 }
 
 impl Loop {
@@ -34,7 +35,8 @@ impl Loop {
     #[inline]
     pub fn new(functor: &Functor, dtype: DType, fast: bool) -> Option<Self> {
         let dtype = dtype.compute();
-        Some(Self { kernel: functor.kernel(dtype, fast)?, dtype, cost: functor.cost * (dtype.size() / 4) })
+        let (cost, mixes) = (functor.cost * (dtype.size() / 4), functor.mixes);
+        Some(Self { kernel: functor.kernel(dtype, fast)?, dtype, cost, mixes })
     }
 
     /// The type that it computes in.
@@ -95,9 +97,34 @@ impl Loop {
     #[inline(never)]
     fn run_in_blocks<'a>(self, count: usize, input: &dyn Fn(usize) -> View<'a>, out: &Target<'_>) {
         let inputs: SmallVec<[View<'_>; MAX_INPUTS]> = (0..count).map(input).collect();
-        if !bands::try_run(self, &inputs, out) {
+        if !(self.try_mixed(&inputs, out) || bands::try_run(self, &inputs, out)) {
             self.run_by_rows(&inputs, out);
         }
+    }
+
+    /// Runs on contiguous real and complex numbers without converting either, if it can, and says whether it did.
+    fn try_mixed(self, inputs: &[View<'_>], out: &Target<'_>) -> bool {
+        let len = out.layout().len;
+        let fits = |layout: &Layout<'_>, dtype: DType| {
+            layout.contiguous && layout.len == len && (dtype == self.dtype || dtype == self.dtype.real())
+        };
+        let all_fit = || fits(out.layout(), out.dtype()) && inputs.iter().all(|x| fits(x.layout(), x.dtype()));
+        if !(self.mixes && self.dtype.is_complex() && all_fit()) {
+            return false;
+        }
+        let (output, output_type, accumulate) =
+            (Walk::new(out.data(), out.dtype(), out.layout(), out.layout()), out.dtype(), out.accumulate);
+        threads::split(len, MAX_PACKET, len.saturating_mul(self.cost), |range| {
+            let mut job = Job::new(output.at(range.start), range.len(), accumulate);
+            job.reals = u8::from(output_type != self.dtype) << MAX_INPUTS;
+            for (i, input) in inputs.iter().enumerate() {
+                job.inputs[i] = input.data().wrapping_add(range.start * input.dtype().size());
+                job.reals |= u8::from(input.dtype() != self.dtype) << i;
+            }
+            // SAFETY: each stream has these contiguous elements, of the type that the job states.
+            unsafe { (self.kernel)(&job) }
+        });
+        true
     }
 
     /// Takes the elements in row-major order, however they lie.

@@ -159,6 +159,16 @@ impl Monoid for Squares {
 /// arithmetic is in its type.
 #[inline]
 pub fn reduce(fold: Fold, x: View<'_>, axes: u32, divisor: f64, out: Target<'_>) {
+    let (len, width) = (x.len(), out.layout().len);
+    // A few rows folded to one, as for the gradient of a bias, are not worth planning.
+    let is_short = width > 1 && (1..=RUN * width).contains(&len) && (axes & axes.wrapping_add(1)) == 0;
+    if is_short && x.layout().contiguous && x.dtype() == out.dtype() && !threads::is_large(len) {
+        let finish = Finish { divisor, accumulate: out.accumulate };
+        return with_float!(x.dtype(), T => {
+            let (x, out) = (x.slice::<T>(), out.slice());
+            fold_blocks(fold, x, x.len(), out.len(), out, finish);
+        });
+    }
     reduce_mapped(fold, None, &[x], axes, divisor, out);
 }
 

@@ -23,13 +23,15 @@ pub struct Job {
     pub len: usize,
     /// Whether to add to the output rather than overwrite it.
     pub accumulate: bool,
+    /// For [`run_mixed`], a bit for each input and then the output that holds only real parts.
+    pub reals: u8,
 }
 
 impl Job {
     /// A job whose inputs all advance and are yet to be set.
     #[inline]
     pub fn new(output: *mut u8, len: usize, accumulate: bool) -> Self {
-        Self { inputs: [ptr::null(); MAX_INPUTS], advance: [usize::MAX; MAX_INPUTS], output, len, accumulate }
+        Self { inputs: [ptr::null(); MAX_INPUTS], advance: [usize::MAX; MAX_INPUTS], output, len, accumulate, reals: 0 }
     }
 }
 
@@ -92,6 +94,30 @@ pub unsafe fn run<P: Packet, B: Body<P>>(witness: P, job: &Job) {
         // SAFETY: passed on from the caller.
         unsafe { emit(B::at(fetch(witness, &job, done, B::READS)), &job, done) };
         done += P::WIDTH;
+    }
+}
+
+/// Like [`run`] on complex numbers, for a function between those and real ones: it takes the job's `reals` as they are.
+///
+/// # Safety
+/// As for [`run`], with real elements in those streams.
+#[inline(always)]
+pub unsafe fn run_mixed<L: Lane, B: Body<Cx<L>>>(zero: L, job: &Job) {
+    let (job, mut done) = (Job { accumulate: job.accumulate, reals: job.reals, ..*job }, 0);
+    while done < job.len {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let mut inputs = fetch(Cx::from_real(zero), &job, done, B::READS & !job.reals);
+            let reals = fetch(zero, &job, done, B::READS & job.reals);
+            for i in 0..MAX_INPUTS {
+                if B::READS & job.reals & 1 << i != 0 {
+                    inputs[i] = Cx::from_real(reals[i]);
+                }
+            }
+            let results = B::at(inputs);
+            if job.reals >> MAX_INPUTS == 0 { emit(results, &job, done) } else { emit(results.re, &job, done) }
+        }
+        done += L::LEN;
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Functor {
     fast: Option<Kernel>,
     /// See [`Rule::COST`].
     pub cost: usize,
+    /// Whether its complex loops take real streams as they are.
+    pub(crate) mixes: bool,
 }
 
 impl Functor {
@@ -69,9 +71,13 @@ impl<const N: usize> Compiled<N> {
     }
 }
 
+const fn mixes(domain: Domain) -> bool {
+    matches!(domain, Domain::ToReal | Domain::ToComplex)
+}
+
 /// Runs at compile time, so a loop that it does not name is never built.
 const fn functor<F: Rule<N>, const N: usize, const PASS: usize>() -> Functor {
-    let mut functor = Functor { kernels: [None; 4], fast: None, cost: F::COST };
+    let mut functor = Functor { kernels: [None; 4], fast: None, cost: F::COST, mixes: mixes(F::DOMAIN) };
     if PASS >= N && PASS != FORWARD {
         return functor;
     }
@@ -103,7 +109,13 @@ trait Pass<const N: usize, const PASS: usize>: Rule<N> {
 
     unsafe fn complex<T: Float>(job: &Job) {
         // SAFETY: passed on from the caller.
-        with_lanes!(T, |zero| unsafe { stream::run::<_, Step<Self, N, PASS>>(Cx::from_real(zero), job) })
+        with_lanes!(T, |zero| unsafe {
+            if const { mixes(Self::DOMAIN) } {
+                stream::run_mixed::<_, Step<Self, N, PASS>>(zero, job)
+            } else {
+                stream::run::<_, Step<Self, N, PASS>>(Cx::from_real(zero), job)
+            }
+        })
     }
 
     /// A long formula in `f32` takes several vectors at a time. In `f64` that gains too little for its build time.

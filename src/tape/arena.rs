@@ -78,7 +78,7 @@ impl Arena {
     }
 
     /// The contiguous layout of a shape that the op with this name makes.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn dense(&self, op: &str, shape: &[usize]) -> &Layout<'_> {
         if shape.is_empty() {

@@ -100,6 +100,7 @@ impl Core {
     }
 
     /// An input of the computation.
+    #[inline(always)]
     #[track_caller]
     pub fn leaf<'t>(&'t self, name: &'static str, value: View<'t>, tracked: bool) -> Tensor<'t> {
         let dtype = self.held(value.dtype());

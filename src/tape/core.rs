@@ -163,6 +163,12 @@ impl Core {
         self.memory().dense(op, shape)
     }
 
+    /// Like [`dense_for`](Self::dense_for), with the sizes in registers.
+    #[track_caller]
+    pub fn matrix_for(&self, op: &str, rows: usize, columns: usize) -> &Layout<'_> {
+        self.memory().dense(op, &[rows, columns])
+    }
+
     /// New memory, which `write` must fill.
     #[inline(always)]
     #[track_caller]
@@ -232,6 +238,7 @@ impl Core {
     }
 
     /// Like [`record`](Self::record), for a node that is tracked whatever its inputs are, or is not.
+    #[inline(always)]
     #[track_caller]
     pub fn record_as<'t>(
         &'t self,

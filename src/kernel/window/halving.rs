@@ -2,7 +2,7 @@
 //!
 //! Vectors run past the ends of rows. Rows are written in order, so each overwrites what the last one spilled.
 
-use crate::num::{Float, Lane, select, with_lanes};
+use crate::num::{Float, Lane, Twin, select, with_lanes};
 
 /// Of two pairs of a value and a tap, the one with the greater value. The earlier wins a tie, and a NaN wins always.
 #[inline(always)]
@@ -15,10 +15,8 @@ pub fn contest<L: Lane>(earlier: [L; 2], later: [L; 2]) -> [L; 2] {
 pub fn max<T: Float>(x: &[T], size: [usize; 2], y: &mut [T], winners: &mut [T]) {
     #[inline(always)]
     fn pairs<L: Lane>(x: &[L::Float], first_tap: L) -> [L; 2] {
-        let (left, right) = match x.get(..2 * L::LEN) {
-            Some(both) => first_tap.load(both).deinterleave(first_tap.load(&both[L::LEN..])),
-            None => first_tap.load(x).deinterleave(first_tap.load(&x[x.len().min(L::LEN)..])),
-        };
+        let Twin(low, high) = Twin(first_tap, first_tap).load(x);
+        let (left, right) = low.deinterleave(high);
         contest([left, first_tap], [right, first_tap + 1.0])
     }
     #[inline(always)]
@@ -26,15 +24,26 @@ pub fn max<T: Float>(x: &[T], size: [usize; 2], y: &mut [T], winners: &mut [T]) 
         let (winners, mut to) = (&mut winners[..y.len()], 0);
         for plane in 0..y.len() / (height / 2 * (width / 2)) {
             for row in 0..height / 2 {
-                let (top, mut column) = ((plane * height + 2 * row) * width, 0);
-                while column < width / 2 {
-                    let x = &x[top + 2 * column..];
-                    let [value, winner] = contest(pairs(x, zero), pairs(&x[width..], zero.lit(2.0)));
-                    value.store(&mut y[to + column..]);
-                    winner.store(&mut winners[to + column..]);
-                    column += L::LEN;
+                let (mut from, end) = ((plane * height + 2 * row) * width, to + width / 2);
+                loop {
+                    // One test for all four slices, which only the last vectors fail.
+                    let (x, y, winners) = (&x[from..], &mut y[to..], &mut winners[to..]);
+                    if y.len() >= L::LEN && x.len() >= 2 * L::LEN && x.len() - 2 * L::LEN >= width {
+                        let [top, bottom] = [&x[..2 * L::LEN], &x[width..][..2 * L::LEN]];
+                        let [value, winner] = contest(pairs(top, zero), pairs(bottom, zero.lit(2.0)));
+                        value.store(&mut y[..L::LEN]);
+                        winner.store(&mut winners[..L::LEN]);
+                    } else {
+                        let [value, winner] = contest(pairs(x, zero), pairs(&x[width..], zero.lit(2.0)));
+                        value.store(y);
+                        winner.store(winners);
+                    }
+                    (from, to) = (from + 2 * L::LEN, to + L::LEN);
+                    if to >= end {
+                        break;
+                    }
                 }
-                to += width / 2;
+                to = end;
             }
         }
     }
