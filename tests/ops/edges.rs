@@ -54,6 +54,37 @@ fn products_are_exact_at_zeros() {
 }
 
 #[test]
+fn a_zero_beats_an_infinity() {
+    let nan = f64::NAN;
+    for (x, gradient) in [
+        ([0.0, INF, 2.0], [INF, 0.0, 0.0]),
+        ([INF, 2.0, 0.0], [0.0, 0.0, INF]),
+        ([2.0, 0.0, INF], [0.0, INF, 0.0]),
+        ([2.0, INF, 0.0], [0.0, 0.0, INF]),
+    ] {
+        pin(|x| mul_n(&x.chunks::<3>(0)), &x, &[nan], &gradient);
+    }
+    pin(|x| x.prod(), &[0.0, 2.0, INF], &[nan], &[INF, 0.0, 0.0]);
+    pin(|x| x.cumprod(0).slice(s![..2]), &[2.0, 3.0, nan, INF], &[2.0, 6.0], &[4.0, 2.0, 0.0, 0.0]);
+    pin(|x| x.cumprod(0), &[2.0, 0.0, INF], &[2.0, 0.0, nan], &[1.0, INF, 0.0]);
+    pin(|x| x.max().sqrt(), &[-1.0, 0.0], &[0.0], &[0.0, INF]);
+}
+
+/// The gradient of `p xᵖ⁻¹` is `p (p - 1) xᵖ⁻²` and `xᵖ⁻¹ (1 + p ln |x|)`.
+#[test]
+fn powers_have_second_derivatives_at_zero_and_below() {
+    fn slope(both: Var<'_, f64>) -> Var<'_, f64> {
+        let [x, p] = both.chunks(0);
+        x.pow(p).sum().grad(x)
+    }
+    pin(slope, &[0.0, 3.0], &[0.0], &[0.0, 0.0]);
+    pin(slope, &[0.0, 2.0], &[0.0], &[2.0, 0.0]);
+    pin(slope, &[0.0, 1.0], &[1.0], &[0.0, -INF]);
+    pin(slope, &[0.0, 0.0], &[0.0], &[0.0, INF]);
+    pin(slope, &[-2.0, 3.0], &[12.0], &[-12.0, 4.0 * (1.0 + 3.0 * LN_2)]);
+}
+
+#[test]
 fn removable_singularities_are_finite() {
     pin(|x| x.norm(), &[0.0, 0.0], &[0.0], &[0.0, 0.0]);
     pin(|x| x.std(), &[3.0, 3.0], &[0.0], &[0.0, 0.0]);
@@ -85,6 +116,38 @@ fn large_values_neither_overflow_nor_swallow_small_ones() {
     pin(|x| x.cross_entropy(0), &[1e20, 1e20], &[LN_2], &[-0.5, 0.5]);
     pin(|x| x.log_softmax(0), &[1e20, 1e20], &[-LN_2; 2], &[0.0; 2]);
     pin(|x| x.logsumexp(), &[1e20, 1e20], &[1e20], &[0.5; 2]);
+}
+
+/// The mean of these is not an `f32`, and a rounded one would shift every deviation by a sixth of a step.
+#[test]
+fn an_offset_changes_no_gradient_of_a_layer_norm() {
+    let tape = Tape::new();
+    let gradients = |offset: f32| {
+        let x = tape.var([0.0, 1.0, 3.0, 0.0, 7.0, 2.0].map(|x| x + offset));
+        let (y, g) = (x.layer_norm(None, None, 0.0), [1.0, -2.0, 0.5, 3.0, 0.0, 1.0]);
+        concat(&[y.backward_with(g).of(x), y.vjp(x, g)], 0)
+    };
+    assert!((gradients(2e6) - gradients(0.0)).norm().item() < 1e-6);
+}
+
+/// With equal scores each query takes the mean of the values, so each value's gradient is 1.
+#[test]
+fn attention_drops_no_weight_in_training_unless_asked() {
+    fn attended(values: Var<'_, f64>) -> Var<'_, f64> {
+        let flat = values.tape().zeros([128, 1]);
+        values.tape().set_training(true);
+        flat.attention(flat, values.unsqueeze(1), Attention::new())
+    }
+    pin(attended, &[3.0; 128], &[3.0; 128], &[1.0; 128]);
+}
+
+#[test]
+fn what_is_contiguous_is_not_copied() {
+    let tape = Tape::new();
+    let x = tape.var(array![[1.0, 2.0], [3.0, 4.0]]);
+    for y in [x.contiguous(), x.flatten(), x.reshape([4, 1]), x.t().t().contiguous()] {
+        assert_eq!(y.value().as_ptr(), x.value().as_ptr());
+    }
 }
 
 #[test]

@@ -155,6 +155,65 @@ fn accumulation() {
     });
 }
 
+/// The same for the ops of a recorded pullback, whose transpose is the pushforward.
+#[test]
+fn accumulation_at_second_order() {
+    each_trial(|trial| {
+        let tape = Tape::new();
+        let (x, y) = trial.record(&tape, &trial.inputs);
+        let g = enter(&tape, &trial.noise_like(y, 0), y.dtype());
+        for (i, &x) in x.iter().enumerate() {
+            let direction = trial.noise_like(x, 1 + i);
+            let twice = weighed(y.vjp(x, g), &direction) + weighed(y.vjp(x, g), &direction);
+            let once = read(y.jvp(x, enter(&tape, &direction, x.dtype())));
+            assert_close("by the cotangent", &gradients(twice, &[g])[0], &(&once + &once), 1e-13);
+        }
+    });
+}
+
+/// A pullback must leave alone the inputs that are constant, or that come before all that the sweep is asked for.
+#[test]
+fn each_input_alone() {
+    each_trial(|trial| {
+        let all = trial.outcome();
+        for (i, frozen) in (0..trial.inputs.len()).flat_map(|i| [(i, false), (i, true)]) {
+            let tape = Tape::new();
+            let (leaves, _) = trial.record(&tape, &trial.inputs);
+            let mut x: Vec<_> = leaves.iter().map(|&x| if frozen { x.detach() } else { x }).collect();
+            x[i] = leaves[i].to_var();
+            let y = (trial.case.op)(&x);
+            let loss = weighed(y, &trial.noise_like(y, 0));
+            for got in [loss.backward().of(leaves[i]), loss.backward().of(x[i]), loss.grad(x[i])] {
+                assert_close(&format!("input {i}"), &read(got), &all[1 + i], 1e-13);
+            }
+        }
+    });
+}
+
+/// A result that nothing uses gives no gradient, even where its slope is infinite or NaN.
+#[test]
+fn strong_zero() {
+    /// These meet the cotangent in a matrix product, a fused kernel or a user's own product.
+    const WEAK: [&str; 9] =
+        ["matmul", "dot", "outer", "linear", "einsum", "conv", "attention", "_norm", "custom_gradient"];
+    each_trial(|trial| {
+        if WEAK.iter().any(|name| trial.case.name.contains(name)) {
+            return;
+        }
+        for bad in [f64::INFINITY, f64::NAN] {
+            let mut inputs = trial.inputs.clone();
+            inputs.iter_mut().flat_map(|x| x.iter_mut().step_by(4)).for_each(|z| z.re = bad);
+            let tape = Tape::new();
+            let (x, y) = trial.record(&tape, &inputs);
+            let g = enter(&tape, &Values::zeros(y.shape()), y.dtype());
+            for &x in &x {
+                assert_close("in place", &read(y.backward_with(g).of(x)), &Values::zeros(x.shape()), 0.0);
+                assert_close("recorded", &read(y.vjp(x, g)), &Values::zeros(x.shape()), 0.0);
+            }
+        }
+    });
+}
+
 #[test]
 fn second_and_third_order() {
     /// The directional derivative of this order of a loss that is not linear in the result, and its gradients.
@@ -246,14 +305,19 @@ fn narrow_types_on_every_instruction_set() {
             trial.dtypes = narrow;
             let result = trial.record(&Tape::new(), &trial.inputs).1.dtype();
             assert!(result == dtype || result == dtype.complex(), "{dtype} gives {result}");
+            let tolerance = epsilon * if dtype.is_half() { 4.0 } else { 32.0 };
             for isa in Isa::available() {
                 for (got, want) in isa.run(|| trial.outcome()).iter().zip(&want) {
-                    assert_close(
-                        &format!("{dtype} on {isa:?}"),
-                        got,
-                        want,
-                        epsilon * if dtype.is_half() { 4.0 } else { 32.0 },
-                    );
+                    assert_close(&format!("{dtype} on {isa:?}"), got, want, tolerance);
+                }
+            }
+            let tape = Tape::new();
+            let (x, y) = trial.record(&tape, &trial.inputs);
+            let g = enter(&tape, &trial.noise_like(y, 0), y.dtype());
+            for (&x, want) in x.iter().zip(&want[1..]) {
+                for got in [y.backward_with(g).of(x), y.vjp(x, g)] {
+                    assert_eq!(got.dtype(), x.dtype());
+                    assert_close(&format!("from a cotangent in {dtype}"), &read(got), want, tolerance);
                 }
             }
         }

@@ -33,7 +33,7 @@ fn thirds_attended(all: &Values) -> Values {
 
 op_cases! {
     layer_norm: |x, w, b| x.layer_norm(w, b, 0.1), |x, w, b| normalised(x, true) * w + b,
-        .shapes(&[&[&[3, 17], &[17], &[17]], &[&[5], &[5], &[5]], &[&[0, 2], &[2], &[2]], &[&[2, 9, 1], &[1], &[1]]]).bench(&[&[256, 256], &[256], &[256]]);
+        .shapes(&[&[&[3, 17], &[17], &[17]], &[&[5], &[5], &[5]], &[&[0, 2], &[2], &[2]], &[&[2, 9, 1], &[1], &[1]], &[&[70, 3], &[3], &[3]]]).bench(&[&[256, 256], &[256], &[256]]);
     rms_norm: |x, w| x.rms_norm(w, 0.1), |x, w| normalised(x, false) * w,
         .shapes(&[&[&[3, 17], &[17]], &[&[2, 2, 3], &[3]], &[&[2, 0], &[0]]]).bench(&[&[256, 256], &[256]]);
     attention: |q, k, v| q.attention(k, v, Attention::new().heads(2)), |q, k, v| attended([q, k, v], 2, false),
