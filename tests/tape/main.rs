@@ -14,5 +14,6 @@ mod mishaps;
 #[cfg(wengert_guard)]
 mod planted;
 mod soak;
+mod sweeps;
 mod training;
 mod workers;

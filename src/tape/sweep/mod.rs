@@ -244,7 +244,9 @@ impl<'t> Sweep<'t> {
     #[track_caller]
     pub fn result(&mut self, target: Tensor<'t>) -> Option<Tensor<'t>> {
         if self.recording {
-            (self.needs(target) && self.slot(target).state == State::Parts).then(|| self.recorded_sum(target))
+            // Not in a closure, which would lose the caller's line.
+            let is_reached = self.needs(target) && self.slot(target).state == State::Parts;
+            if is_reached { Some(self.recorded_sum(target)) } else { None }
         } else {
             Some(self.core.constant(self.cotangent(target)?))
         }
