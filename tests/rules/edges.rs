@@ -105,6 +105,7 @@ fn powers_at_zero_and_of_negative_numbers() {
         check("pow", dtype, &[0.0, 0.0], &[1.0, 0.0, NAN]);
         check("pow", dtype, &[0.0, 2.5], &[0.0, 0.0, 0.0]);
         check("pow", dtype, &[0.0, 0.5], &[0.0, INF, 0.0]);
+        check("pow", dtype, &[0.0, 1e-30], &[0.0, INF, 0.0]);
         check("pow", dtype, &[0.0, -1.0], &[INF, -INF, NAN]);
         check("pow", dtype, &[-0.0, -1.0], &[-INF, -INF, NAN]);
         check("pow", dtype, &[-0.0, -2.0], &[INF, INF, NAN]);
@@ -124,7 +125,7 @@ fn complex_conventions() {
         check("hypot", dtype, &[zero, zero], &[zero, zero, zero]);
         check("pow", dtype, &[zero, c(2.0, 1.0)], &[zero, zero, zero]);
         check("pow", dtype, &[zero, one], &[zero, one, zero]);
-        check("pow", dtype, &[zero, zero], &[one, zero]);
+        check("pow", dtype, &[zero, zero], &[one, zero, c(NAN, NAN)]);
         check("conj", dtype, &[c(1.0, 2.0)], &[c(1.0, -2.0), one]);
         check("real", dtype, &[c(3.0, 2.0)], &[c(3.0, 0.0), one]);
         check("imag", dtype, &[c(3.0, 2.0)], &[c(2.0, 0.0), c(0.0, 1.0)]);
@@ -134,6 +135,7 @@ fn complex_conventions() {
         check("polar", dtype, &[-one, one], &[c(NAN, NAN)]);
         check("polar", dtype, &[c(NAN, 0.0), zero], &[c(NAN, NAN)]);
     }
+    assert_eq!((row("pow").reverse)(C64, &[zero, c(1e-30, 0.0)], &[one])[2], zero);
 }
 
 #[test]
@@ -141,6 +143,7 @@ fn the_strong_zero() {
     use wengert::rules::{Arithmetic, select};
     assert_eq!(derivative(|x| select(x.gt(0.0), x.sqrt(), x.lit(0.0)), -1.0), (0.0, 0.0));
     assert_eq!(derivative(|x| x.cbrt().powi(3), 0.0), (0.0, 0.0));
+    assert_eq!(wengert::rules::sin_cos(INF).1([0.0; 2]), 0.0);
     for row in crate::rows::rows() {
         for dtype in [F64, C64].into_iter().filter(|&dtype| row.takes(dtype)) {
             for x in [0.0, 1.0, -1.0, INF, NAN].map(Complex64::from) {
@@ -149,6 +152,14 @@ fn the_strong_zero() {
                 assert_eq!((row.forward)(dtype, &[x, x], &[0.0.into(); 2])[1], 0.0.into(), "{} at {x}", row.name);
             }
         }
+    }
+}
+
+#[test]
+fn the_gradient_of_a_real_argument_is_real() {
+    for name in ["complex", "polar"] {
+        let pulled = (row(name).reverse)(C64, &[c(2.0, 0.0), c(1.0, 0.0)], &[c(3.0, 4.0)]);
+        assert!(pulled[1..].iter().all(|share| share.re != 0.0 && share.im == 0.0), "{name}: {pulled:?}");
     }
 }
 

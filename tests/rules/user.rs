@@ -61,3 +61,9 @@ fn a_complex_formula_need_not_be_holomorphic() {
     let [gradient] = rrule(Squash, [z]).1(g);
     assert!((gradient - Complex64::new(along(1.0.into()), along(Complex64::i()))).norm() < 1e-9);
 }
+
+#[test]
+fn a_formula_has_the_strong_zero() {
+    assert_eq!(rrule(Snake, [f64::NAN]).1(0.0), [0.0]);
+    assert_eq!(rrule(Squash, [Complex64::new(f64::NAN, 1.0)]).1(Complex64::ZERO), [Complex64::ZERO]);
+}
