@@ -45,7 +45,9 @@ impl Mistake {
 
 /// The end of a message that suggests the nearest of `known`, if one is near.
 pub fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let lowercase = name.to_lowercase();
+    /// The time grows with the product of two names' lengths.
+    const LONGEST: usize = 100;
+    let (lowercase, known) = (name.to_lowercase(), known.filter(|known| known.len().max(name.len()) <= LONGEST));
     let distances = known.map(|known| (strsim::osa_distance(&lowercase, &known.to_lowercase()), known));
     let nearest = distances.min_by_key(|&(distance, known)| (distance, known.len().abs_diff(name.len())));
     let near = nearest.filter(|&(distance, _)| distance <= 1 + name.len() / 3);

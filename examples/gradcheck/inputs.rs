@@ -1,5 +1,6 @@
 //! The values that `--at` gives.
 
+use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 
@@ -47,14 +48,18 @@ pub enum Given {
 impl Given {
     pub fn read(text: &str) -> Result<Self, String> {
         if Path::new(text).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
-            return npy::read(Path::new(text)).map(Self::Values).map_err(|why| format!("cannot read {text:?}: {why}"));
+            let values = File::open(text).map_err(|error| error.to_string()).and_then(npy::read);
+            return values.map(Self::Values).map_err(|why| format!("cannot read {text:?}: {why}"));
         }
         let given = grammar::given(text).map_err(|error| Mistake::syntax(text, &error).shown_in(text))?;
-        check_size(match &given {
+        check_size(given.shape()).map(|()| given)
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        match self {
             Self::Values(values) => values.array.shape(),
             Self::Shape(shape) => shape,
-        })?;
-        Ok(given)
+        }
     }
 
     /// The values, rounded to `precision`. Random ones are uniform in `range`.

@@ -1,6 +1,6 @@
 //! NumPy's `.npy` files.
 
-use std::path::Path;
+use std::io::Read;
 
 use npyz::{Deserialize, NpyFile, NpyHeader, Order, TypeChar};
 use wengert::ndarray::{IxDyn, ShapeBuilder};
@@ -12,10 +12,16 @@ use crate::inputs::{Values, check_size};
 
 /// NumPy's own limit when it loads a file.
 const MAX_HEADER: usize = 10_000;
+/// The most bytes before the header.
+const PREAMBLE: usize = 12;
 const NOT_NUMBERS: &str = "it does not hold a plain array of floats, complex numbers, integers or booleans";
 
-pub fn read(path: &Path) -> Result<Values, String> {
-    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+/// Reads no further than the header allows, and takes memory only as data arrives.
+pub fn read(mut file: impl Read) -> Result<Values, String> {
+    let mut read_more =
+        |bytes: &mut Vec<u8>, most: u64| file.by_ref().take(most).read_to_end(bytes).map_err(|error| error.to_string());
+    let mut bytes = Vec::new();
+    read_more(&mut bytes, (PREAMBLE + MAX_HEADER) as u64)?;
     check_header(&bytes)?;
     let mut data = &bytes[..];
     // With overflow checks on, the reader panics on a shape whose product overflows.
@@ -43,27 +49,33 @@ pub fn read(path: &Path) -> Result<Values, String> {
         (TypeChar::Float | TypeChar::Complex, _) => return Err(format!("its type {dtype} is wider than 64 bits")),
         _ => return Err(NOT_NUMBERS.into()),
     };
-    let (needed, present) = (header.len() * dtype.size_field(), data.len() as u64);
-    if needed != present {
+    let (needed, mut data) = (header.len() * dtype.size_field(), data.to_vec());
+    let unread = (needed + 1).saturating_sub(data.len() as u64);
+    read_more(&mut data, unread)?;
+    if needed != data.len() as u64 {
+        let present = if needed < data.len() as u64 { "more".to_owned() } else { data.len().to_string() };
         return Err(format!("its shape {shape:?} needs {needed} bytes of data, and it has {present}"));
     }
     let layout = IxDyn(&shape).set_f(header.order() == Order::Fortran);
-    let elements = read(NpyFile::with_header(header, data)).map_err(|error| error.to_string())?;
+    let elements = read(NpyFile::with_header(header, &data[..])).map_err(|error| error.to_string())?;
     let array = ArrayD::from_shape_vec(layout, elements).map_err(|error| error.to_string())?;
     Ok(Values { array, dtype: if dtype.type_char() == TypeChar::Complex { DType::C64 } else { DType::F64 } })
 }
 
 /// The reader allocates whatever length the header claims, and its parser is exponential in nested brackets.
-fn check_header(bytes: &[u8]) -> Result<(), &'static str> {
+fn check_header(bytes: &[u8]) -> Result<(), String> {
     let (length, rest) = match bytes.strip_prefix(b"\x93NUMPY").ok_or("it is not a .npy file")? {
         [1, _, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
         [_, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
-        _ => return Err("it ends within its header"),
+        _ => return Err("it ends within its header".into()),
     };
+    if length as usize > MAX_HEADER {
+        return Err(format!("it claims a header of {length} bytes, and the limit is {MAX_HEADER}"));
+    }
     let header = rest.get(..length as usize).ok_or("it ends within its header")?;
     let brackets = header.iter().filter(|byte| b"{[(".contains(byte)).count();
     // A plain array has the dictionary and the shape.
-    if header.len() > MAX_HEADER || brackets > 2 { Err(NOT_NUMBERS) } else { Ok(()) }
+    if brackets > 2 { Err(NOT_NUMBERS.into()) } else { Ok(()) }
 }
 
 type Reader = Box<dyn Fn(NpyFile<&[u8]>) -> std::io::Result<Vec<Complex64>>>;

@@ -1,5 +1,6 @@
 //! A formula with its inputs and claims: evaluating it, and checking it.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use wengert::check::{Check, Report};
@@ -8,12 +9,16 @@ use wengert::prelude::*;
 use wengert::{DType, Gradients};
 
 use crate::error::{refusal, suggestion, tell};
-use crate::formula::{Formula, Scope, Tensor};
+use crate::formula::{Formula, Scope, Tensor, extent};
 use crate::inputs::{Given, Values};
 use crate::options::Options;
 
 /// Where random inputs lie: the first of these in which the formula is finite, so that `log(x)` needs no `--at`.
 const RANGES: [Range<f64>; 3] = [-2.0..2.0, 0.1..0.9, 1.1..2.0];
+
+const MAX_INPUTS: usize = 256;
+/// In all the inputs together.
+const MAX_ELEMENTS: usize = 1 << 25;
 
 pub type Named = Vec<(String, Values)>;
 
@@ -69,7 +74,7 @@ impl<'a> Problem<'a> {
     }
 
     fn run<'t>(&self, formula: &Formula, tape: &'t Tape<'static>, x: &[Tensor<'t>]) -> Result<Tensor<'t>, String> {
-        formula.evaluate(&Scope::new(tape, &self.names(), x, self.options.dtype))
+        formula.evaluate(&Scope::new(tape, &self.names(), x, self.options))
     }
 
     pub fn evaluate(&self) -> Result<Evaluation, String> {
@@ -111,11 +116,18 @@ impl<'a> Problem<'a> {
 /// The inputs of `--at` in their order, and then the other names in the formula as random scalars.
 fn given_inputs(formula: &Formula, options: &Options) -> Result<Vec<(String, Given)>, String> {
     let (read, mut inputs) = (formula.names(), Vec::<(String, Given)>::new());
+    let names: HashSet<&str> = read.iter().copied().chain(options.at.iter().map(|(name, _)| name.as_str())).collect();
+    if names.len() > MAX_INPUTS {
+        return Err(format!("there are {} inputs, and the limit is {MAX_INPUTS}; put them in arrays", names.len()));
+    }
     for (name, text) in &options.at {
         if inputs.iter().any(|(known, _)| known == name) {
             return Err(format!("--at gives `{name}` twice"));
         }
         inputs.push((name.clone(), Given::read(text).map_err(|why| format!("--at {name}: {why}"))?));
+        if inputs.iter().map(|(_, given)| extent(given.shape())).sum::<usize>() > MAX_ELEMENTS {
+            return Err(format!("--at {name}: the inputs together are over the limit of {MAX_ELEMENTS} elements"));
+        }
         if !read.contains(&name.as_str()) {
             let free = read.iter().copied().filter(|&read| options.at.iter().all(|(given, _)| given != read));
             tell("warning", &format!("the formula does not read `{name}`{}", suggestion(name, free)));

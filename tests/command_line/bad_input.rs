@@ -79,23 +79,6 @@ fn bad_options_and_values_are_refused() {
 }
 
 #[test]
-fn sizes_and_depths_have_limits() {
-    assert_refused(&[&"x".repeat((64 << 10) + 1)], "64 KiB");
-    assert_refused(&[&format!("{}x{}", "(".repeat(101), ")".repeat(101))], "nests more than 100 deep");
-    for opening in ["(", "[", "-", "x^", "sin(", "f(a="] {
-        assert_refused(&["--", &format!("{}x", opening.repeat(10_000))], "nests more than 100 deep");
-    }
-    assert_refused(&["x", "--at", &format!("x={}", "[".repeat(10_000))], "32 axes");
-    for shape in ["x=100000x100000", "x=0x99999999999999999999999", &format!("x={}1", "1x".repeat(32))] {
-        assert_refused(&["x", "--at", shape], "over the limit");
-    }
-    for formula in ["x * x[:, 0]", "x @ transpose(x)", "x < x[:, 0]", "where(x, 1, x[:, 0])", "hypot(x, x[:, 0])"] {
-        assert_refused(&[formula, "--at", "x=100000x1"], "elements");
-    }
-    assert_refused(&["sum(reshape([], [0, 2e9, 2e4]), axis=0)"], "elements");
-}
-
-#[test]
 fn mangled_formulas_never_crash_it() {
     let original: Vec<_> = "where(x[0, ::-1] >= 1e0, sum(x @ [1, 2i], axis=-1)^2, -take(x, (0, 1)))".chars().collect();
     let (mut random, symbols) = (fastrand::Rng::with_seed(1), ['é', '\n', '\t', '\u{1b}', '字', '.', '9', '*']);

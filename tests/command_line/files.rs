@@ -10,6 +10,12 @@ fn loaded(name: &str) -> Value {
     evaluated(&["x", "--at", &format!("x={}", fixture(&format!("{name}.npy")))])["value"].clone()
 }
 
+/// A file with this header and 16 bytes of data.
+pub fn headed(descr: &str, shape: &str) -> Vec<u8> {
+    let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}}}\n");
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), &[0; 16]].concat()
+}
+
 #[test]
 fn it_reads_what_numpy_writes() {
     let counts = |n: i32| (0..n).map(f64::from).collect::<Vec<_>>();
@@ -33,18 +39,14 @@ fn other_files_are_refused() {
     assert_refused(&["x", "--at", &format!("x={}", fixture("missing.npy"))], "cannot read");
 
     let good = fs::read(fixture("f8.npy")).unwrap();
-    let headed = |descr: &str, shape: &str| {
-        let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}}}\n");
-        [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), &[0; 16]].concat()
-    };
     let path = scratch("bad.npy");
     for (bytes, message) in [
         (Vec::new(), "not a .npy file"),
         (good[..50].to_vec(), "ends within its header"),
         (good[..good.len() - 1].to_vec(), "needs 48 bytes of data, and it has 47"),
-        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "ends within its header"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "the limit is 10000"),
         (headed("<f8", "(1000000,)"), "needs 8000000 bytes of data, and it has 16"),
-        (headed("<f8", "(1,)"), "needs 8 bytes of data, and it has 16"),
+        (headed("<f8", "(1,)"), "needs 8 bytes of data, and it has more"),
         (headed("<f8", "(0, 1000000000000)"), "over the limit"),
         (headed("<f8", "(4294967296, 4294967296)"), "shape"),
         (headed("<f8", "(-1,)"), "damaged"),
@@ -80,4 +82,14 @@ fn it_plots_the_error_and_keeps_the_formula_as_text() {
         let svg = plotted(&arguments, status);
         assert!(svg.ends_with("</svg>\n") && !svg.contains("NaN") && !svg.contains("inf"), "{svg}");
     }
+}
+
+#[test]
+fn control_characters_and_foreign_letters_stay_text() {
+    let (svg, dot) = (scratch("text.svg"), scratch("text.dot"));
+    let (status, object) = crate::json(&["θ_é\u{b}*\u{c}(θ_é\u{85}<\r9)", "--plot", &svg, "--dot", &dot]);
+    assert!(status == 0 && object["grad"]["θ_é"]["re"] == json!([1.0]), "{object}");
+    let [svg, dot] = [svg, dot].map(|path| fs::read_to_string(path).unwrap());
+    assert!(svg.contains(">θ_é * (θ_é &lt; 9)<") && dot.contains(r#"= var \"θ_é\""#), "{svg}{dot}");
+    assert!(!(svg + &dot).contains(|c: char| c.is_control() && c != '\n'));
 }

@@ -1,8 +1,11 @@
 //! The `gradcheck` program, run as its users run it.
 
 mod bad_input;
+#[path = "../support/capped.rs"]
+mod capped;
 mod files;
 mod language;
+mod limits;
 mod verdicts;
 
 use std::path::PathBuf;
@@ -29,7 +32,11 @@ struct Run {
 }
 
 fn run(arguments: &[&str]) -> Run {
-    let output = Command::new(&*PROGRAM).args(arguments).output().unwrap();
+    run_as(Command::new(&*PROGRAM), arguments)
+}
+
+fn run_as(mut program: Command, arguments: &[&str]) -> Run {
+    let output = program.args(arguments).output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(!err.contains("panicked"), "{arguments:?}: {err}");
     Run { status: output.status.code().unwrap_or_else(|| panic!("killed: {err}")), out, err }
@@ -50,7 +57,7 @@ fn evaluated(arguments: &[&str]) -> Value {
 
 #[track_caller]
 fn assert_refused(arguments: &[&str], message: &str) {
-    let run = run(arguments);
+    let run = run_as(capped::command(&PROGRAM), arguments);
     assert!(run.status == 2 && run.out.is_empty() && run.err.contains(message), "{message:?} in {run:?}");
 }
 

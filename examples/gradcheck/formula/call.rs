@@ -2,7 +2,7 @@
 
 use wengert::prelude::*;
 
-use super::evaluate::Scope;
+use super::evaluate::{Scope, broadcast_extent};
 use super::functions::{FUNCTIONS, Function, function_names};
 use super::syntax::{Argument, Expr, Kind, Word};
 use super::{Tensor, at, indexing};
@@ -117,10 +117,14 @@ impl<'a, 't> Call<'a, 't> {
 
     /// All the arguments, or the items of the only one.
     pub fn all(&self) -> Result<Vec<Tensor<'t>>, Mistake> {
-        match self.arguments[..] {
+        let all = match self.arguments[..] {
             [Some(only)] => self.evaluated(items(only).iter()),
             _ => self.each(),
-        }
+        }?;
+        // They cost as much as a chain of operators.
+        let shapes: Vec<_> = all.iter().map(|x| x.shape()).collect();
+        self.scope.spend(self.span, broadcast_extent(&shapes).saturating_mul(all.len().saturating_sub(2)))?;
+        Ok(all)
     }
 
     fn evaluated(&self, exprs: impl Iterator<Item = &'a Expr>) -> Result<Vec<Tensor<'t>>, Mistake> {

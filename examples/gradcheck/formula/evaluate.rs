@@ -7,10 +7,14 @@ use wengert::prelude::*;
 use super::syntax::{Expr, Kind, Operator, Relation};
 use super::{Tensor, at, call, indexing};
 use crate::error::{Mistake, Span, suggestion};
-use crate::options::Precision;
+use crate::options::{Options, Precision};
 
 /// How many elements all the results within a formula may have together, so that a slip cannot exhaust the memory.
 const MAX_ELEMENTS: usize = 1 << 27;
+/// A result takes the memory of this many elements, however few it has.
+const LEAST_ELEMENTS: usize = 16;
+/// About how many times as long the tape gets with each order.
+const GROWTH: usize = 4;
 
 /// The number of elements, where an empty axis counts as 1 because a reduction can remove it.
 pub fn extent(shape: &[usize]) -> usize {
@@ -35,12 +39,15 @@ pub struct Scope<'a, 't> {
     names: &'a [&'a str],
     inputs: &'a [Tensor<'t>],
     precision: Precision,
+    /// The highest order that will be checked.
+    order: u8,
     elements: Cell<usize>,
 }
 
 impl<'a, 't> Scope<'a, 't> {
-    pub fn new(tape: &'t Tape<'static>, names: &'a [&'a str], inputs: &'a [Tensor<'t>], precision: Precision) -> Self {
-        Self { tape, names, inputs, precision, elements: Cell::new(0) }
+    pub fn new(tape: &'t Tape<'static>, names: &'a [&'a str], inputs: &'a [Tensor<'t>], options: &Options) -> Self {
+        let order = if options.no_check { 1 } else { options.order };
+        Self { tape, names, inputs, precision: options.dtype, order, elements: Cell::new(0) }
     }
 
     pub(super) fn tensor(&self, expr: &Expr) -> Result<Tensor<'t>, Mistake> {
@@ -58,7 +65,11 @@ impl<'a, 't> Scope<'a, 't> {
                 self.arithmetic(left, *operator, self.tensor(right)?, &(first.span.start..right.span.end))
             }),
             Kind::Comparison(..) => Ok(self.mask(expr)?.cast_to(self.precision.dtype(false))),
-            Kind::Indexed(x, subscripts) => subscripts.iter().try_fold(self.tensor(x)?, indexing::subscripted),
+            Kind::Indexed(x, subscripts) => subscripts.iter().try_fold(self.tensor(x)?, |x, subscript| {
+                // A view is free, but its cotangent is not.
+                let part = indexing::subscripted(x, subscript)?;
+                self.spend(&subscript.span, extent(part.shape())).map(|()| part)
+            }),
             Kind::Call(name, arguments) => call::evaluate(self, name, arguments, span),
         }
     }
@@ -149,10 +160,14 @@ impl<'a, 't> Scope<'a, 't> {
 
     /// Counts a result that is about to be made.
     pub(super) fn spend(&self, span: &Span, elements: usize) -> Result<(), Mistake> {
-        self.elements.set(self.elements.get().saturating_add(elements));
-        match self.elements.get() <= MAX_ELEMENTS {
-            true => Ok(()),
-            false => Err(Mistake::new(span, format!("the results up to here need over {MAX_ELEMENTS} elements"))),
+        self.elements.set(self.elements.get().saturating_add(elements.max(LEAST_ELEMENTS)));
+        let (order, limit) = (self.order, MAX_ELEMENTS / GROWTH.pow(u32::from(self.order) - 1));
+        if self.elements.get() <= limit {
+            return Ok(());
         }
+        Err(Mistake::new(
+            span,
+            format!("the results up to here are over the limit of {limit} elements at order {order}"),
+        ))
     }
 }

@@ -6,6 +6,8 @@ mod functions;
 mod indexing;
 mod syntax;
 
+use std::collections::HashSet;
+
 use wengert::{Dynamic, Var};
 
 use crate::error::{Mistake, Span};
@@ -32,11 +34,13 @@ impl Formula {
         Ok(Self { text: text.to_owned(), root: syntax::parse(text).map_err(|mistake| mistake.shown_in(text))? })
     }
 
-    /// The inputs that it reads, in order of appearance and with repeats.
+    /// The inputs that it reads, in order of first appearance.
     pub fn names(&self) -> Vec<&str> {
-        let (mut names, mut pending) = (Vec::new(), vec![&self.root]);
+        let (mut names, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![&self.root]);
         while let Some(expr) = pending.pop() {
-            if let Kind::Name(name) = &expr.kind {
+            if let Kind::Name(name) = &expr.kind
+                && seen.insert(name)
+            {
                 names.push(name.as_str());
             }
             pending.extend(expr.children().into_iter().rev());
