@@ -8,6 +8,9 @@ use wengert::prelude::*;
 use crate::Result;
 use crate::data::{Encoding, Task};
 
+/// The width of the last hidden layer. Either network has at least this many weights for each input and output.
+pub const HIDDEN: usize = 128;
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Kind {
     /// Two hidden layers
@@ -44,10 +47,10 @@ pub fn network(kind: Kind, encoding: &Encoding, params: &mut Params) -> Result<S
     };
     Ok(body
         .then(dropout)
-        .then(Linear::new(params, "hidden", features, 128))
+        .then(Linear::new(params, "hidden", features, HIDDEN))
         .then(Relu)
         .then(dropout)
-        .then(Linear::new(params, "output", 128, outputs)))
+        .then(Linear::new(params, "output", HIDDEN, outputs)))
 }
 
 /// Halves the height and the width. Pooling comes first, so that the norm and the activation have a quarter of the work.

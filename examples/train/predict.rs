@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 use wengert::prelude::*;
 
-use crate::data::{Scale, Target};
+use crate::data::{Scale, Target, fold};
 use crate::options::Options;
 use crate::run::{Run, describe};
 use crate::{Result, model, report};
@@ -53,16 +53,23 @@ fn without_noise(output: f32, scale: Scale) -> f64 {
     format!("{:.decimals$}", scale.undo(output)).parse().expect("a printed number parses")
 }
 
-/// Puts an apostrophe before text that a spreadsheet would run as a formula. Numbers and lone signs are harmless.
+/// Text that neither a spreadsheet nor a terminal will obey. Numbers and lone signs are harmless.
 fn as_text(text: &str) -> String {
+    let text = text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}");
+    // Folding shows a sign behind spaces, and a full-width one.
+    let bare = fold(&text);
     let is_formula =
-        text.starts_with(['=', '+', '-', '@']) && text.len() > 1 && !text.parse().is_ok_and(f64::is_finite);
-    if is_formula { format!("'{text}") } else { text.to_owned() }
+        bare.starts_with(['=', '+', '-', '@']) && bare.len() > 1 && !bare.parse().is_ok_and(f64::is_finite);
+    if is_formula { format!("'{text}") } else { text }
 }
 
 fn csv<const N: usize>(header: [String; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    for row in [header].into_iter().chain(rows) {
+    let rows: Vec<_> = [header].into_iter().chain(rows).collect();
+    // A spreadsheet may split at these too, and then run the rest of the text.
+    let may_split = rows.iter().flatten().any(|cell| cell.contains([';', '\t']));
+    let style = if may_split { csv::QuoteStyle::NonNumeric } else { csv::QuoteStyle::Necessary };
+    let mut writer = csv::WriterBuilder::new().quote_style(style).from_writer(Vec::new());
+    for row in rows {
         writer.write_record(row).expect("writing to memory succeeds");
     }
     String::from_utf8(writer.into_inner().expect("writing to memory succeeds")).expect("the cells are text")

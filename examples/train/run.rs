@@ -56,6 +56,7 @@ impl Run {
     pub fn open(path: &Path, choices: &Choices) -> Result<(Self, Checkpoint)> {
         let checkpoint = Checkpoint::open(path).map_err(describe(path))?;
         let run = checkpoint.metadata(KEY).and_then(|json| serde_json::from_str::<Self>(json).ok());
+        let run = run.filter(|run| run.could_be_in(&checkpoint));
         let run =
             run.ok_or_else(|| about(path)("the checkpoint is of another model: train --save did not write it"))?;
         match choices.conflict_with(&run.choices) {
@@ -64,8 +65,16 @@ impl Run {
         }
     }
 
+    /// Whether a network can be built from it, and one no larger than the checkpoint's tensors could fill.
+    fn could_be_in(&self, checkpoint: &Checkpoint) -> bool {
+        let size = |(_, shape): (_, &[usize])| shape.iter().fold(1, |size: usize, &len| size.saturating_mul(len));
+        let weights: usize = checkpoint.shapes().map(size).sum();
+        let widths = [self.encoding.inputs.width(), self.encoding.target.width()];
+        self.epochs > 0 && widths.iter().all(|width| (1..=weights / model::HIDDEN).contains(width))
+    }
+
     pub fn was_trained_on(&self, data: &Data) -> bool {
-        self.checksum == data.checksum() && self.encoding.inputs.image() == data.encoding.inputs.image()
+        self.checksum == data.checksum() && self.encoding.outline() == data.encoding.outline()
     }
 }
 

@@ -85,6 +85,8 @@ fn a_damaged_file_is_refused_by_name() {
         (idx(8, &[1, 1 << 15, 1 << 15], &[]), "limits"),
         (idx(8, &[1 << 23, 28, 28], &[]), "limits"),
         (idx(0x0e, &[1 << 20, 32, 32], &[]), "ends before"),
+        #[cfg(target_os = "linux")]
+        ([gzip(&idx(8, &[1 << 20, 32, 32], &[])), gzip(&[0; 1 << 20]).repeat(1024)].concat(), "out of memory"),
         ([gzip(&good), gzip(&[0; 1 << 20]).repeat(1000)].concat(), "goes on after"),
     ];
     for (bytes, cause) in cases {

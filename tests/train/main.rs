@@ -1,7 +1,10 @@
 //! The `train` example, run as a user runs it.
 
+#[path = "../support/capped.rs"]
+mod capped;
 mod checkpoints;
 mod images;
+mod limits;
 mod output;
 mod program;
 mod tables;

@@ -49,7 +49,27 @@ fn a_users_text_stays_text() {
     let printed = folder.run("--resume m --predict new.csv").out;
     let mut rows = csv::ReaderBuilder::new().has_headers(false).from_reader(printed.as_bytes());
     let first_cells = Vec::from_iter(rows.records().map(|row| row.unwrap()[0].to_owned()));
-    assert_eq!(first_cells, ["'=<b>&\u{1b}kind", "'=SUM(1,\"2\")", "-1"]);
+    assert_eq!(first_cells, ["'=<b>&\u{fffd}kind", "'=SUM(1,\"2\")", "-1"]);
+}
+
+#[test]
+fn no_spreadsheet_finds_a_formula_in_a_prediction() {
+    for (class, cell) in [
+        ("+A1", "'+A1"),
+        ("-A1", "'-A1"),
+        ("@A1", "'@A1"),
+        ("＝A1", "'＝A1"),
+        ("a;=A1", "\"a;=A1\""),
+        ("a\t=A1", "\"a\t=A1\""),
+        ("a\n=A1", "\"a\n=A1\""),
+        ("a\\\u{9b}\u{ffff}", "a\\\u{fffd}\u{ffff}"),
+    ] {
+        let folder = Folder::with("d.csv", fruit().replace("pear", &format!("\"{class}\"")));
+        folder.run("--data d.csv --epochs 10 --save m");
+        folder.write("new.csv", "length,width,colour\n9.5,3.5,red\n");
+        assert_mentions(&folder.run("--resume m --predict new.csv").out, &[&format!("\n{cell},")]);
+        assert_eq!(folder.json("--resume m --predict new.csv")["predictions"][0], class);
+    }
 }
 
 #[test]

@@ -48,14 +48,19 @@ impl Folder {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(&*PROGRAM);
+        self.command_as(Command::new(&*PROGRAM), arguments)
+    }
+
+    fn command_as(&self, mut command: Command, arguments: &str) -> Command {
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).env("WENGERT_THREADS", "1");
         command
     }
 
     #[track_caller]
     fn exits(&self, arguments: &str, status: i32) -> Printed {
-        let output = self.command(arguments).output().unwrap();
+        // A refusal must come quickly, and in little memory.
+        let program = if status == 0 { Command::new(&*PROGRAM) } else { crate::capped::command(&PROGRAM) };
+        let output = self.command_as(program, arguments).output().unwrap();
         let [out, notes] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(output.status.code(), Some(status), "train {arguments}\n{out}{notes}");
         Printed { out, notes }

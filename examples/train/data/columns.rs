@@ -9,7 +9,8 @@ use wengert::prelude::*;
 use super::cell::{Cell, mostly_numbers};
 use super::table::Table;
 use super::{
-    Data, Encoding, Examples, FEW, Inputs, MOST_CLASSES, Scale, Target, Targets, Task, count, list, quote, round,
+    Data, Encoding, Examples, FEW, Inputs, MOST_CLASSES, MOST_INPUTS, MOST_VALUES, Scale, Target, Targets, Task, count,
+    list, quote, round,
 };
 use crate::Result;
 use crate::model::Kind;
@@ -221,7 +222,12 @@ pub fn read_new(path: &Path, columns: &[Column], notes: &mut Vec<String>) -> Res
 
 /// One row of inputs for each row of the table, in which `columns[i]` is at `sources[i]`.
 fn encode(table: &Table, columns: &[Column], sources: &[usize], notes: &mut Vec<String>) -> Result<Array2<f32>> {
-    let mut inputs = Array2::zeros((table.rows.len(), columns.iter().map(Column::width).sum()));
+    let (rows, width) = (table.rows.len(), columns.iter().map(Column::width).sum::<usize>());
+    if width > MOST_INPUTS || rows.saturating_mul(width) > MOST_VALUES {
+        let limits = format!("{MOST_INPUTS} inputs and {MOST_VALUES} values in all; each category is an input");
+        return Err(format!("{}: {rows} rows of {width} inputs are beyond the limits of {limits}", table.file));
+    }
+    let mut inputs = Array2::zeros((rows, width));
     let mut start = 0;
     for (column, &source) in columns.iter().zip(sources) {
         let mut note = |cells: usize, noun: &str, treatment: String| {

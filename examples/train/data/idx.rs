@@ -8,14 +8,11 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::MultiGzDecoder;
 use wengert::prelude::*;
 
-use super::{Data, Encoding, Examples, Inputs, Scale, Target, Targets, Task};
+use super::{Data, Encoding, Examples, Inputs, MOST_EXAMPLES, MOST_VALUES, Scale, Target, Targets, Task};
 use crate::options::Choices;
 use crate::{Result, about};
 
-// Limits on what a header may claim. A small gzip stream can really hold that much, so its own size bounds nothing.
-const MOST_ITEMS: usize = 1 << 24;
 const MOST_PIXELS: usize = 1 << 16;
-const MOST_VALUES: usize = 1 << 30;
 
 /// Reads a folder's four files, which bring their own test split.
 pub fn prepare(folder: &Path, choices: &Choices) -> Result<Data> {
@@ -150,8 +147,8 @@ impl Idx {
         if shape.contains(&0) {
             return Err(invalid(format!("its shape, {shape:?}, is empty")));
         }
-        if shape[0] > MOST_ITEMS || pixels > MOST_PIXELS || shape[0].saturating_mul(pixels) > MOST_VALUES {
-            let limits = format!("{MOST_ITEMS} items, {MOST_PIXELS} pixels in each and {MOST_VALUES} values in all");
+        if shape[0] > MOST_EXAMPLES || pixels > MOST_PIXELS || shape[0].saturating_mul(pixels) > MOST_VALUES {
+            let limits = format!("{MOST_EXAMPLES} items, {MOST_PIXELS} pixels in each and {MOST_VALUES} values in all");
             return Err(invalid(format!("its header claims the shape {shape:?}, beyond the limits of {limits}")));
         }
         Ok(Self { stream, code, shape })

@@ -20,6 +20,11 @@ const DIGITS: &str = include_str!("digits.csv");
 /// Up to this many distinct values can be classes or categories, whatever they look like.
 const FEW: usize = 20;
 const MOST_CLASSES: usize = 1000;
+const MOST_EXAMPLES: usize = 1 << 24;
+/// Of a table's columns, and of the network's inputs.
+const MOST_INPUTS: usize = 1 << 18;
+/// Of all the inputs of all the examples in a file. Compression or categories can make a small file hold that many.
+const MOST_VALUES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Task {
@@ -103,6 +108,13 @@ pub struct Encoding {
     pub target: Target,
 }
 
+impl Encoding {
+    /// What the network's form depends on.
+    pub fn outline(&self) -> (usize, Option<[usize; 2]>, Task, usize) {
+        (self.inputs.width(), self.inputs.image(), self.target.task(), self.target.width())
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Inputs {
     Columns(Vec<columns::Column>),
@@ -114,7 +126,7 @@ impl Inputs {
     pub fn width(&self) -> usize {
         match self {
             Self::Columns(columns) => columns.iter().map(columns::Column::width).sum(),
-            Self::Pixels { shape, .. } => shape[0] * shape[1],
+            Self::Pixels { shape, .. } => shape[0].saturating_mul(shape[1]),
         }
     }
 

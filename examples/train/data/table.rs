@@ -1,18 +1,24 @@
 //! Finds the table in a CSV file: its separator, its header and its rows.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use csv::StringRecord;
 
 use super::cell::{Cell, Decimal, fold, mostly_numbers};
+use super::{MOST_EXAMPLES, MOST_INPUTS};
 use crate::{Result, about};
 
 /// In rising order of preference, where two fit equally well: commas also occur inside numbers.
 const SEPARATORS: [char; 4] = [',', '|', ';', '\t'];
 /// How many rows are looked at to find the separator and the header.
 const SAMPLE: usize = 200;
+/// How far to look below a row that fills the table's width for a better header. Each try reads the whole sample.
+const MOST_TITLE_CELLS: usize = 2000;
+const MOST_BYTES: u64 = 1 << 30;
 
 pub struct Row {
     pub line: usize,
@@ -35,6 +41,8 @@ pub struct Table {
     pub file: String,
     /// `1`, `2` and so on if the file has no header.
     pub names: Vec<String>,
+    /// The first column of each folded name.
+    positions: HashMap<String, usize>,
     pub has_header: bool,
     pub rows: Vec<Row>,
     pub decimal: Decimal,
@@ -45,7 +53,7 @@ pub struct Table {
 impl Table {
     /// Reads a file that should have at least `least_columns` columns.
     pub fn read(path: &Path, least_columns: usize) -> Result<Self> {
-        let bytes = std::fs::read(path).map_err(about(path))?;
+        let bytes = read_within_limit(path).map_err(about(path))?;
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         if malformed || text.contains('\0') {
@@ -58,6 +66,9 @@ impl Table {
     /// Parses text whose lines end in `\n`.
     pub fn parse(file: &str, text: &str, least_columns: usize) -> Result<Self> {
         let at = |line: usize, cause: String| format!("{file}, line {line}: {cause}");
+        if text.bytes().filter(|&byte| byte == b'\n').count() > MOST_EXAMPLES {
+            return Err(format!("{file}: the file is over the limit of {MOST_EXAMPLES} lines"));
+        }
         let separator = separator(text, least_columns);
         let (text, open_quote) = without_padding(text, separator);
         if let Some(line) = open_quote {
@@ -66,6 +77,9 @@ impl Table {
         let mut rows = rows(&text, separator);
         if rows.is_empty() {
             return Err(format!("{file}: the file is empty"));
+        }
+        if let Some(row) = rows.iter().find(|row| row.extent() > MOST_INPUTS) {
+            return Err(at(row.line, format!("the row has {} cells, and the limit is {MOST_INPUTS}", row.extent())));
         }
         let cells = || rows.iter().flat_map(|row| &row.cells);
         let (shown, mut notes) = (Decimal::of(cells()), Vec::new());
@@ -92,13 +106,15 @@ impl Table {
             (1..=rows[top].extent().max(usual_width(sample).0)).map(|number| number.to_string()).collect()
         };
         rows.drain(..top + usize::from(has_header));
-        let table = Self { file: file.to_owned(), names, has_header, rows, decimal, notes };
+        let positions = names.iter().enumerate().rev().map(|(column, name)| (fold(name), column)).collect();
+        let table = Self { file: file.to_owned(), names, positions, has_header, rows, decimal, notes };
         table.check(line).map(|()| table)
     }
 
     fn check(&self, header_line: usize) -> Result<()> {
-        let (mut seen, width) = (HashSet::new(), self.names.len());
-        if let Some(column) = self.names.iter().position(|name| !name.is_empty() && !seen.insert(fold(name))) {
+        let width = self.names.len();
+        let repeats = |&column: &usize| self.positions[&fold(&self.names[column])] != column;
+        if let Some(column) = (0..width).filter(|&column| !self.names[column].is_empty()).find(repeats) {
             return Err(self.fault(header_line, column, "an earlier column has the same name"));
         }
         for row in &self.rows {
@@ -131,8 +147,7 @@ impl Table {
 
     /// The position of the column with this name, in any letter case.
     pub fn column(&self, name: &str) -> Result<usize> {
-        let wanted = fold(name);
-        let found = self.names.iter().position(|name| fold(name) == wanted);
+        let found = self.positions.get(&fold(name)).copied();
         found.ok_or_else(|| format!("{}: there is no column {name:?} among {}", self.file, super::list(&self.names)))
     }
 
@@ -158,6 +173,15 @@ impl Table {
         };
         self.rows.iter().zip(self.cells(column)).map(number).collect()
     }
+}
+
+fn read_within_limit(path: &Path) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    // A pipe does not know its length.
+    if file.metadata()?.len() > MOST_BYTES || file.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
+        return Err(io::Error::other("the file is over the limit of 1 GiB"));
+    }
+    Ok(bytes)
 }
 
 /// The separator that gives most rows one width. Spaces separate only if nothing else does.
@@ -223,7 +247,8 @@ fn top_row(rows: &[Row], decimal: Decimal) -> usize {
     let first = first.or_else(|| rows.iter().position(|row| row.extent() >= width)).unwrap_or(0);
     // A title can be as wide as a narrow table, so a later row may be the header if no data comes before it. One odd
     // cell is more likely a stray word: the row needs two, or to be set off from the title.
-    let mut words = (first + 1..rows.len()).take_while(|&i| !is_data(&rows[i], &rows[i + 1..], decimal));
+    let candidates = (first + 1..rows.len()).take(1 + MOST_TITLE_CELLS / width);
+    let mut words = candidates.take_while(|&i| !is_data(&rows[i], &rows[i + 1..], decimal));
     let is_header = |&i: &usize| {
         let set_off = rows[i].line > rows[i - 1].line + 1 || rows[i].extent() != rows[i - 1].extent();
         let heads = heads_of_numbers(&rows[i], &rows[i + 1..], decimal);
@@ -244,12 +269,18 @@ fn heads_of_numbers(row: &Row, below: &[Row], decimal: Decimal) -> Vec<Cell> {
 
 /// How many words of `row` stand above a column of few values, and are none of those.
 fn heads_of_categories(row: &Row, below: &[Row], decimal: Decimal) -> usize {
-    let is_foreign = |&(column, text): &(usize, &str)| {
-        let values: HashSet<String> = below.iter().filter_map(|row| row.cells.get(column)).map(fold).collect();
+    let words = row.cells.iter().map(|text| (decimal.read(text) == Cell::Word).then(|| (fold(text), HashSet::new())));
+    let mut columns: Vec<Option<(String, HashSet<String>)>> = words.collect();
+    for other in below {
+        for (column, text) in columns.iter_mut().zip(&other.cells) {
+            column.iter_mut().for_each(|(_, values)| _ = values.insert(fold(text)));
+        }
+    }
+    let is_foreign = |(word, values): &(String, HashSet<String>)| {
         let is_text = !mostly_numbers(values.iter().map(|value| decimal.read(value)));
-        is_text && values.len() * 10 <= below.len() && !values.contains(&fold(text))
+        is_text && values.len() * 10 <= below.len() && !values.contains(word)
     };
-    row.cells.iter().enumerate().filter(|(_, text)| decimal.read(text) == Cell::Word).filter(is_foreign).count()
+    columns.into_iter().flatten().filter(is_foreign).count()
 }
 
 /// Whether `row` is like those below it, rather than their header.
