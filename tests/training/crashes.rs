@@ -76,3 +76,17 @@ fn a_save_that_runs_out_of_room_keeps_the_last_checkpoint() {
     assert!(std::fs::read(&path).unwrap() == old);
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_header_takes_no_memory_that_its_file_cannot_fill() {
+    if let Ok(path) = env::var(PATH) {
+        return assert!(matches!(Checkpoint::open(path), Err(CheckpointError::Damaged(_))));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let header = r#"{"w":{"dtype":"U8","shape":[1000000000],"data_offsets":[0,1000000000]}}"#;
+    let (path, setup) = (folder.path().join("run"), "ulimit -v 500000; ulimit -t 10;");
+    std::fs::write(&path, crate::damage::with_header(header)).unwrap();
+    let child = spawn("a_header_takes_no_memory_that_its_file_cannot_fill", setup, &path);
+    assert!(String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap().contains("ok. 1 passed"));
+}

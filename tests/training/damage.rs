@@ -55,6 +55,25 @@ fn a_header_that_claims_more_than_the_file_holds_is_refused() {
 }
 
 #[test]
+fn a_step_count_that_would_overflow_is_refused() {
+    let metadata = [("format", "1"), ("optimizer", "Adam"), ("seed", "0"), ("steps", "STEPS"), ("streams", "0")];
+    let resume = |steps: u64| {
+        let mut metadata = Vec::from(
+            metadata.map(|(key, value)| [format!("__wengert__.{key}"), value.replace("STEPS", &steps.to_string())]),
+        );
+        let fields = metadata.iter().flatten();
+        let covered = fields.flat_map(|text| (text.len() as u64).to_le_bytes().into_iter().chain(text.bytes()));
+        let checksum = crc32fast::hash(&Vec::from_iter(covered));
+        metadata.push(["__wengert__.checksum".into(), format!("{checksum:08x}")]);
+        let metadata = serde_json::Map::from_iter(metadata.into_iter().map(|[key, value]| (key, value.into())));
+        let file = with_header(&serde_json::json!({ "__metadata__": metadata }).to_string());
+        Checkpoint::from_bytes(&file).unwrap().resume(&mut Params::new(0), &mut Adam::new(0.1))
+    };
+    assert!(resume(1 << 62).is_ok());
+    assert!(matches!(resume(u64::MAX), Err(CheckpointError::Damaged(_))));
+}
+
+#[test]
 fn a_later_format_is_told_from_damage() {
     let error = Checkpoint::from_bytes(&with_header(r#"{"__metadata__":{"__wengert__.format":"2"}}"#)).unwrap_err();
     assert!(matches!(error, CheckpointError::UnknownFormat(format) if format == "2"));

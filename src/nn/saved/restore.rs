@@ -54,8 +54,11 @@ impl Checkpoint {
         let mut reader = Reader::among(self, |name| name.starts_with(&reserved("optimizer.")), true);
         reader.states(params, &mut memory);
         reader.finish().into_result()?;
-        (memory.steps, params.seed, *params.streams.get_mut()) =
-            (self.number("steps")?, self.number("seed")?, self.number("streams")?);
+        memory.steps = self.number("steps")?;
+        if i64::try_from(memory.steps).is_err() {
+            return Err(CheckpointError::Damaged(format!("no run has taken {} steps", memory.steps)));
+        }
+        (params.seed, *params.streams.get_mut()) = (self.number("seed")?, self.number("streams")?);
         install(weights, params);
         *optimizer.memory_mut() = memory;
         Ok(())
