@@ -4,7 +4,8 @@ mod model;
 
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::io::{Write, stdout};
+use std::fs::File;
+use std::io::{Read, Write, stdout};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,6 +20,8 @@ use model::{CONTEXT, Gpt};
 const BATCH: usize = 12;
 /// The shortest text whose last tenth holds a prediction.
 const SHORTEST: usize = 20;
+const MOST_BYTES: u64 = 1 << 28;
+const MOST_KINDS: usize = 1 << 16;
 
 /// Trains a 4-layer GPT on the characters of a text, judges it on the last tenth, and prints a sample.
 #[derive(Parser)]
@@ -101,7 +104,18 @@ fn sample(model: &Gpt, params: &Params, first: usize, count: usize, random: &mut
 
 fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let start = Instant::now();
-    let (alphabet, tokens) = tokenise(std::fs::read_to_string(&arguments.file)?.trim_start_matches('\u{feff}'));
+    let mut bytes = Vec::new();
+    if File::open(&arguments.file)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
+        return Err("it is over the limit of 256 MiB".into());
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        return Err("it is not UTF-8 text; save it in UTF-8".into());
+    }
+    let (alphabet, tokens) = tokenise(&text.replace("\r\n", "\n").replace('\r', "\n"));
+    if alphabet.len() > MOST_KINDS {
+        return Err(format!("it has {} kinds of character, and the limit is {MOST_KINDS}", alphabet.len()).into());
+    }
     if tokens.len() < SHORTEST {
         return Err(format!("it has {} characters, and training needs at least {SHORTEST}", tokens.len()).into());
     }
@@ -124,9 +138,7 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let written =
         sample(&model, &params, tokens[0], arguments.sample, &mut random).into_iter().map(|token| alphabet[token]);
     // A terminal would obey a control character that the text had taught the model.
-    let shown = written
-        .filter(|&c| c != '\r')
-        .map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c });
+    let shown = written.map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c });
     Ok(writeln!(out, "{}", shown.skip(1).collect::<String>())?)
 }
 
