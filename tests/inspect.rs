@@ -116,6 +116,19 @@ fn graphviz_has_every_edge_and_keeps_names_as_text() {
     assert_eq!(dot.matches("#f8c9c4").count(), 2, "the logarithm and the product are NaN");
 }
 
+#[test]
+fn the_names_of_parameters_stay_text() {
+    let mut params = Params::new(0);
+    let w = params.zeros::<f64>("w\u{1b}\0\r\u{ffff}\"\\", &[]);
+    let tape = Tape::with_params(&params);
+    let graph = Graph::of(tape.param(w).sin()).without_lines();
+    let report = gradcheck_model(|tape| tape.param(w).sin(), &params);
+    assert!(graph.to_dot().contains(r#"\"w\\u{1b}\\0\\r\\u{ffff}\\\"\\\\\"\nf64"#), "{}", graph.to_dot());
+    for text in [graph.to_string(), report.to_string()] {
+        assert!(text.contains(r#"w\u{1b}\0\r\u{ffff}\"\\"#), "{text}");
+    }
+}
+
 /// Calls forward and backward, and bytes forward.
 fn counts(measured: &Profile, op: &str) -> Option<(u64, u64, u64)> {
     let row = measured.by_op().into_iter().find(|row| row.key == op)?;

@@ -18,7 +18,7 @@ pub fn text(inputs: &Named, evaluation: &Evaluation, report: Option<&Report>) ->
     lines.extend(labelled("grad ", &evaluation.gradients));
     lines.extend(labelled("claim ", &evaluation.claims));
     lines.extend(evaluation.not_finite.as_ref().map(origin));
-    lines.extend(report.map(|report| format!("\n{report}")));
+    lines.extend(report.map(table));
     lines.join("\n")
 }
 
@@ -34,7 +34,14 @@ fn equation(label: &str, values: &Values) -> String {
     format!("{label} = {}", values.array.mapv(number).to_string().replace('\n', &indent))
 }
 
-/// The line that recorded the op is this program's, and would tell the user nothing.
+/// The line that recorded an op is this program's, and would tell the user nothing.
+fn table(report: &Report) -> String {
+    let mut report = report.clone();
+    let culprit =
+        report.culprit.take().map(|culprit| format!("\nthe fault begins in the pullback of `{}`", culprit.op));
+    format!("\n{report}{}", culprit.unwrap_or_default())
+}
+
 fn origin(found: &NotFinite) -> String {
     let (pass, op) = (if found.backward { "the pullback of " } else { "" }, found.op.unwrap_or_default());
     let index = found.element.as_ref().map(|element| &element.index).filter(|index| !index.is_empty());

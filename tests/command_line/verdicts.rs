@@ -32,6 +32,12 @@ fn wrong_claims_fail_with_their_cause() {
 }
 
 #[test]
+fn a_nan_gradient_of_a_smooth_function_fails_and_names_its_op() {
+    let printed = run(&["tanh(exp(x) @ exp(x))", "--at", "x=[1000]"]);
+    assert!(printed.status == 1 && printed.out.ends_with("the pullback of `matmul`\n"), "{printed:?}");
+}
+
+#[test]
 fn what_differences_cannot_judge_is_inconclusive() {
     for (formula, at) in [("abs(x)", "x=0"), ("floor(x)", "x=1"), ("sqrt(x)", "x=-1"), ("x", "x=inf")] {
         assert_verdict(&[formula, "--at", at], 3, "inconclusive");

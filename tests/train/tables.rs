@@ -170,6 +170,15 @@ fn empty_cells_are_counted_and_are_not_zero() {
 }
 
 #[test]
+fn a_new_row_without_values_is_pointed_out() {
+    let folder = Folder::with("d.csv", houses());
+    folder.run("--data d.csv --epochs 1 --save m");
+    folder.write("new.csv", "area,side\n-,\n80,north\n");
+    let notes = folder.run("--resume m --predict new.csv").notes;
+    assert!(notes.contains("line 2 has no values") && !notes.contains("line 3"), "{notes}");
+}
+
+#[test]
 fn held_out_rows_teach_the_model_nothing() {
     // An outlier in a training row would move the scale and the weights. Exactly a fifth of the rows move neither.
     let table = each_line(&houses(), |i, line| if i <= 11 { line.into() } else { String::new() });

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use wengert::prelude::*;
 
 use super::cell::{Cell, mostly_numbers};
-use super::table::Table;
+use super::table::{Row, Table};
 use super::{
     Data, Encoding, Examples, FEW, Inputs, MOST_CLASSES, MOST_INPUTS, MOST_VALUES, Scale, Target, Targets, Task, count,
     list, quote, round,
@@ -217,7 +217,12 @@ pub fn read_new(path: &Path, columns: &[Column], notes: &mut Vec<String>) -> Res
             columns.len()
         )),
     };
-    encode(&table, columns, &columns.iter().enumerate().map(source).collect::<Result<Vec<_>>>()?, notes)
+    let sources = columns.iter().enumerate().map(source).collect::<Result<Vec<_>>>()?;
+    let used = || sources.iter().zip(columns).filter(|(_, column)| column.width() > 0).map(|(&source, _)| source);
+    let is_blank = |row: &&Row| used().all(|source| table.decimal.read(&row.cells[source]) == Cell::Missing);
+    let note = |row: &Row| format!("line {} has no values, but gets an answer; is it a row of units?", row.line);
+    notes.extend(table.rows.iter().filter(is_blank).take(5).map(note));
+    encode(&table, columns, &sources, notes)
 }
 
 /// One row of inputs for each row of the table, in which `columns[i]` is at `sources[i]`.
