@@ -2,7 +2,7 @@
 
 use crate::num::{Numeric, RealNumeric};
 use crate::rules::Number;
-use crate::rules::losses::SquaredError;
+use crate::rules::losses::{Huber, SquaredError};
 use crate::tape::{Input, Tensor, Var};
 
 /// Makes two methods of each formula, which is computed in at least single precision and rounded once.
@@ -66,9 +66,7 @@ fn absolute<'t>(x: Tensor<'t>, target: Tensor<'t>) -> Tensor<'t> {
 #[track_caller]
 fn huber<'t>(x: Tensor<'t>, target: Tensor<'t>, delta: f64) -> Tensor<'t> {
     assert!(delta > 0.0, "huber with a delta of {delta}: it must be above 0");
-    let error = x - target;
-    let slope = error.clamp(-delta, delta);
-    slope * (error - slope * 0.5)
+    Tensor::apply::<Huber, 3>([x, target, x.lit(delta)])
 }
 
 #[track_caller]

@@ -98,7 +98,7 @@ impl<'t, T: RealNumeric> Var<'t, T> {
     #[track_caller]
     pub fn clamp(self, low: impl Operand<'t, T, Output = T>, high: impl Operand<'t, T, Output = T>) -> Self {
         let x = self.erased();
-        low.beside(x).maximum(x).minimum(high.beside(x)).typed()
+        Tensor::apply::<table::operators::Clamp, 3>([x, low.beside(x), high.beside(x)]).typed()
     }
 }
 

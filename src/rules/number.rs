@@ -48,7 +48,7 @@ pub trait Number: Arithmetic {
     /// `self` held between two bounds. On a bound the gradient passes through.
     #[inline(always)]
     fn clamp(self, low: impl OrConstant<Self>, high: impl OrConstant<Self>) -> Self {
-        low.like(self).maximum(self).minimum(high)
+        Self::apply::<table::operators::Clamp, 3>([self, low.like(self), high.like(self)])
     }
 
     /// A whole power: by products for exponents from -2 to 4, where they are as accurate as [`pow`](Self::pow).

@@ -10,7 +10,7 @@ use crate::rules::row::scalar_rules;
 
 /// `g` where the mask holds, else 0.
 #[inline(always)]
-fn only<A: Arithmetic>(mask: A::Mask, g: A) -> A {
+pub(super) fn only<A: Arithmetic>(mask: A::Mask, g: A) -> A {
     select(mask, g, g.lit(0.0))
 }
 

@@ -12,4 +12,9 @@ scalar_rules! {
         complex(a, b) = Cx::from_real((a.re - b.re).square() + (a.im - b.im).square());
         complex_pullback(a, b => _, g) = (a - b).mul0(g * 2.0), (b - a).mul0(g * 2.0);
     }
+    /// The Huber loss of `a - b`.
+    Huber = huber(a, b, delta) "huber", Real {
+        value(a, b, delta) = (a - b).clamp(-delta, delta) * (a - b - (a - b).clamp(-delta, delta) * 0.5);
+        slope(a, b, delta => _) = (a - b).clamp(-delta, delta), (b - a).clamp(-delta, delta), ((a - b).abs() - delta).relu();
+    }
 }

@@ -1,11 +1,21 @@
 //! The rules behind operators, comparisons and casts. None of them becomes a method.
 
+use super::binary::only;
 use crate::num::{Arithmetic, Cx, select};
+use crate::rules::Number;
 use crate::rules::row::scalar_rules;
 
 #[inline(always)]
 fn truth<A: Arithmetic>(witness: A, mask: A::Mask) -> A {
     select(mask, witness.lit(1.0), witness.lit(0.0))
+}
+
+/// Where `low.maximum(x)` is `low`, and where the `minimum` of that and `high` is not `high`.
+#[inline(always)]
+fn clamped<A: Arithmetic>(x: A, low: A, high: A) -> [A::Mask; 2] {
+    let is_raised = low.gt(x) | low.is_nan();
+    let raised = select(is_raised, low, x);
+    [is_raised, raised.le(high) | raised.is_nan()]
 }
 
 scalar_rules! {
@@ -89,6 +99,13 @@ scalar_rules! {
         complex(mask, yes, no) = select(mask.equals(0.0), no, yes);
         complex_pullback(mask, yes, no => y, g) = g.lit(0.0),
             Self::pullback(1, [mask, yes, no], y, g), Self::pullback(2, [mask, yes, no], y, g);
+    }
+    /// `x` held between two bounds. On a bound the gradient goes to `x`.
+    Clamp = clamp(x, low, high) "clamp", Real {
+        exact() = true;
+        value(x, low, high) = low.maximum(x).minimum(high);
+        pullback(x, low, high => _, g) = only(!clamped(x, low, high)[0] & clamped(x, low, high)[1], g),
+            only(clamped(x, low, high)[0] & clamped(x, low, high)[1], g), only(!clamped(x, low, high)[1], g);
     }
     /// 1 where `a < b`, else 0.
     Less = less(a, b) "less", Real {
