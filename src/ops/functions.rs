@@ -151,19 +151,18 @@ impl Op for MulN {
 
     /// Each factor meets the product of those before it and of those after it: no division, so zeros are safe.
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let (factors, mut product) = (y.node().inputs, g.lit(1.0));
-        let before = y.core().collect(factors.iter().map(|factor| {
-            let before = product;
-            product = product.mul0(factor.computable());
-            before
+        let factors = y.node().inputs;
+        let mut product = factors[0].computable();
+        let before = y.core().collect((1..factors.len()).map(|i| {
+            product = if i > 1 { product.mul0(factors[i - 1]) } else { product };
+            product
         }));
-        let mut after = g.conjugated();
-        for (&factor, &before) in factors.iter().zip(before).rev() {
-            if sweep.needs(factor) {
-                sweep.pass(factor, before.mul0(after).conjugated());
-            }
-            after = after.mul0(factor);
+        let mut after = g;
+        for (&factor, &before) in factors[1..].iter().zip(before).rev() {
+            sweep.pass_product(factor, before.conjugated(), after);
+            after = after.mul0(factor.conjugated());
         }
+        sweep.pass(factors[0], after);
     }
 }
 
