@@ -22,9 +22,13 @@ impl Core {
     #[track_caller]
     pub fn generate(&self, shape: &[usize], dtype: DType, mut next: impl FnMut(usize) -> Complex64) -> Tensor<'_> {
         self.generate_parts(shape, dtype, &mut |out| {
-            for (i, parts) in out.chunks_exact_mut(if dtype.is_complex() { 2 } else { 1 }).enumerate() {
-                let Complex64 { re, im } = next(i);
-                parts.iter_mut().zip([re, im]).for_each(|(part, value)| *part = value);
+            if dtype.is_complex() {
+                (0..).zip(out.as_chunks_mut().0).for_each(|(i, parts)| {
+                    let Complex64 { re, im } = next(i);
+                    *parts = [re, im];
+                });
+            } else {
+                (0..).zip(out).for_each(|(i, out)| *out = next(i).re);
             }
         })
     }
