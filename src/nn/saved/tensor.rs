@@ -29,6 +29,10 @@ fn encode<T: Copy, const N: usize>(numbers: &[T], bytes: impl Fn(T) -> [u8; N]) 
     numbers.iter().map(|&number| bytes(number)).collect::<Vec<_>>().into_flattened()
 }
 
+fn copy_into<T, const N: usize>(numbers: &mut [T], bytes: &[u8], number: impl Fn([u8; N]) -> T) {
+    numbers.iter_mut().zip(bytes.as_chunks().0).for_each(|(out, &bytes)| *out = number(bytes));
+}
+
 impl Saved {
     pub fn of(value: &Dense) -> Self {
         let bytes = match value.dtype().real() {
@@ -86,10 +90,16 @@ impl Saved {
         };
         let Some(numbers) = self.numbers().filter(|_| fits) else { return Err(self.contrast(shape, dtype)) };
         let mut value = Dense::zeros(shape, dtype);
-        value.set_parts(numbers);
         if self.dtype == saved_type(dtype) {
+            match dtype.real() {
+                DType::F16 => copy_into(value.slice_mut(), &self.bytes, f16::from_le_bytes),
+                DType::BF16 => copy_into(value.slice_mut(), &self.bytes, bf16::from_le_bytes),
+                DType::F32 => copy_into(value.slice_mut(), &self.bytes, f32::from_le_bytes),
+                _ => copy_into(value.slice_mut(), &self.bytes, f64::from_le_bytes),
+            }
             return Ok(value);
         }
+        value.set_parts(numbers);
         let mut pairs = self.numbers().into_iter().flatten().zip(value.parts());
         if let Some((number, _)) = pairs.find(|(number, rounded)| number.is_finite() && rounded.is_infinite()) {
             return Err(format!("{number:e} is too large for {dtype}"));
