@@ -186,8 +186,11 @@ def scale(runner: Runner, pattern: str, seconds: float) -> None:
     """Prints how our time and memory grow when one size is ten times as large, worst first."""
     rows = []
     for variant in variants(pattern):
-        sizes = SIZES[variant.size]
-        for letter in sorted(sizes.keys() & set(CASES[variant.name].inputs)):
+        sizes, shapes = SIZES[variant.size], CASES[variant.name].inputs.split(",")
+        # A size that stands twice in one shape would make the input a hundred times as large.
+        for letter in sizes:
+            if max(shape.split("<")[0].count(letter) for shape in shapes) != 1:
+                continue
             both = sizes, sizes | {letter: 10 * sizes[letter]}
             times = [runner.ask(variant, each, seconds)["seconds"] for each in both]
             if all(times):
