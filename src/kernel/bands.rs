@@ -9,12 +9,18 @@ use crate::num::stream::MAX_INPUTS;
 
 /// About how large a band is.
 const BYTES: usize = 128 << 10;
+/// Fewer elements than this are not worth arranging.
+const FEW: usize = 8192;
 
 /// Does the work if `out` is contiguous and an input crosses it, and says whether it did.
-pub fn try_run(functor: Loop, inputs: &[View<'_>], out: &Target<'_>) -> bool {
+pub fn try_run(functor: Loop, inputs: &[View<'_>], out: &mut Target<'_>) -> bool {
     let (over, accumulate) = (out.layout(), out.accumulate);
     let crosses = |input: &&View<'_>| crossing(input.layout(), over).is_some();
     let Some(first) = inputs.iter().find(crosses).filter(|_| over.contiguous) else { return false };
+    if over.len < FEW {
+        run_band(functor, inputs, out.reborrow());
+        return true;
+    }
     // Where the large inputs all lie alike, only the result is transposed.
     let alike = |input: &View<'_>| input.len() < over.len || input.layout().strides == first.layout().strides;
     let turns_output = !accumulate && inputs.iter().all(alike);

@@ -2,7 +2,7 @@
 
 use super::vectors::{At, for_vectors};
 use super::{Around, Scratch, threads};
-use crate::num::{Float, Lane, Stored, with_lanes};
+use crate::num::{Float, Lane, Stored, Twin, with_lanes};
 
 /// The most floats that are summed in their own precision. Those sums are added in `f64`.
 const RUN: usize = 1024;
@@ -23,45 +23,48 @@ fn add<L: Lane>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, [plain, weigh
 fn along_rows<T: Float>(x: &[T], g: Option<&[T]>, centre: T, shape: Around, channel: usize) -> [f64; 2] {
     #[inline(always)]
     fn on<L: Lane>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, shape: Around, channel: usize) -> [f64; 2] {
-        let (zeros, mut totals) = ([centre.lit(0.0); 2], [0.0; 2]);
-        let (mut even, mut odd, mut pending) = (zeros, zeros, 0);
+        let (run, mut totals) = (RUN.min(32 * L::LEN), [0.0; 2]);
+        let (mut lanes, mut pending) = ([centre.lit(0.0); 2], 0);
         for row in 0..shape.outer {
-            let first = (row * shape.len + channel) * shape.inner;
-            let end = first + shape.inner;
-            for start in (first..end).step_by(2 * L::LEN) {
-                let middle = end.min(start + L::LEN);
-                add(centre, &x[start..end], g.map(|g| &g[start..end]), &mut even);
-                add(centre, &x[middle..end], g.map(|g| &g[middle..end]), &mut odd);
-                pending += 2 * L::LEN;
-                if pending >= RUN.min(64 * L::LEN) || (row + 1 == shape.outer && start + 2 * L::LEN >= end) {
-                    totals[0] += (even[0] + odd[0]).reduce_sum().as_f64();
-                    totals[1] += (even[1] + odd[1]).reduce_sum().as_f64();
-                    (even, odd, pending) = (zeros, zeros, 0);
+            let mut start = (row * shape.len + channel) * shape.inner;
+            let end = start + shape.inner;
+            while start < end {
+                let len = (end - start).min(run - pending);
+                let (x, g) = (&x[start..][..len], g.map(|g| &g[start..][..len]));
+                for_vectors!(L, len, |at| add(centre, at.of(x), g.map(|g| at.of(g)), &mut lanes));
+                (start, pending) = (start + len, pending + len.next_multiple_of(L::LEN));
+                if pending == run || (row + 1 == shape.outer && start == end) {
+                    totals[0] += lanes[0].reduce_sum().as_f64();
+                    totals[1] += lanes[1].reduce_sum().as_f64();
+                    (lanes, pending) = ([centre.lit(0.0); 2], 0);
                 }
             }
         }
         totals
     }
-    with_lanes!(T, |zero| on(zero.splat(centre), x, g, shape, channel))
+    with_lanes!(T, |zero| on(Twin(zero, zero).splat(centre), x, g, shape, channel))
 }
 
 /// Both sums over each of the channels from `first` on, as many as there are centres.
 fn sums<T: Float>(x: &[T], g: Option<&[T]>, centres: &[T], shape: Around, first: usize) -> Scratch<f64> {
     #[inline(always)]
     fn down<L: Lane>(
-        centre: L,
+        zero: L,
         x: &[L::Float],
         g: Option<&[L::Float]>,
-        mut at: At,
-        rows: usize,
-        step: usize,
-    ) -> [L; 2] {
-        let mut totals = [centre.lit(0.0); 2];
-        for _ in 0..rows {
-            add(centre, at.of(x), g.map(|g| at.of(g)), &mut totals);
-            at = at.plus(step);
-        }
-        totals
+        centres: &[L::Float],
+        [rows, step]: [usize; 2],
+        [plain, weighted]: [&mut [L::Float]; 2],
+    ) {
+        for_vectors!(L, centres.len(), |at| {
+            let (centre, mut totals) = (zero.load(at.of(centres)), [zero; 2]);
+            for row in 0..rows {
+                let at = at.plus(row * step);
+                add(centre, at.of(x), g.map(|g| at.of(g)), &mut totals);
+            }
+            totals[0].store(at.of_mut(plain));
+            totals[1].store(at.of_mut(weighted));
+        });
     }
     let mut pairs = Scratch::new(2 * centres.len());
     let totals = pairs.as_chunks_mut::<2>().0;
@@ -77,16 +80,8 @@ fn sums<T: Float>(x: &[T], g: Option<&[T]>, centres: &[T], shape: Around, first:
     let (plain, weighted) = parts.split_at_mut(centres.len());
     for top in (0..shape.outer).step_by(BLOCK[1]) {
         let (start, rows) = (top * step + first * shape.inner, BLOCK[1].min(shape.outer - top));
-        with_lanes!(T, |zero| columns(
-            zero,
-            centres.len(),
-            #[inline(always)]
-            |at| {
-                let totals = down(zero.load(at.of(&centres)), x, g, at.plus(start), rows, step);
-                totals[0].store(at.of_mut(plain));
-                totals[1].store(at.of_mut(weighted));
-            }
-        ));
+        let (x, g) = (&x[start..], g.map(|g| &g[start..]));
+        with_lanes!(T, |zero| down(Twin(zero, zero), x, g, &centres, [rows, step], [plain, weighted]));
         for (totals, (plain, weighted)) in
             totals.iter_mut().zip(plain.chunks(shape.inner).zip(weighted.chunks(shape.inner)))
         {
@@ -95,11 +90,6 @@ fn sums<T: Float>(x: &[T], g: Option<&[T]>, centres: &[T], shape: Around, first:
         }
     }
     pairs
-}
-
-#[inline(always)]
-fn columns<L: Lane>(_: L, width: usize, mut work: impl FnMut(At)) {
-    for_vectors!(L, width, |at| work(at));
 }
 
 /// Each channel's number, once for each of its columns.

@@ -70,7 +70,7 @@ impl Loop {
             // SAFETY: every stream is `len` contiguous elements of the kernel's type.
             unsafe { (self.kernel)(&job) }
         } else if len > 0 {
-            self.run_in_blocks(count, &input, &out);
+            self.run_in_blocks(count, &input, out);
         }
     }
 
@@ -95,10 +95,10 @@ impl Loop {
     }
 
     #[inline(never)]
-    fn run_in_blocks<'a>(self, count: usize, input: &dyn Fn(usize) -> View<'a>, out: &Target<'_>) {
+    fn run_in_blocks<'a>(self, count: usize, input: &dyn Fn(usize) -> View<'a>, mut out: Target<'_>) {
         let inputs: SmallVec<[View<'_>; MAX_INPUTS]> = (0..count).map(input).collect();
-        if !(self.try_mixed(&inputs, out) || bands::try_run(self, &inputs, out)) {
-            self.run_by_rows(&inputs, out);
+        if !(self.try_mixed(&inputs, &out) || bands::try_run(self, &inputs, &mut out)) {
+            self.run_by_rows(&inputs, &out);
         }
     }
 

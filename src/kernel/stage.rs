@@ -3,6 +3,7 @@
 use std::mem::transmute_copy;
 use std::slice;
 
+use half::f16;
 use smallvec::{SmallVec, smallvec};
 
 use super::Layout;
@@ -11,6 +12,8 @@ use crate::num::{DType, Stored, narrow_f16, widen_f16, with_lanes, with_stored};
 /// Shorter rows are moved down their columns, this many rows at a time.
 const SHORT_ROW: usize = 8;
 const COLUMN: usize = 256;
+/// How many elements a conversion in two steps takes at a time.
+const RELAY: usize = 128;
 
 /// Converts a row: from, its step, to, its step, and the number of elements.
 type Convert = unsafe fn(*const u8, isize, *mut u8, isize, usize);
@@ -22,6 +25,11 @@ const fn is_common(from: DType, to: DType) -> bool {
         (from, to),
         (BF16 | Bool | C32 | F64, F32) | (F32, BF16 | Bool | C32 | F64) | (Bool | C64, F64) | (F64, Bool | C64)
     )
+}
+
+/// Whether a conversion is one between `f16` and `f32`, which is quick only on contiguous runs, or may start with one.
+const fn is_through_f32(from: DType, to: DType) -> bool {
+    matches!((from, to), (DType::F16, DType::F32 | DType::F64 | DType::C32) | (DType::F32, DType::F16))
 }
 
 #[inline(always)]
@@ -73,6 +81,23 @@ unsafe fn convert<S: Stored, D: Stored>(from: *const u8, from_step: isize, to: *
                 (0..len).for_each(|i| target.add(i).write(cast(*source.add(len - 1 - i))));
             }
             (0, 1, ..) => slice::from_raw_parts_mut(target, len).fill(cast(*source)),
+            _ if const { is_through_f32(S::DTYPE, D::DTYPE) } && len >= 8 => {
+                let (mut halves, mut singles) = ([f16::ZERO; RELAY], [0.0_f32; RELAY]);
+                let (halves, singles) = (halves.as_mut_ptr().cast(), singles.as_mut_ptr().cast());
+                for done in (0..len).step_by(RELAY) {
+                    let from = source.offset(done as isize * from_step).cast();
+                    let (to, len) = (target.offset(done as isize * to_step).cast(), RELAY.min(len - done));
+                    if S::DTYPE == DType::F16 {
+                        convert::<f16, f16>(from, from_step, halves, 1, len);
+                        convert::<f16, f32>(halves, 1, singles, 1, len);
+                        convert::<f32, D>(singles, 1, to, to_step, len);
+                    } else {
+                        convert::<f32, f32>(from, from_step, singles, 1, len);
+                        convert::<f32, f16>(singles, 1, halves, 1, len);
+                        convert::<f16, f16>(halves, 1, to, to_step, len);
+                    }
+                }
+            }
             _ => (0..len as isize).for_each(|i| target.offset(i * to_step).write(cast(*source.offset(i * from_step)))),
         }
     }

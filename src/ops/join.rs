@@ -34,10 +34,13 @@ fn assemble<'t>(
     let layout = core.dense_for(name, shape);
     let windows = core.collect((0..parts.len()).map(|i| Some(Window::new(core, layout, |view| cut(i, view)))));
     let tiles = parts.iter().map(|part| part.len()).sum::<usize>() == layout.len;
-    let op = Assemble { name, windows, tiles: tiles || background.is_some() };
+    // No two windows overlap, so once the gaps are filled the parts are copied and not added.
+    let op = Assemble { name, windows, tiles: true };
     let value = core.value(layout, common_dtype(parts), |mut out| {
-        if let Some(background) = background {
-            copy(background.data(), out.reborrow());
+        match background {
+            _ if tiles => {}
+            Some(background) => copy(background.data(), out.reborrow()),
+            None => _ = out.reborrow().zeroed(),
         }
         op.run(parts, out);
     });

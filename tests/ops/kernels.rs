@@ -36,6 +36,7 @@ fn transposed_operands_in_every_type() {
                 assert_eq!(x.contiguous().cast::<f64>().value(), a, "{what}");
                 assert_eq!(x.cast::<f32>().cast::<f64>().value(), a, "{what}");
                 assert_eq!(shuffled(x.eq(y), random).to_vec(), Vec::from_iter(a.iter().zip(&b).map(|(a, b)| a == b)));
+                assert_eq!(stack(&[x, y], -1).index_axis(-1, 1).cast::<f64>().value(), b, "{what}");
                 let result = x * x + y * z + x * y;
                 assert_eq!(result.cast::<f64>().value(), &a * &a + &b * &column + &a * &b, "{what}");
                 let gradient = result.backward_with(y).of(x).cast::<f64>();
@@ -195,4 +196,11 @@ fn single_precision_rounds_to_the_nearest_bf16() {
         let got = Tape::new().constant(&x).cast::<bf16>().to_vec();
         assert!(got.iter().map(|x| x.to_bits()).eq(want.iter().copied()));
     });
+}
+
+#[test]
+fn padding_keeps_the_sign_of_a_zero() {
+    let tape = Tape::new();
+    let padded = tape.constant([-0.0_f32, 1.0]).pad([[1, 0]]).to_vec();
+    assert_eq!(padded.iter().map(|x| x.to_bits()).collect::<Vec<_>>(), [0.0, -0.0, 1.0].map(f32::to_bits));
 }
