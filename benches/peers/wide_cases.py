@@ -134,7 +134,8 @@ def along(name: str, function: Callable[..., Any], *rest: Any) -> dict[str, Case
 def stores(name: str, function: Callable[..., Any]) -> dict[str, Case]:
     """Work on a few large parameters, and on many small ones."""
     shapes = {name: "4 e", f"{name}/many": "m 32"}
-    return {name: Case(function, shape, kind="work", dtypes=REAL) for name, shape in shapes.items()}
+    domain = (-0.1, 0.1)  # So that the loss fits f16.
+    return {name: Case(function, shape, domain, "work", REAL) for name, shape in shapes.items()}
 
 
 CASES: dict[str, Case] = {
