@@ -1,4 +1,4 @@
-"""Draws the README's chart from the JSON of `compare.py`: `python chart.py RESULTS.json OUT.svg`."""
+"""Draws the README's chart from `compare.py`'s JSON: `python chart.py RESULTS.json OUT.svg`."""
 
 import json
 import sys
