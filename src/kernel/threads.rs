@@ -24,7 +24,8 @@ const SPREAD_PART_COST: usize = 8_000;
 const SPIN: Duration = Duration::from_micros(200);
 /// How often a worker frees the large scratch buffers that it has not needed meanwhile.
 const TIDY: Duration = Duration::from_secs(1);
-const MAX_THREADS: usize = 256;
+/// Bare WebAssembly has no threads, nor the clock that would time them.
+const MAX_THREADS: usize = if cfg!(all(target_family = "wasm", target_os = "unknown")) { 1 } else { 256 };
 
 /// Zero until it is first read or set.
 static THREADS: AtomicUsize = AtomicUsize::new(0);

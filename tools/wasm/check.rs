@@ -50,7 +50,7 @@ fn train() -> Result<(), Box<dyn std::error::Error>> {
 
     let (mut first, mut second) = (build(), build());
     let losses = (0..30).map(|_| step(&mut first)).collect::<Result<Vec<_>, _>>()?;
-    say(format!("{} threads: loss {:.4} -> {:.4}", wengert::threads(), losses[0], losses[29]));
+    say(format!("{} thread: loss {:.4} -> {:.4}", wengert::threads(), losses[0], losses[29]));
     assert!(losses[29] < losses[0] / 20.0);
 
     let saved = Checkpoint::with_optimizer(&first.1, &first.2);
