@@ -214,3 +214,22 @@ fn the_search_for_an_overflow_sees_into_sums_and_shared_weights() {
     let found = first_not_finite(steep * 1e30 + tape.ones::<f32>([1, 24]).matmul(w)).unwrap();
     assert_eq!((found.op, found.line.unwrap().line(), found.backward), (Some("matmul"), line, true));
 }
+
+/// The exact kernels are within 1e-6 of `f64`, and the fast ones only within 4.9e-4.
+#[test]
+fn fast_math_holds_for_the_ops_recorded_under_it_and_for_their_pullbacks() {
+    let points = Array1::from_shape_fn(100, |i| i as f32 / 25.0 - 2.0);
+    let error = |got: Var<'_>, right: fn(f64) -> f64| {
+        let each = got.to_vec().into_iter().zip(&points).map(|(got, &x)| f64::from(got) / right(x.into()) - 1.0);
+        each.fold(0.0, |worst: f64, error| worst.max(error.abs()))
+    };
+    for (fast, bounds) in [(false, 0.0..1e-6), (true, 1e-6..4.9e-4)] {
+        let tape = Tape::new();
+        let x = tape.var(&points);
+        tape.set_fast_math(fast);
+        let y = x.softplus();
+        tape.set_fast_math(!fast);
+        let errors = [error(y, |x| x.exp().ln_1p()), error(y.sum().backward().of(x), |x| 1.0 / (1.0 + (-x).exp()))];
+        assert!(errors.iter().all(|error| bounds.contains(error)), "{errors:?} with fast math {fast}");
+    }
+}
