@@ -108,9 +108,23 @@ pub fn split_rows<T: Send, const N: usize>(
     cost: usize,
     work: impl Fn(Range<usize>, [&mut [T]; N]) + Sync,
 ) {
-    if !is_large(cost) || rows == 0 {
-        return work(0..rows, outputs);
+    if is_large(cost) && rows > 0 {
+        split_large_rows(outputs, rows, grain, cost, &work)
+    } else {
+        work(0..rows, outputs)
     }
+}
+
+type RowWork<'a, T, const N: usize> = &'a (dyn Fn(Range<usize>, [&mut [T]; N]) + Sync);
+
+#[inline(never)]
+fn split_large_rows<T: Send, const N: usize>(
+    outputs: [&mut [T]; N],
+    rows: usize,
+    grain: usize,
+    cost: usize,
+    work: RowWork<'_, T, N>,
+) {
     let outputs = outputs.map(|output| (AtomicPtr::new(output.as_mut_ptr()), output.len() / rows));
     split_large(rows, grain, cost, &|range| {
         let own = outputs.each_ref().map(|(data, width)| {

@@ -16,7 +16,7 @@ macro_rules! for_vectors {
             $body;
             start += <$L>::LEN;
         }
-        if <$L>::LEN > 1 && start < len {
+        if const { <$L>::LEN > 1 } && start < len {
             let $at = $crate::kernel::vectors::At { start, len: len - start };
             $body;
         }

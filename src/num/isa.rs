@@ -119,7 +119,7 @@ macro_rules! with_lanes {
             $crate::num::Backend::Avx2(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
             #[cfg(target_arch = "aarch64")]
             $crate::num::Backend::Neon(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
-            $crate::num::Backend::Portable => $crate::num::Backend::apart(|| {
+            $crate::num::Backend::Portable => $crate::num::Backend::apart(#[inline(always)] || {
                 let $zero = $crate::num::Plain::<$T, $FAST>::default();
                 $body
             }),

@@ -60,12 +60,12 @@ pub(super) unsafe fn panels<T: Float>(product: &Product<'_, T>) {
                             pack(zero, b, panel, vectors * L::LEN);
                             block.b = Matrix::from_raw(panel, [b.rows, b.columns], [(vectors * L::LEN) as isize, 1]);
                         }
-                        match (vectors, L::REGISTERS) {
-                            (8, _) => _ = tile::<L, 1, 8>(zero, &block, 0),
-                            (4, 32) => tiles::<L, 6, 4>(zero, &block),
-                            (3, 32) => tiles::<L, 8, 3>(zero, &block),
-                            (2, 32) => tiles::<L, 8, 2>(zero, &block),
-                            (2, _) => tiles::<L, 6, 2>(zero, &block),
+                        match vectors {
+                            8 => _ = tile::<L, 1, 8>(zero, &block, 0),
+                            4 if const { L::REGISTERS == 32 } => tiles::<L, 6, 4>(zero, &block),
+                            3 if const { L::REGISTERS == 32 } => tiles::<L, 8, 3>(zero, &block),
+                            2 if const { L::REGISTERS == 32 } => tiles::<L, 8, 2>(zero, &block),
+                            2 if const { L::REGISTERS != 32 } => tiles::<L, 6, 2>(zero, &block),
                             _ => tiles::<L, 8, 1>(zero, &block),
                         }
                     }
@@ -88,9 +88,9 @@ unsafe fn tiles<L: Lane, const ROWS: usize, const VECTORS: usize>(zero: L, block
                 // Two tiles of four keep the multipliers busier than six and two.
                 left if left >= ROWS && (ROWS, left) != (6, 8) => tile::<L, ROWS, VECTORS>(zero, block, row),
                 // A narrow tile takes as long for one row as for several.
-                6 | 7 if VECTORS == 1 => tile::<L, 6, VECTORS>(zero, block, row),
-                5 if VECTORS <= 2 => tile::<L, 5, VECTORS>(zero, block, row),
-                3 if VECTORS <= 2 => tile::<L, 3, VECTORS>(zero, block, row),
+                6 | 7 if const { VECTORS == 1 } => tile::<L, 6, VECTORS>(zero, block, row),
+                5 if const { VECTORS <= 2 } => tile::<L, 5, VECTORS>(zero, block, row),
+                3 if const { VECTORS <= 2 } => tile::<L, 3, VECTORS>(zero, block, row),
                 4.. => tile::<L, 4, VECTORS>(zero, block, row),
                 2.. => tile::<L, 2, VECTORS>(zero, block, row),
                 _ => tile::<L, 1, VECTORS>(zero, block, row),

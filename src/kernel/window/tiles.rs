@@ -141,7 +141,7 @@ impl<T: Float> Pass<'_, T> {
                 // SAFETY: passed on from the caller.
                 unsafe {
                     match vectors {
-                        4 if L::REGISTERS == 32 => pass.column::<L, 4>(zero, left),
+                        4 if const { L::REGISTERS == 32 } => pass.column::<L, 4>(zero, left),
                         2 => pass.column::<L, 2>(zero, left),
                         _ => pass.column::<L, 1>(zero, left),
                     }
@@ -236,11 +236,14 @@ pub fn correlate<T: Float>(g: Rows<'_, T>, x: Rows<'_, T>, out: &mut [T]) {
         while !starts.is_empty() {
             // SAFETY: passed on from the caller.
             let done = unsafe {
-                match (starts.len(), L::REGISTERS) {
-                    (1, _) | (2, 16) => dots::<L, 1>(zero, g, starts, x, out),
-                    (2..=4 | 7 | 8, 32) => dots::<L, 4>(zero, g, starts, x, out),
-                    (_, 32) => dots::<L, 6>(zero, g, starts, x, out),
-                    _ => dots::<L, 3>(zero, g, starts, x, out),
+                if starts.len() <= if L::REGISTERS == 32 { 1 } else { 2 } {
+                    dots::<L, 1>(zero, g, starts, x, out)
+                } else if const { L::REGISTERS != 32 } {
+                    dots::<L, 3>(zero, g, starts, x, out)
+                } else if matches!(starts.len(), 2..=4 | 7 | 8) {
+                    dots::<L, 4>(zero, g, starts, x, out)
+                } else {
+                    dots::<L, 6>(zero, g, starts, x, out)
                 }
             };
             (starts, out) = (&starts[done..], &mut out[done * x.starts.len()..]);
