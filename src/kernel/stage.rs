@@ -70,12 +70,14 @@ unsafe fn convert<S: Stored, D: Stored>(from: *const u8, from_step: isize, to: *
             (1, 1, DType::F32, DType::F16) => {
                 narrow_f16(slice::from_raw_parts(from.cast(), len), slice::from_raw_parts_mut(to.cast(), len));
             }
-            (1, 1, ..) if S::DTYPE == D::DTYPE => to.copy_from_nonoverlapping(from, len * size_of::<S>()),
+            (1, 1, ..) if const { S::DTYPE as u8 == D::DTYPE as u8 } => {
+                to.copy_from_nonoverlapping(from, len * size_of::<S>())
+            }
             (1, 1, ..) if const { is_common(S::DTYPE, D::DTYPE) } && len >= 32 => {
                 let (source, target) = (slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target, len));
                 with_lanes!(f32, |_zero| convert_slice(source, target));
             }
-            (-1, 1, ..) | (1, -1, ..) if S::DTYPE == D::DTYPE => {
+            (-1, 1, ..) | (1, -1, ..) if const { S::DTYPE as u8 == D::DTYPE as u8 } => {
                 let lowest = |step: isize| if step < 0 { 1 - len as isize } else { 0 };
                 let (source, target) = (source.offset(lowest(from_step)), target.offset(lowest(to_step)));
                 (0..len).for_each(|i| target.add(i).write(cast(*source.add(len - 1 - i))));

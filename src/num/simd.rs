@@ -135,7 +135,7 @@ mod masked {
         let (from, words) = (from.cast::<f32>(), count * size_of::<T>() / 4);
         // SAFETY: masked-off words are not touched, and each transmutation is between vectors of one size.
         *vector = unsafe {
-            if size_of::<V>() == 64 {
+            if const { size_of::<V>() == 64 } {
                 transmute_copy(&_mm512_mask_loadu_ps(transmute_copy(vector), ((1_u32 << words) - 1) as u16, from))
             } else {
                 let mask = first_words(words);
@@ -150,7 +150,7 @@ mod masked {
         let (to, words) = (to.cast::<f32>(), count * size_of::<T>() / 4);
         // SAFETY: as for `read`.
         unsafe {
-            if size_of::<V>() == 64 {
+            if const { size_of::<V>() == 64 } {
                 _mm512_mask_storeu_ps(to, ((1_u32 << words) - 1) as u16, transmute_copy(vector));
             } else {
                 _mm256_maskstore_ps(to, first_words(words), transmute_copy(vector));
