@@ -6,14 +6,14 @@ from pathlib import Path
 import cases
 
 UNTUNED = {
-    "mlp-odd": lambda: cases.mlp([123, 77, 45, 7], 37, "silu"),
-    "mlp-batch-1": lambda: cases.mlp([96, 200, 200, 4], 1, "tanh", "mse"),
-    "cnn-colour": lambda: cases.cnn((3, 32, 32), [(20, 3, 1), (40, 3, 1)], [50, 10], 24),
-    "lstm-long": lambda: cases.lstm(vocab=40, embed=24, hidden=72, length=150, batch=5),
-    "gpt-long": lambda: cases.gpt(vocab=50, width=72, heads=3, layers=3, length=200, batch=3),
-    "pinn-deep": lambda: cases.pinn([1, 20, 20, 20, 20, 1], 75),
-    "tree-wide": lambda: cases.tree(vocab=300, hidden=100, leaves=(4, 25), classes=3),
-    "complex-odd": lambda: cases.complex_mlp([21, 50, 35, 6], 19),
+    "mlp-odd": lambda: cases.mlp([211, 157, 93, 13], 53),
+    "mlp-batch-1": lambda: cases.mlp([150, 90, 310, 90, 6], 1, "silu", "mse"),
+    "cnn-colour": lambda: cases.cnn((3, 36, 28), [(14, 3, 1), (30, 5, 2)], [60, 7], 13),
+    "lstm-long": lambda: cases.lstm(vocab=90, embed=19, hidden=88, length=210, batch=6),
+    "gpt-long": lambda: cases.gpt(vocab=37, width=60, heads=3, layers=4, length=170, batch=2),
+    "pinn-deep": lambda: cases.pinn([1, 28, 28, 28, 28, 28, 1], 110),
+    "tree-wide": lambda: cases.tree(vocab=450, hidden=86, leaves=(6, 33), classes=7),
+    "complex-odd": lambda: cases.complex_mlp([27, 74, 41, 9], 35),
 }
 
 if __name__ == "__main__":

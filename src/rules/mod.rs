@@ -19,5 +19,7 @@ pub use table::*;
 pub use user::Formula;
 
 #[doc(hidden)]
+pub use crate::num::Cx;
+#[doc(hidden)]
 pub use crate::num::Lane;
-pub use crate::num::{Arithmetic, Cx, OrConstant, Plain, select};
+pub use crate::num::{Arithmetic, OrConstant, Plain, select};

@@ -39,7 +39,7 @@ impl Random {
 
     /// The 64 bits at a position in the sequence.
     #[inline(always)]
-    pub fn bits_at(&self, position: u64) -> u64 {
+    pub(crate) fn bits_at(&self, position: u64) -> u64 {
         split_mix(self.key, position)
     }
 
