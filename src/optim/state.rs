@@ -90,7 +90,12 @@ impl State {
             let mut all = [weight].into_iter().chain(moments);
             std::array::from_fn(|_| all.next().expect("there are enough moments").slice_mut())
         }
-        let zeros = || Dense::zeros(gradient.layout().shape, gradient.dtype());
+        let zeros = || {
+            // A fresh page that is read before it is written faults twice, and the second fault interrupts every thread.
+            let mut zeros = Dense::zeros(gradient.layout().shape, gradient.dtype());
+            zeros.target(&gradient.layout(), false).zeroed();
+            zeros
+        };
         self.moments.resize_with(self.moments.len().max(N - 1), zeros);
         let weight = if entry.value.dtype().is_half() {
             let master = self.master.get_or_insert_with(zeros);
