@@ -28,11 +28,10 @@ impl Buffer {
         let count = bytes.div_ceil(8) + if GUARDED { 0 } else { LINE / 8 };
         let layout = alloc::Layout::array::<u64>(count).ok()?;
         // SAFETY: the layout is that of `count > 0` words, and zero bytes are words.
-        let mut words = unsafe {
+        let words = unsafe {
             let words = std::ptr::NonNull::new(alloc::alloc_zeroed(layout))?;
             Vec::from_raw_parts(words.as_ptr().cast::<u64>(), count, count)
         };
-        ask_for_huge_pages(&mut words);
         let start = if GUARDED { 8 * count - bytes } else { words.as_ptr().addr().wrapping_neg() % LINE };
         Some(Self { words, start, bytes })
     }
@@ -112,20 +111,3 @@ impl Clone for Buffer {
         clone
     }
 }
-
-/// The first touch of a large buffer then takes a fault every 2 MiB, not every 4 KiB. Linux may need to be asked.
-///
-/// A smaller buffer has little to gain, and may use little of its last page.
-#[cfg(target_os = "linux")]
-fn ask_for_huge_pages(words: &mut [u64]) {
-    const PAGE: usize = (2 << 20) / 8;
-    if words.len() >= 4 * PAGE {
-        let first = words.as_ptr().addr().wrapping_neg() / 8 % PAGE;
-        let pages = words[first..].as_chunks_mut::<PAGE>().0;
-        // SAFETY: the advice changes no contents, and may be refused.
-        unsafe { libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE) };
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn ask_for_huge_pages(_: &mut [u64]) {}
