@@ -4,6 +4,7 @@
 //! between machines, and grows when another process wants a core. Results do not depend on the choice.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 /// How many steps are compared.
@@ -79,18 +80,26 @@ struct Running {
     cost: f64,
 }
 
+/// How many of the user's threads are in a step that has wanted to fork.
+static BUSY: AtomicUsize = AtomicUsize::new(0);
+
 thread_local! {
+    static IS_BUSY: Cell<bool> = const { Cell::new(false) };
     static JUDGE: Cell<Judge> = const { Cell::new(Judge::settled(false, PAUSES[0])) };
     static RUNNING: Cell<Option<Running>> = const { Cell::new(None) };
     /// Whether the last step had forks whose worth is in doubt. If not, the clock is not read.
     static IN_DOUBT: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Tells `run` whether it may fork. Only a fork that `pays` is counted, and none within it, so that a step costs the same
-/// either way.
-pub(super) fn offer(cost: usize, pays: bool, run: impl FnOnce(bool)) {
+/// Tells `run` whether it may fork: not while the user's own threads are as many as `threads`.
+///
+/// Only a fork that `pays` is counted, and none within it, so that a step costs the same either way.
+pub(super) fn offer(cost: usize, pays: bool, threads: usize, run: impl FnOnce(bool)) {
     let Some(before) = RUNNING.get() else { return run(true) };
-    run(!before.alone || cost as f64 >= 4.0 * SURE_COST);
+    if !IS_BUSY.replace(true) {
+        BUSY.fetch_add(1, Relaxed);
+    }
+    run(BUSY.load(Relaxed) < threads && (!before.alone || cost as f64 >= 4.0 * SURE_COST));
     let after = Running { forks: before.forks.saturating_add(1), cost: before.cost + cost as f64, ..before };
     RUNNING.set(Some(if pays { after } else { before }));
 }
@@ -111,6 +120,9 @@ impl Step {
 impl Drop for Step {
     fn drop(&mut self) {
         let Some(Running { forks, cost, .. }) = RUNNING.take() else { return };
+        if IS_BUSY.take() {
+            BUSY.fetch_sub(1, Relaxed);
+        }
         IN_DOUBT.set(cost < SURE_COST * f64::from(forks));
         if let (Some(start), true) = (self.0, IN_DOUBT.get()) {
             JUDGE.set(JUDGE.get().after(Tally { seconds: start.elapsed().as_secs_f64(), cost }));

@@ -92,7 +92,7 @@ fn split_large(len: usize, grain: usize, cost: usize, work: &(dyn Fn(Range<usize
     if parts < 2 {
         return work(0..len);
     }
-    pace::offer(cost, pays(cost), |may_fork| {
+    pace::offer(cost, pays(cost), threads(), |may_fork| {
         if !(may_fork && fork(parts, pays(cost), &|part| work(start(part)..start(part + 1)))) {
             work(0..len);
         }
