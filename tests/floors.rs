@@ -61,7 +61,7 @@ fn every_module_has_a_floor() {
 
 #[test]
 fn every_page_is_in_the_readme_and_has_its_code_run() {
-    for path in files(root().join("docs")) {
+    for path in files(root().join("docs")).into_iter().filter(|path| path.extension() == Some("md".as_ref())) {
         let page = format!("docs/{}", path.file_stem().unwrap().display());
         assert!(include_str!("../README.md").contains(&format!("({page}.md)")), "list {page} in the README");
         let has_code = fs::read_to_string(path).unwrap().contains("```rust");
