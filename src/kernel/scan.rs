@@ -5,6 +5,7 @@
 use std::array::from_fn;
 use std::ops::{Add, Mul};
 
+use super::stage::cast;
 use super::{Around, Scratch, Target, View, threads};
 use crate::num::{DType, Element, Stored, with_lanes};
 
@@ -26,11 +27,6 @@ macro_rules! with_wide {
             _ => $function::<num_complex::Complex64, num_complex::Complex64> $arguments,
         }
     };
-}
-
-#[inline(always)]
-fn cast<S: Stored, D: Stored>(x: S) -> D {
-    D::narrow(x.widen())
 }
 
 /// How `h[i]` follows from `h[i - 1]`. The first `h` is the first element of the first tensor.

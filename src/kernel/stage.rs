@@ -33,7 +33,7 @@ const fn is_through_f32(from: DType, to: DType) -> bool {
 }
 
 #[inline(always)]
-fn cast<S: Stored, D: Stored>(x: S) -> D {
+pub(super) fn cast<S: Stored, D: Stored>(x: S) -> D {
     // SAFETY: each arm has matched the types that it transmutes between.
     unsafe {
         match (S::DTYPE, D::DTYPE) {

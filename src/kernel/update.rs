@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::reduce::Monoid;
 use super::threads;
+use super::vectors::for_vectors;
 use crate::num::{Float, Lane, select, with_lanes};
 
 /// A rule that updates a weight and `N - 1` numbers of state from a gradient.
@@ -21,30 +22,15 @@ pub fn update<T: Float, U: Update<N>, const N: usize>(rule: U, values: [&mut [T]
         for values in &mut values {
             *values = &mut std::mem::take(values)[..g.len()];
         }
-        let whole = g.len() / L::LEN * L::LEN;
-        for start in (0..whole).step_by(L::LEN) {
-            at(zero, rule, &mut values, g, start..start + L::LEN);
-        }
-        if whole < g.len() {
-            at(zero, rule, &mut values, g, whole..g.len());
-        }
-    }
-    #[inline(always)]
-    fn at<L: Lane, U: Update<N>, const N: usize>(
-        zero: L,
-        rule: U,
-        values: &mut [&mut [L::Float]; N],
-        g: &[L::Float],
-        range: std::ops::Range<usize>,
-    ) {
-        let mut lanes = [zero; N];
-        for (lanes, values) in lanes.iter_mut().zip(&*values) {
-            *lanes = zero.load(&values[range.clone()]);
-        }
-        let lanes = rule.update(lanes, zero.load(&g[range.clone()]));
-        for (lanes, values) in lanes.iter().zip(values) {
-            lanes.store(&mut values[range.clone()]);
-        }
+        for_vectors!(L, g.len(), |at| {
+            let mut lanes = [zero; N];
+            for (lanes, values) in lanes.iter_mut().zip(&values) {
+                *lanes = zero.load(at.of(values));
+            }
+            for (lanes, values) in rule.update(lanes, zero.load(at.of(g))).iter().zip(&mut values) {
+                lanes.store(at.of_mut(values));
+            }
+        });
     }
     let values = values.map(|values| &mut values[..gradient.len()]);
     threads::split_rows(

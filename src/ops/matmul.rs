@@ -86,7 +86,7 @@ impl<'t> Tensor<'t> {
     pub(super) fn rows_of(self, op: &str, len: usize) -> &'t Layout<'t> {
         match *self.shape() {
             [_] => self.core().dense_for(op, &[len]),
-            [rows, _] => self.core().matrix_for(op, rows, len),
+            [rows, _] => self.core().dense_for(op, &[rows, len]),
             _ => self
                 .core()
                 .dense_for(op, &self.shape()[..self.ndim() - 1].iter().copied().chain([len]).collect::<Dims>()),

@@ -163,12 +163,6 @@ impl Core {
         self.memory().dense(op, shape)
     }
 
-    /// Like [`dense_for`](Self::dense_for), with the sizes in registers.
-    #[track_caller]
-    pub fn matrix_for(&self, op: &str, rows: usize, columns: usize) -> &Layout<'_> {
-        self.memory().dense(op, &[rows, columns])
-    }
-
     /// New memory, which `write` must fill.
     #[inline(always)]
     #[track_caller]

@@ -214,12 +214,13 @@ fn quickest<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>) -> Kernel<T> {
         return thin::dot;
     }
     let (a_is_transposed, b_is_transposed) = (a.column_step != 1, b.column_step != 1);
-    if a.columns < 16
-        || if b_is_transposed { a_is_transposed || b.row_step != 1 } else { !a_is_transposed || a.row_step != 1 }
-    {
+    // The other kernels want exactly one factor transposed, with its columns contiguous.
+    let has_choice = a_is_transposed != b_is_transposed && if a_is_transposed { a } else { b }.row_step == 1;
+    if a.columns < 16 || !has_choice {
         return tiles::panels;
     }
     let ([m, k, n], lanes) = ([a.rows, a.columns, b.columns].map(|len| len as u64), Isa::current().lanes::<T>() as u64);
+    // Each step is a power of two, which spares `next_multiple_of` its division.
     let whole = |len: u64, step: u64| (len + step - 1) & !(step - 1);
     // A tile of one vector is bound by its loads.
     let across = |len: u64| whole(len, lanes).max(lanes * 5 / 4);

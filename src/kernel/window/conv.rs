@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::Slide;
-use super::sparse::Pixels;
+use super::sparse::{CHANNELS, Pixels};
 use super::staging::{Plane, Run, SLACK, Taps, stage, unstage};
 use super::tiles::{OVERREAD, Offsets, Rows, Weights, combine, correlate};
 use crate::kernel::{Scratch, threads};
@@ -217,7 +217,7 @@ impl Geometry {
 
     /// Sets `x` to the transposed convolution of `y`, or adds that: the adjoint of [`output`](Self::output) in `x`.
     pub fn input<T: Float>(&self, y: &[T], weight: &[T], x: &mut [T], accumulate: bool) {
-        if let Some(pixels) = Pixels::new(self, y, 4.0 / self.outputs.min(48) as f64, &[weight, y]) {
+        if let Some(pixels) = Pixels::new(self, y, 4.0 / self.outputs.min(CHANNELS) as f64, &[weight, y]) {
             return pixels.input(y, weight, x, accumulate);
         }
         let Slide { input, stride, padding, taps, .. } = self.rows;

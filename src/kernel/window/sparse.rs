@@ -16,7 +16,7 @@ use crate::num::{Float, Isa, Lane, with_lanes};
 /// The positions that are summed in registers.
 const POSITIONS: usize = 4 * WORD;
 /// The most output channels whose weights stay in the first-level cache together.
-const CHANNELS: usize = 48;
+pub const CHANNELS: usize = 48;
 
 /// Evaluates `$body` on the current lanes, with `$V` as the constant `$vectors`, which is one of [`WIDTHS`].
 macro_rules! with_width {
