@@ -13,20 +13,22 @@
 //! optimizers. [`rules`] lists the elementwise functions, [`check`] tests gradients, and [`inspect`] looks inside a tape.
 
 pub mod check;
+mod device;
 pub mod inspect;
-mod kernel;
+mod io;
 pub mod nn;
 mod num;
 mod ops;
 pub mod optim;
 pub mod prelude;
 pub mod rules;
+mod shape;
 mod store;
 mod tape;
 
+pub use device::cpu::map::slices;
+pub use device::cpu::runtime::threads::{set_threads, threads};
 pub use half::{self, bf16, f16};
-pub use kernel::slices;
-pub use kernel::threads::{set_threads, threads};
 pub use ndarray;
 pub use num::{DType, Dynamic, Element, Float, Isa, Kind, Numeric, RealElement, RealNumeric, Stored};
 pub use num_complex::{self, Complex, Complex32, Complex64};

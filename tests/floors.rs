@@ -3,8 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const FLOORS: [&[&str]; 6] =
-    [&["num"], &["rules"], &["kernel", "store"], &["tape"], &["ops"], &["nn", "optim", "check", "inspect"]];
+const FLOORS: [&[&str]; 6] = [
+    &["num"],
+    &["rules", "shape"],
+    &["device", "store"],
+    &["tape"],
+    &["ops"],
+    &["io", "nn", "optim", "check", "inspect"],
+];
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use num_complex::Complex64;
 
 use super::Position;
-use crate::kernel::View;
+use crate::device::cpu::View;
 use crate::num::{DType, Stored, with_stored};
 use crate::store::{Dense, Entry, Key, Params, Random};
 use crate::tape::{Core, Nature, Tape, Tensor};

@@ -22,7 +22,7 @@ use std::collections::HashMap;
 
 use num_complex::Complex64;
 
-use crate::kernel::View;
+use crate::device::cpu::View;
 use crate::num::{Stored, with_stored};
 use crate::tape::Core;
 

@@ -7,7 +7,7 @@ use std::panic::Location;
 use num_complex::Complex64;
 
 use super::{brief, numbers, param_names};
-use crate::kernel::View;
+use crate::device::cpu::View;
 use crate::num::{Numeric, Stored, with_stored};
 use crate::tape::{Sweep, Tensor, Var};
 

@@ -16,10 +16,10 @@ mod linear;
 mod losses;
 mod pool;
 mod recurrent;
-mod saved;
 mod stateless;
 mod summary;
 
+pub use crate::io::{Checkpoint, CheckpointError, Mismatch};
 pub use attention::{MultiheadAttention, MultiheadOptions, Projections, TransformerBlock, TransformerOptions};
 pub use batches::{Batch, Batches};
 pub use channel_norm::{BatchNorm, GroupNorm};
@@ -31,6 +31,5 @@ pub use layer_norm::{LayerNorm, RmsNorm};
 pub use linear::{Linear, Mlp};
 pub use pool::{AvgPool1d, AvgPool2d, GlobalAvgPool, GlobalMaxPool, MaxPool1d, MaxPool2d};
 pub use recurrent::{Gru, Lstm, RecurrentOptions, RecurrentWeights};
-pub use saved::{Checkpoint, CheckpointError, Mismatch};
 pub use stateless::{Dropout, Flatten};
 pub use summary::Summary;

@@ -1,9 +1,10 @@
 //! Scaled dot-product attention, with any number of heads.
 
 use super::elementwise::common_dtype;
-use crate::kernel::attention::{Gradients, Heads, Problem, backward, forward};
-use crate::kernel::{Dims, View, with_float};
+use crate::device::cpu::fused::attention::{Gradients, Heads, Problem, backward, forward};
+use crate::device::cpu::{View, with_float};
 use crate::num::{DType, Dynamic, Float, Kind, RealNumeric};
+use crate::shape::Dims;
 use crate::tape::{Mask, Op, Sweep, Tensor, Var};
 
 /// So few queries would leave most lanes of the fused kernel idle, and their weights take little room.

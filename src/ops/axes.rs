@@ -2,8 +2,8 @@
 
 use std::ops::RangeFull;
 
-use crate::kernel::Dims;
 use crate::num::Kind;
+use crate::shape::Dims;
 use crate::tape::Var;
 
 /// The axes of a reduction: one, an array or slice of them, or `..` for all. [`Keep`] keeps them with length 1.

@@ -2,9 +2,10 @@
 
 use super::axes::Keep;
 use super::elementwise::common_dtype;
-use crate::kernel::channels::{Affine, moments, projections};
-use crate::kernel::{Around, Scratch, Target, with_float};
+use crate::device::cpu::fused::channels::{Affine, moments, projections};
+use crate::device::cpu::{Scratch, Target, with_float};
 use crate::num::{Float, RealNumeric};
+use crate::shape::Around;
 use crate::tape::{Op, Sweep, Tensor, Var};
 
 /// Its inputs are `x`, which is `[outer, channels, inner]`, and a weight, bias, mean and variance for each channel.

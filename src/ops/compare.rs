@@ -4,7 +4,7 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use super::elementwise::Elementwise;
 use super::operators::{Branch, Operand};
-use crate::kernel::index::keep_diagonals;
+use crate::device::cpu::map::index::keep_diagonals;
 use crate::num::{Arithmetic, Kind, Numeric, RealNumeric};
 use crate::rules::{Add, Mul};
 use crate::tape::{Input, Mask, Nature, Op, Sweep, Tensor, Var};

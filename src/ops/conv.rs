@@ -1,13 +1,14 @@
 //! Convolution and transposed convolution.
 
 use super::elementwise::{Activation, Elementwise, common_dtype};
-use crate::kernel::map::copy;
-use crate::kernel::window::Slide;
-use crate::kernel::window::conv::Geometry;
-use crate::kernel::{Dims, Target, View, with_float};
+use crate::device::cpu::conv::Slide;
+use crate::device::cpu::conv::conv::Geometry;
+use crate::device::cpu::map::copy;
+use crate::device::cpu::{Target, View, with_float};
 use crate::num::Numeric;
 use crate::rules::Number;
 use crate::rules::Rectangular;
+use crate::shape::Dims;
 use crate::tape::{Compute, Op, Sweep, Tensor, Var};
 
 /// A size for each of `D` axes: an array, or one number for all of them.

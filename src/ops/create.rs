@@ -4,8 +4,9 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use num_complex::Complex64;
 
-use crate::kernel::{Dims, Scratch, View};
+use crate::device::cpu::{Scratch, View};
 use crate::num::{DType, Element, RealElement, Stored, with_stored};
+use crate::shape::Dims;
 use crate::tape::{Core, Indices, Tape, Tensor, Var};
 
 impl Core {

@@ -1,7 +1,7 @@
 //! Derivatives built on the recorded sweep. Each gives variables that can be differentiated again.
 
-use crate::kernel::Dims;
 use crate::num::{Element, Numeric, RealElement, RealNumeric};
+use crate::shape::Dims;
 use crate::tape::{Input, Tape, Tensor, Var};
 
 use super::stack;

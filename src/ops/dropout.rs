@@ -1,7 +1,7 @@
 //! Dropout.
 
-use crate::kernel::dropout::dropout;
-use crate::kernel::{Target, with_float};
+use crate::device::cpu::map::dropout::dropout;
+use crate::device::cpu::{Target, with_float};
 use crate::num::Numeric;
 use crate::store::Random;
 use crate::tape::{Compute, Op, Sweep, Tensor, Var};

@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 use super::axes::Reduced;
 use super::elementwise::common_dtype;
 use super::functions::erase_all;
-use crate::kernel::{Dims, MAX_RANK};
 use crate::num::Numeric;
+use crate::shape::{Dims, MAX_RANK};
 use crate::tape::{Tensor, Var};
 
 /// One for each axis: a letter, or for an axis under `...`, its distance from the last such.

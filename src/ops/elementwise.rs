@@ -4,11 +4,12 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use crate::kernel::map::Loop;
-use crate::kernel::{Dims, Layout, Target, View, broadcast_shape};
+use crate::device::cpu::map::Loop;
+use crate::device::cpu::{Target, View};
 use crate::num::{Arithmetic, DType, OrConstant};
 use crate::rules::operators::{Equal, Less, LessOrEqual, Where};
 use crate::rules::{Domain, Functors, Number, Rule};
+use crate::shape::{Dims, Layout, broadcast_shape};
 use crate::tape::{Mask, Nature, Op, Sweep, Tensor};
 
 /// A rule's pullback on tensors, which records it.

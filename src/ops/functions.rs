@@ -2,8 +2,8 @@
 
 use super::elementwise::{Activation, Elementwise, common_dtype, common_layout};
 use super::operators::{Operand, Scalar};
-use crate::kernel::map::{copy, sin_cos};
-use crate::kernel::with_float;
+use crate::device::cpu::map::{copy, sin_cos};
+use crate::device::cpu::with_float;
 use crate::num::{DType, Dynamic, Kind, Numeric, RealNumeric, Stored};
 use crate::rules::{Cos, Mul, Number, Rule, Sin, table};
 use crate::tape::{Assemble, Op, Sweep, Tensor, Var};

@@ -1,9 +1,10 @@
 //! Picking elements by index, and adding to them.
 
 use super::elementwise::common_dtype;
-use crate::kernel::index::{Picks, all_below, gather, scatter_add};
-use crate::kernel::{Around, Dims, Target};
+use crate::device::cpu::Target;
+use crate::device::cpu::map::index::{Picks, all_below, gather, scatter_add};
 use crate::num::{Kind, Numeric};
+use crate::shape::{Around, Dims};
 use crate::tape::{Compute, Input, Nature, Op, Sweep, Tensor, Var};
 
 /// Picks from its first input at the indices in its second.

@@ -4,9 +4,9 @@ use super::axes::position;
 use super::elementwise::common_dtype;
 use super::functions::erase_all;
 use super::operators::Scalar;
-use crate::kernel::map::copy;
-use crate::kernel::{Dims, Strided};
+use crate::device::cpu::map::copy;
 use crate::num::{Kind, Numeric};
+use crate::shape::{Dims, Strided};
 use crate::tape::{Assemble, Compute, Tensor, Var, Window};
 
 /// Joins parts that follow one another in the result's memory.

@@ -2,8 +2,8 @@
 
 use super::axes::Keep;
 use super::elementwise::common_dtype;
-use crate::kernel::layer_norm::{BLOCK, Gradients, Rows, STATISTICS, backward, forward};
-use crate::kernel::{Target, View, with_float};
+use crate::device::cpu::fused::layer_norm::{BLOCK, Gradients, Rows, STATISTICS, backward, forward};
+use crate::device::cpu::{Target, View, with_float};
 use crate::num::{Float, RealNumeric};
 use crate::tape::{Op, Sweep, Tensor, Var};
 

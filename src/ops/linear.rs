@@ -2,7 +2,7 @@
 
 use super::elementwise::{Activation, Elementwise, common_dtype};
 use super::matmul::Matmul;
-use crate::kernel::matmul::{Factor, Form, matmul};
+use crate::device::cpu::gemm::matmul::{Factor, Form, matmul};
 use crate::num::Numeric;
 use crate::tape::{Op, Sweep, Tensor, Var};
 

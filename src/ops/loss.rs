@@ -1,7 +1,7 @@
 //! Cross entropy of logits and labels, in one pass. The other losses are made of plain ops, in `nn`.
 
-use crate::kernel::softmax::{LEADING, cross_entropy_pullback, normalisers};
-use crate::kernel::{View, with_float};
+use crate::device::cpu::fused::softmax::{LEADING, cross_entropy_pullback, normalisers};
+use crate::device::cpu::{View, with_float};
 use crate::num::{Float, RealNumeric};
 use crate::tape::{Input, Op, Sweep, Tensor, Var};
 

@@ -2,9 +2,10 @@
 
 use super::elementwise::common_dtype;
 use super::operators::Promote;
-use crate::kernel::matmul::{Factor, Form, batched, matmul};
-use crate::kernel::{Dims, Layout, Target, broadcast_shape};
+use crate::device::cpu::Target;
+use crate::device::cpu::gemm::matmul::{Factor, Form, batched, matmul};
 use crate::num::{Kind, Numeric};
+use crate::shape::{Dims, Layout, broadcast_shape};
 use crate::tape::{Compute, Op, Sweep, Tensor, Var};
 
 /// The product of two inputs of one type, each read in a form that costs no copy.

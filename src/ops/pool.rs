@@ -1,10 +1,11 @@
 //! Max, average and global pooling.
 
 use super::conv::{PerAxis, per_axis_setters};
-use crate::kernel::window::Slide;
-use crate::kernel::window::pool::{Pooling, Share, first_peaks};
-use crate::kernel::{Dims, Layout, Target, with_float};
+use crate::device::cpu::conv::Slide;
+use crate::device::cpu::conv::pool::{Pooling, Share, first_peaks};
+use crate::device::cpu::{Target, with_float};
 use crate::num::{DType, Numeric, RealNumeric};
+use crate::shape::{Dims, Layout};
 use crate::tape::{Compute, Op, Sweep, Tensor, Var};
 
 /// Taps are numbered in floats, which count exactly up to this.

@@ -2,7 +2,7 @@
 
 use super::axes::Reduced;
 use super::elementwise::{Elementwise, common_dtype, common_layout};
-use crate::kernel::reduce::{Fold, reduce_mapped};
+use crate::device::cpu::reduce::{Fold, reduce_mapped};
 use crate::rules::{Mul, Mul0};
 use crate::tape::{Op, Sweep, Tensor};
 

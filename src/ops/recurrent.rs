@@ -5,11 +5,11 @@ use smallvec::SmallVec;
 use super::elementwise::common_dtype;
 use super::join::concat;
 use super::matmul::Matmul;
-use crate::kernel::gemm::{Matrix, Onto, gemm};
-use crate::kernel::matmul::Form;
-pub(crate) use crate::kernel::recurrent::Cell;
-use crate::kernel::recurrent::{Kept, Layer, Schedule, backward, forward};
-use crate::kernel::{View, with_float};
+pub(crate) use crate::device::cpu::fused::recurrent::Cell;
+use crate::device::cpu::fused::recurrent::{Kept, Layer, Schedule, backward, forward};
+use crate::device::cpu::gemm::matmul::Form;
+use crate::device::cpu::gemm::{Matrix, Onto, gemm};
+use crate::device::cpu::{View, with_float};
 use crate::num::{DType, Float};
 use crate::tape::{Core, Op, Sweep, Tensor};
 

@@ -2,11 +2,12 @@
 
 use super::axes::{Axes, Reduced};
 use super::elementwise::Elementwise;
-use crate::kernel::reduce::{Fold, reduce, reduce_mapped};
-use crate::kernel::scan::{column_products, products_of_others};
-use crate::kernel::{Dims, with_float};
+use crate::device::cpu::reduce::scan::{column_products, products_of_others};
+use crate::device::cpu::reduce::{Fold, reduce, reduce_mapped};
+use crate::device::cpu::with_float;
 use crate::num::{Float, Numeric, RealNumeric};
 use crate::rules::{Abs2, Number};
+use crate::shape::Dims;
 use crate::tape::{Nature, Op, Sweep, Tensor, Var};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use crate::kernel::Around;
-use crate::kernel::scan::{Recurrence, scan};
+use crate::device::cpu::reduce::scan::{Recurrence, scan};
 use crate::num::Numeric;
+use crate::shape::Around;
 use crate::tape::{Op, Sweep, Tensor, Var};
 
 /// Its inputs are the terms, the factors, or both.

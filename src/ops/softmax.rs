@@ -2,8 +2,10 @@
 
 use super::axes::{Axes, Keep, Reduced};
 use super::reduce::reductions;
-use crate::kernel::softmax::{LEADING, log_softmax, log_softmax_pullback, normalisers, softmax, softmax_pullback};
-use crate::kernel::with_float;
+use crate::device::cpu::fused::softmax::{
+    LEADING, log_softmax, log_softmax_pullback, normalisers, softmax, softmax_pullback,
+};
+use crate::device::cpu::with_float;
 use crate::num::RealNumeric;
 use crate::tape::{Op, Sweep, Tensor, Var};
 

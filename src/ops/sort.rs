@@ -1,8 +1,9 @@
 //! Ordering along an axis. NaN counts as the greatest, and equal elements keep their order.
 
-use crate::kernel::sort::sorted_positions;
-use crate::kernel::{Dims, with_float};
+use crate::device::cpu::reduce::sort::sorted_positions;
+use crate::device::cpu::with_float;
 use crate::num::{DType, RealNumeric};
+use crate::shape::Dims;
 use crate::tape::{Indices, Leaf, Tensor, Var};
 
 impl<'t> Tensor<'t> {

@@ -3,8 +3,8 @@
 use ndarray::SliceInfoElem;
 
 use super::axes::{Axes, INFER, Size, position};
-use crate::kernel::{Dims, MAX_RANK, Strided};
 use crate::num::Kind;
+use crate::shape::{Dims, MAX_RANK, Strided};
 use crate::tape::Var;
 
 impl<'t, T: Kind> Var<'t, T> {

@@ -1,7 +1,7 @@
 //! The first half of a step: from a loss to gradients.
 
+use crate::device::cpu::runtime::pace;
 use crate::inspect::NotFinite;
-use crate::kernel::pace;
 use crate::num::RealElement;
 use crate::store::{Grads, Params};
 use crate::tape::{Tape, Tensor, Var};

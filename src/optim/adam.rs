@@ -3,7 +3,7 @@
 use super::Optimizer;
 use super::plan::{Plan, below_one, positive};
 use super::state::resumable;
-use crate::kernel::update::{Update, flush};
+use crate::device::cpu::fused::update::{Update, flush};
 use crate::num::Lane;
 use crate::store::{Grads, Params};
 

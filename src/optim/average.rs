@@ -3,7 +3,7 @@
 use super::Memory;
 use super::plan::below_one;
 use super::state::resumable;
-use crate::kernel::update::Update;
+use crate::device::cpu::fused::update::Update;
 use crate::num::Lane;
 use crate::store::{Grads, Params, Role};
 

@@ -2,8 +2,8 @@
 
 use super::plan::{Group, Plan, non_negative};
 use super::{Resumable, Schedule};
+use crate::device::cpu::runtime::pace;
 use crate::inspect::NotFinite;
-use crate::kernel::pace;
 use crate::num::RealElement;
 use crate::store::{Grads, Key, Params};
 use crate::tape::{Tape, Var};

@@ -1,7 +1,7 @@
 //! What surrounds an update rule: which parameters it meets, at what rate, with what decay and clipping.
 
 use super::{Memory, Schedule};
-use crate::kernel::update::Update;
+use crate::device::cpu::fused::update::Update;
 use crate::num::Lane;
 use crate::store::{Grads, Key, Params, Role};
 

@@ -1,7 +1,7 @@
 //! What an optimizer remembers of each parameter, and how it reaches the update kernel.
 
-use crate::kernel::update::{Update, update};
-use crate::kernel::with_float;
+use crate::device::cpu::fused::update::{Update, update};
+use crate::device::cpu::with_float;
 use crate::num::{DType, Element, Float};
 use crate::store::{Dense, Entry, Key};
 

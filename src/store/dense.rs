@@ -1,9 +1,10 @@
 //! An owned tensor.
 
 use super::Buffer;
-use crate::kernel::map::copy;
-use crate::kernel::{Dims, Layout, Strides, Target, View, dense_strides};
+use crate::device::cpu::map::copy;
+use crate::device::cpu::{Target, View};
 use crate::num::{DType, Element, Numeric, Stored, with_stored};
+use crate::shape::{Dims, Layout, Strides, dense_strides};
 
 /// A contiguous tensor of numbers whose type is a run-time value.
 #[derive(Clone)]

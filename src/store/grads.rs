@@ -3,8 +3,8 @@
 use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn};
 
 use super::{Dense, Entry, Key, Param};
-use crate::kernel::update::all_finite;
-use crate::kernel::with_float;
+use crate::device::cpu::fused::update::all_finite;
+use crate::device::cpu::with_float;
 use crate::num::{Element, Float, Stored};
 
 /// A tensor that belongs to one parameter, and whose memory is kept while it is not in use.

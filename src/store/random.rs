@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use crate::kernel::draw::to_normal;
+use crate::device::cpu::map::draw::to_normal;
 use crate::num::with_lanes;
 
 /// A seeded source of random numbers.

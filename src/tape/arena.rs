@@ -7,8 +7,8 @@ use std::ptr;
 use bumpalo::Bump;
 
 use super::region::Region;
-use crate::kernel::Layout;
 use crate::num::DType;
+use crate::shape::Layout;
 use crate::store::{GUARDED, LINE};
 
 /// A byte of a NaN in every floating-point type.

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::core::Node;
 use super::{Core, Leaf, Tensor};
-use crate::kernel::View;
+use crate::device::cpu::View;
 use crate::num::DType;
 use crate::store::{Key, Params, Random, Role};
 

@@ -14,9 +14,10 @@ use super::context::Bindings;
 use super::probe::{self, Event};
 use super::sweep::Workspace;
 use super::{Compute, Context, Leaf, Op, Tape, Tensor, spare};
-use crate::kernel::map::copy;
-use crate::kernel::{Layout, Target, View};
+use crate::device::cpu::map::copy;
+use crate::device::cpu::{Target, View};
 use crate::num::{DType, Stored, with_stored};
+use crate::shape::Layout;
 
 /// The id of a node that a sweep made for one pullback, and that is not on the list.
 const TEMPORARY: u32 = u32::MAX;

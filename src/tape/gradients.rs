@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::core::mixed_tapes;
 use super::{Input, Sweep, Tensor, Var};
-use crate::kernel::View;
+use crate::device::cpu::View;
 use crate::num::{Element, Numeric};
 use crate::store::{Grads, Param};
 

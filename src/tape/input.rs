@@ -6,8 +6,9 @@ use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, Data, Dimension};
 
 use super::core::mixed_tapes;
 use super::{Core, Tape, Tensor, Var};
-use crate::kernel::{Layout, View};
+use crate::device::cpu::View;
 use crate::num::{Kind, Stored};
+use crate::shape::Layout;
 
 /// Data that can become a tensor.
 ///

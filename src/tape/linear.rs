@@ -3,11 +3,12 @@
 //! The set is closed under taking adjoints. Every view, cast, join and addition in `ops` is one of them by another name.
 
 use super::{Compute, Core, Nature, Op, Sweep, Tensor, Var};
-use crate::kernel::map::{Loop, copy};
-use crate::kernel::reduce::{Fold, reduce};
-use crate::kernel::{Layout, Strided, Target, View};
+use crate::device::cpu::map::{Loop, copy};
+use crate::device::cpu::reduce::{Fold, reduce};
+use crate::device::cpu::{Target, View};
 use crate::num::{DType, Kind};
 use crate::rules::{Add, Rule};
+use crate::shape::{Layout, Strided};
 
 /// Hands its cotangent to every input, which the sweep fits to the input's shape and type.
 #[derive(Clone, Copy)]

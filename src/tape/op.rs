@@ -1,7 +1,7 @@
 //! What the tape knows of an op.
 
 use super::{Sweep, Tensor};
-use crate::kernel::Target;
+use crate::device::cpu::Target;
 
 /// An op with its attributes. A node points at one, in the tape's arena.
 pub trait Op {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use super::Core;
 use super::arena::Usage;
-use crate::kernel::free_idle_scratch;
+use crate::device::cpu::free_idle_scratch;
 
 /// How many idle cores a thread keeps: enough for tapes nested that deep.
 const CORES: usize = 8;

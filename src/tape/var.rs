@@ -7,9 +7,10 @@ use ndarray::{ArrayD, ArrayRef, ArrayViewD, Dimension};
 
 use super::core::{Node, out_of_memory};
 use super::{Core, Tape};
-use crate::kernel::map::copy;
-use crate::kernel::{Layout, Target, View};
+use crate::device::cpu::map::copy;
+use crate::device::cpu::{Target, View};
 use crate::num::{DType, Dynamic, Kind, Stored, with_stored};
+use crate::shape::Layout;
 
 /// A tensor on a [`Tape`]. It is `Copy`, so expressions need no `&` or `clone`.
 ///

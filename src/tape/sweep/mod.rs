@@ -12,8 +12,9 @@ use super::arena::{Arena, Usage};
 use super::core::Node;
 use super::probe::{self, Event, Sweeping};
 use super::{Assemble, Core, Tensor, Window};
-use crate::kernel::map::copy;
-use crate::kernel::{Layout, Target, View};
+use crate::device::cpu::map::copy;
+use crate::device::cpu::{Target, View};
+use crate::shape::Layout;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {

@@ -5,10 +5,11 @@
 use smallvec::SmallVec;
 
 use super::Sweep;
-use crate::kernel::map::copy;
-use crate::kernel::matmul::{Factor, Form, matmul};
-use crate::kernel::{Layout, Target, View};
+use crate::device::cpu::gemm::matmul::{Factor, Form, matmul};
+use crate::device::cpu::map::copy;
+use crate::device::cpu::{Target, View};
 use crate::num::DType;
+use crate::shape::Layout;
 use crate::tape::Tensor;
 
 /// A product with more terms than this is worth doing at once.

@@ -1,9 +1,10 @@
 //! How a pullback hands over its inputs' shares of a cotangent.
 
 use super::{Slot, State, Sweep};
-use crate::kernel::map::copy;
-use crate::kernel::{Layout, Target, View};
+use crate::device::cpu::map::copy;
+use crate::device::cpu::{Target, View};
 use crate::num::DType;
+use crate::shape::Layout;
 use crate::tape::linear::Unbroadcast;
 use crate::tape::{Compute, Tape, Tensor, Window};
 

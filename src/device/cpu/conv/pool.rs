@@ -1,0 +1,228 @@
+//! Max and average pooling, and their adjoints.
+
+use super::staging::{Plane, Run, SLACK, Taps, stage, unstage};
+use super::{Slide, halving};
+use crate::device::cpu::Scratch;
+use crate::device::cpu::reduce::{Max, Monoid};
+use crate::device::cpu::runtime::threads;
+use crate::num::{Arithmetic, Float, Lane, Stored, select, with_lanes};
+
+/// The inputs that are pooled together, which stay in the first-level cache.
+const BLOCK: usize = 4096;
+
+/// The sizes of a pooling of `planes` planes, none of them empty. Taps are numbered in row-major order.
+#[derive(Clone, Copy, Debug)]
+pub struct Pooling {
+    pub planes: usize,
+    pub rows: Slide,
+    pub columns: Slide,
+}
+
+/// A linear pooling: how much of each tap an output takes.
+#[derive(Clone, Copy)]
+pub enum Share<'a, T> {
+    /// All of the tap with this number, for each output.
+    Winner(&'a [T]),
+    /// Equal parts of the taps within the input, and of those within its padding if `count_padding`.
+    Equal { count_padding: bool },
+}
+
+impl Pooling {
+    /// The floats in a plane of the input and of the output.
+    fn lens(&self) -> [usize; 2] {
+        [self.rows.input * self.columns.input, self.rows.output * self.columns.output]
+    }
+
+    fn taps(&self) -> usize {
+        self.rows.taps * self.columns.taps
+    }
+
+    fn cost(&self) -> usize {
+        (4 * self.planes * self.lens()[1]).saturating_mul(self.taps())
+    }
+
+    /// Whether the windows are squares of four that lie side by side within the input.
+    fn halves(&self) -> bool {
+        let halves =
+            |slide: Slide| (slide.taps, slide.stride, slide.padding, slide.output) == (2, 2, 0, slide.input / 2);
+        halves(self.rows) && halves(self.columns)
+    }
+
+    /// How many planes are pooled together.
+    fn block(&self) -> usize {
+        (BLOCK / self.lens()[0].max(self.lens()[1])).clamp(1, self.planes)
+    }
+
+    /// What one tap reads of `count` planes from `first` on.
+    fn under(&self, tap: usize, first: usize, count: usize) -> Plane {
+        let runs = [
+            Run::all(count, self.lens()[0]),
+            Run::under(self.rows, 0..self.rows.output, tap / self.columns.taps, self.columns.input),
+            Run::under(self.columns, 0..self.columns.output, tap % self.columns.taps, 1),
+        ];
+        Plane { origin: first * self.lens()[0], runs }
+    }
+
+    /// `value` of each output's row and column, for a block of planes.
+    fn table<T: Float>(&self, value: impl Fn(usize, usize) -> usize) -> Scratch<T> {
+        let (len, mut table) = (self.lens()[1], Scratch::new(self.block() * self.lens()[1]));
+        for (row, entries) in table[..len].chunks_exact_mut(self.columns.output).enumerate() {
+            entries.iter_mut().enumerate().for_each(|(column, entry)| *entry = T::of(value(row, column) as f64));
+        }
+        (1..self.block()).for_each(|plane| table.copy_within(..len, plane * len));
+        table
+    }
+
+    /// What each output of a block is divided by.
+    fn divisors<T: Float>(&self, share: Share<'_, T>) -> Scratch<T> {
+        let Share::Equal { count_padding } = share else { return Scratch::new(0) };
+        let count = |slide: Slide, output: usize| {
+            let (start, uncounted) = (output * slide.stride, if count_padding { 0 } else { slide.padding });
+            (start + slide.taps).min(slide.input + 2 * slide.padding - uncounted) - start.max(uncounted)
+        };
+        self.table(|row, column| count(self.rows, row) * count(self.columns, column))
+    }
+
+    /// Sets `y` to the greatest input in each window, and `winners` to the first tap that has it. A NaN always wins.
+    pub fn max<T: Float>(&self, x: &[T], y: &mut [T], winners: &mut [T]) {
+        #[inline(always)]
+        fn challenge<L: Lane>(tap: L, x: &[L::Float], best: &mut [L::Float], winners: &mut [L::Float]) {
+            for ((x, best), winners) in x.chunks(L::LEN).zip(best.chunks_mut(L::LEN)).zip(winners.chunks_mut(L::LEN)) {
+                let [value, winner] = halving::contest([tap.load(best), tap.load(winners)], [tap.load(x), tap]);
+                value.store(best);
+                winner.store(winners);
+            }
+        }
+        if self.halves() {
+            return threads::split_rows([y, winners], self.planes, 1, self.cost() / 2, |own, [y, winners]| {
+                let ([x_len, len], block) = (self.lens(), 4 * self.block());
+                // The planes that were written last are still in cache.
+                let blocks = y.chunks_mut(block * len).zip(winners.chunks_mut(block * len));
+                for (first, (y, winners)) in own.step_by(block).zip(blocks).rev() {
+                    halving::max(&x[first * x_len..], [self.rows.input, self.columns.input], y, winners);
+                }
+            });
+        }
+        // Padding never wins, even against `-∞`, so the first tap within the input starts as the winner.
+        let first = |slide: Slide, output: usize| slide.padding.saturating_sub(output * slide.stride);
+        let firsts =
+            self.table::<T>(|row, column| first(self.rows, row) * self.columns.taps + first(self.columns, column));
+        let (len, block) = (self.lens()[1], self.block());
+        threads::split_rows([y, winners], self.planes, 1, self.cost(), |own, [y, winners]| {
+            let mut staged = Scratch::new(block * len);
+            for (first, (y, winners)) in
+                own.step_by(block).zip(y.chunks_mut(block * len).zip(winners.chunks_mut(block * len)))
+            {
+                winners.copy_from_slice(&firsts[..y.len()]);
+                for tap in 0..self.taps() {
+                    stage(x, &self.under(tap, first, y.len() / len), T::neg_infinity(), &mut staged);
+                    match tap {
+                        0 => y.copy_from_slice(&staged[..y.len()]),
+                        _ => with_lanes!(T, |zero| challenge(zero.lit(tap as f64), &staged, y, winners)),
+                    }
+                }
+            }
+        });
+    }
+
+    /// Sets `y` to each window's shares of `x`.
+    pub fn gather<T: Float>(&self, x: &[T], share: Share<'_, T>, y: &mut [T]) {
+        let (len, block, divisors) = (self.lens()[1], self.block(), self.divisors(share));
+        threads::split_rows([y], self.planes, 1, self.cost(), |own, [y]| {
+            let mut staged = Scratch::new(block * len);
+            for (first, y) in own.step_by(block).zip(y.chunks_mut(block * len)) {
+                for tap in 0..self.taps() {
+                    stage(x, &self.under(tap, first, y.len() / len), T::default(), &mut staged);
+                    put_share(&staged, share.skip(first * len), tap, y, tap > 0);
+                }
+                divide(y, &divisors);
+            }
+        });
+    }
+
+    /// The adjoint of [`gather`](Self::gather): sets `x` to the shares of `y`, or adds them.
+    pub fn spread<T: Float>(&self, y: &[T], share: Share<'_, T>, x: &mut [T], accumulate: bool) {
+        let ([x_len, len], block, divisors) = (self.lens(), self.block(), self.divisors(share));
+        if let (Share::Winner(winners), true) = (share, self.halves() && x_len == 4 * len && !accumulate) {
+            return threads::split_rows([x], self.planes, 1, self.cost() / 2, |own, [x]| {
+                // Whatever reads them next starts with the first planes, which are then still in cache.
+                for (first, x) in own.step_by(4 * block).zip(x.chunks_mut(4 * block * x_len)).rev() {
+                    halving::spread(&y[first * len..], &winners[first * len..], self.columns.output, x);
+                }
+            });
+        }
+        let Slide { input, output, taps, stride, padding, .. } = self.rows;
+        let each_row_once = taps == stride && output * stride >= input + padding;
+        threads::split_rows([x], self.planes, 1, self.cost(), |own, [x]| {
+            let (width, step) = (self.columns.taps, (block * len).next_multiple_of(SLACK));
+            let mut shares = Scratch::new(width * step + 2 * SLACK);
+            for (first, x) in own.step_by(block).zip(x.chunks_mut(block * x_len)) {
+                if !accumulate && !each_row_once {
+                    x.fill(T::default());
+                }
+                let (planes, share) = (x.len() / x_len, share.skip(first * len));
+                for tap in 0..self.taps() {
+                    let out = &mut shares[SLACK + tap % width * step..][..planes * len];
+                    put_share(&y[first * len..], share, tap, out, false);
+                    divide(out, &divisors);
+                    if (tap + 1) % width == 0 {
+                        let taps = Taps { data: &shares, count: width, step, dilation: 1 };
+                        unstage(taps, &self.under(tap + 1 - width, 0, planes), x, accumulate || !each_row_once);
+                    }
+                }
+            }
+        });
+    }
+}
+
+/// Sets `out` to the position of the first NaN, or else the first greatest element, in each row of `x`.
+pub fn first_peaks<T: Float>(x: &[T], width: usize, out: &mut [usize]) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, row: &[L::Float]) -> usize {
+        let (mut peak, mut start) = (Max::of_row(zero, row), 0);
+        loop {
+            let lanes = zero.load(&row[start..]);
+            if L::any(lanes.equals(peak) | lanes.is_nan()) {
+                break;
+            }
+            start += L::LEN;
+        }
+        let peak = peak.lane(0).as_f64();
+        start + row[start..].iter().take_while(|x| x.as_f64() != peak && !x.as_f64().is_nan()).count()
+    }
+    let count = out.len();
+    threads::split_rows([out], count, 1, 2 * x.len(), |rows, [out]| {
+        with_lanes!(T, |zero| for (row, out) in rows.zip(out) {
+            *out = on(zero, &x[row * width..][..width]);
+        });
+    });
+}
+
+impl<T> Share<'_, T> {
+    fn skip(self, outputs: usize) -> Self {
+        if let Self::Winner(winners) = self { Self::Winner(&winners[outputs..]) } else { self }
+    }
+}
+
+/// Sets `out` to those of `values` in which `tap` has a share, or adds them.
+fn put_share<T: Float>(values: &[T], share: Share<'_, T>, tap: usize, out: &mut [T], accumulate: bool) {
+    #[inline(always)]
+    fn on<L: Lane>(tap: L, values: &[L::Float], winners: Option<&[L::Float]>, out: &mut [L::Float], accumulate: bool) {
+        for (i, out) in out.chunks_mut(L::LEN).enumerate() {
+            let mut value = tap.load(&values[i * L::LEN..]);
+            if let Some(winners) = winners {
+                value = select(tap.load(&winners[i * L::LEN..]).equals(tap), value, tap.lit(0.0));
+            }
+            value.put(out, accumulate);
+        }
+    }
+    let winners = if let Share::Winner(winners) = share { Some(winners) } else { None };
+    with_lanes!(T, |zero| on(zero.lit(tap as f64), values, winners, out, accumulate));
+}
+
+/// Divides as many of `values` as there are divisors.
+fn divide<T: Float>(values: &mut [T], divisors: &[T]) {
+    with_lanes!(T, |_zero| for (value, &divisor) in values.iter_mut().zip(divisors) {
+        *value /= divisor;
+    });
+}

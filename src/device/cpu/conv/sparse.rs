@@ -1,0 +1,238 @@
+//! The two adjoints of a convolution whose output's cotangent is mostly zeros.
+//!
+//! An image is turned so that a pixel's channels lie together. A window is then a few runs of whole vectors, and each
+//! element of the cotangent that is not zero costs one multiplication for each of those vectors.
+
+use std::ops::Range;
+
+use super::conv::Geometry;
+use super::tiles::{Offsets, offset};
+use crate::device::cpu::Scratch;
+use crate::device::cpu::fused::update::all_finite;
+use crate::device::cpu::gemm::Matrix;
+use crate::device::cpu::map::transpose;
+use crate::device::cpu::runtime::threads;
+use crate::device::cpu::vector::sparse::{WORD, add_terms, density, mask_of};
+use crate::num::{Float, Isa, Lane, with_lanes};
+
+/// The positions that are summed in registers.
+const POSITIONS: usize = 4 * WORD;
+/// The most output channels whose weights stay in the first-level cache together.
+pub const CHANNELS: usize = 48;
+
+/// Evaluates `$body` on the current lanes, with `$V` as the constant `$vectors`, which is one of [`WIDTHS`].
+macro_rules! with_width {
+    ($T:ty, $vectors:expr, |$zero:ident, $V:ident| $body:expr) => {
+        with_lanes!($T, |$zero| match $vectors {
+            6 => with_width!(@ 6, $V, $body),
+            9 => with_width!(@ 9, $V, $body),
+            _ => with_width!(@ 10, $V, $body),
+        })
+    };
+    (@ $count:literal, $V:ident, $body:expr) => {{
+        const $V: usize = $count;
+        $body
+    }};
+}
+/// How many vectors of a window are taken together.
+const WIDTHS: [usize; 3] = [10, 9, 6];
+
+/// The layout of a turned and padded image, and of weights in the order of its windows.
+pub struct Pixels<'a> {
+    geometry: &'a Geometry,
+    /// The floats in a row of the image, and in all of it.
+    pitch: usize,
+    len: usize,
+    /// The floats in a row of a window, rounded up to whole vectors.
+    run: usize,
+    /// Where each vector of a window lies in the image, and where each window does.
+    vectors: Offsets,
+    windows: Offsets,
+    width: usize,
+    /// The floats in an output channel's weights, rounded up to whole `width`s.
+    weights: usize,
+}
+
+impl<'a> Pixels<'a> {
+    /// `None` unless skipping the zeros of `y` pays. It takes `extra` multiplications for each vector and each element of
+    /// `y`. What the zeros would meet must be `finite`, as they would turn an infinity into NaN.
+    pub fn new<T: Float>(geometry: &'a Geometry, y: &[T], extra: f64, finite: &[&[T]]) -> Option<Self> {
+        let Geometry { groups, inputs, rows, columns, .. } = *geometry;
+        let lanes = Isa::current().lanes::<T>();
+        let run = (columns.taps * inputs).next_multiple_of(lanes);
+        let count = rows.taps * run / lanes;
+        let width = WIDTHS.into_iter().min_by_key(|&width| count.div_ceil(width) * (width + 1))?;
+        // In the time of one vector's multiplication. A load astride two cache lines takes twice that.
+        let each = if inputs.is_multiple_of(lanes) { 1.2 } else { 2.0 };
+        let time = |density: f64| (count.div_ceil(width) as f64) * (width as f64 * (density * each + extra) + 1.5);
+        let dense = 1.1 * geometry.terms() as f64 / lanes as f64;
+        let [height, breadth] = [rows, columns]
+            .map(|slide| (slide.padding + slide.input).max((slide.output - 1) * slide.stride + slide.reach() + 1));
+        let fits =
+            groups == 1 && columns.dilation == 1 && height.saturating_mul(breadth) / 16 <= geometry.input_plane();
+        let is_worth_a_look = fits && y.len() >= 1024 && time(0.2) < dense;
+        let planes =
+            Matrix::new(y, [y.len() / geometry.output_plane(), geometry.output_plane()], geometry.output_plane());
+        if !(is_worth_a_look && time(density(planes, 64)) < dense && finite.iter().all(|all| all_finite(all))) {
+            return None;
+        }
+        let pitch = breadth * inputs;
+        let along = (0..columns.output).map(|column| column * columns.stride * inputs);
+        Some(Self {
+            geometry,
+            pitch,
+            len: height * pitch + lanes,
+            run,
+            vectors: Offsets::grid(rows.taps, rows.dilation.min(height) * pitch, (0..run).step_by(lanes)),
+            windows: Offsets::grid(rows.output, rows.stride.min(height) * pitch, along),
+            width,
+            weights: count.next_multiple_of(width) * lanes,
+        })
+    }
+
+    /// The floats in all the weights, in the order of the windows.
+    pub fn weight_len(&self) -> usize {
+        self.geometry.outputs * self.weights
+    }
+
+    /// For each row of an image, where it starts in a channel's plane and among the pixels.
+    fn image_rows(&self) -> impl Iterator<Item = (usize, usize)> {
+        let (Geometry { inputs, rows, columns, .. }, pitch) = (*self.geometry, self.pitch);
+        (0..rows.input).map(move |row| (row * columns.input, (row + rows.padding) * pitch + columns.padding * inputs))
+    }
+
+    /// For each row of each output channel's kernel, where it starts in the weight and in the order of the windows.
+    fn kernel_rows(&self) -> impl Iterator<Item = (usize, usize)> {
+        let Geometry { outputs, rows, columns, .. } = *self.geometry;
+        (0..outputs).flat_map(move |channel| {
+            let (usual, turned) = (channel * self.geometry.terms(), channel * self.weights);
+            (0..rows.taps).map(move |tap| (usual + tap * columns.taps, turned + tap * self.run))
+        })
+    }
+
+    /// The offsets of `V` vectors of a window. Past the last they repeat it, to meet weights that are zero or not used.
+    #[inline(always)]
+    fn offsets<const V: usize>(&self, first: usize) -> [usize; V] {
+        std::array::from_fn(|j| self.vectors.get((first + j).min(self.vectors.len() - 1)))
+    }
+
+    /// Adds what some images give the weight's gradient to `sums`, which are in the order of the windows.
+    pub fn add_to_weight<T: Float>(&self, x: &[T], y: &[T], images: Range<usize>, sums: &mut [T]) {
+        #[inline(always)]
+        fn on<L: Lane, const V: usize>(
+            zero: L,
+            of: &Pixels<'_>,
+            pixels: &[L::Float],
+            y: &[L::Float],
+            sums: &mut [L::Float],
+        ) {
+            let count = of.windows.len();
+            for start in (0..count).step_by(POSITIONS) {
+                for first in (0..of.vectors.len()).step_by(V) {
+                    let offsets = of.offsets::<V>(first);
+                    let (corner, offsets) = (pixels[offsets[0]..].as_ptr(), offsets.map(|each| each - offsets[0]));
+                    for (y, sums) in y.chunks_exact(count).zip(sums.chunks_exact_mut(of.weights)) {
+                        let mut own = [zero; V];
+                        for (word, y) in y[start..count.min(start + POSITIONS)].chunks(WORD).enumerate() {
+                            let windows = &of.windows.entries()[start + word * WORD..][..y.len()];
+                            // SAFETY: each term has a window, and the pixels hold every window and a vector more.
+                            unsafe {
+                                let window = |term| corner.add(offset(*windows.get_unchecked(term)));
+                                add_terms(&mut own, mask_of(zero, y), y.as_ptr(), window, offsets);
+                            }
+                        }
+                        for (own, sum) in own.iter().zip(sums[first * L::LEN..][..V * L::LEN].chunks_exact_mut(L::LEN))
+                        {
+                            own.put(sum, true);
+                        }
+                    }
+                }
+            }
+        }
+        let (Geometry { inputs, columns, .. }, [x_len, y_len]) = (*self.geometry, self.geometry.image_lens());
+        let mut pixels = Scratch::new(self.len);
+        pixels.fill(T::default());
+        for image in images {
+            for (usual, turned) in self.image_rows() {
+                let (from, steps) = (&x[image * x_len + usual..], [self.geometry.input_plane(), inputs]);
+                transpose::matrix(from, [inputs, columns.input], steps, &mut pixels[turned..], false);
+            }
+            let y = &y[image * y_len..][..y_len];
+            with_width!(T, self.width, |zero, V| on::<_, V>(zero, self, &pixels, y, sums));
+        }
+    }
+
+    /// Sets `weight` to `sums`, which are in the order of the windows, or adds them.
+    pub fn turn_back<T: Float>(&self, sums: &[T], weight: &mut [T], accumulate: bool) {
+        let Geometry { inputs, rows, columns, .. } = *self.geometry;
+        for (usual, turned) in self.kernel_rows() {
+            let steps = [inputs, rows.taps * columns.taps];
+            transpose::matrix(&sums[turned..], [columns.taps, inputs], steps, &mut weight[usual..], accumulate);
+        }
+    }
+
+    /// Like [`Geometry::input`].
+    pub fn input<T: Float>(&self, y: &[T], weight: &[T], x: &mut [T], accumulate: bool) {
+        /// `y` has a row for each position.
+        #[inline(always)]
+        fn on<L: Lane, const V: usize>(
+            zero: L,
+            of: &Pixels<'_>,
+            y: &[L::Float],
+            weights: &[L::Float],
+            pixels: &mut [L::Float],
+        ) {
+            let Geometry { outputs, rows, columns, .. } = *of.geometry;
+            let (channels, pixels) = (outputs.div_ceil(outputs.div_ceil(CHANNELS)), pixels.as_mut_ptr());
+            for first in (0..of.vectors.len()).step_by(V) {
+                let (offsets, in_order) = (of.offsets::<V>(first), std::array::from_fn(|j| j * L::LEN));
+                for start in (0..outputs).step_by(channels) {
+                    let (weights, count) =
+                        (weights[start * of.weights + first * L::LEN..].as_ptr(), channels.min(outputs - start));
+                    // Down the columns, since a load must wait for a recent store that it overlaps in part.
+                    for column in 0..columns.output {
+                        for position in (0..rows.output).map(|row| row * columns.output + column) {
+                            let (y, mut own) = (&y[position * outputs + start..][..count], [zero; V]);
+                            // SAFETY: each channel has whole widths of weights, and the pixels hold every window.
+                            unsafe {
+                                let weights = |term| weights.wrapping_add(term * of.weights);
+                                add_terms(&mut own, mask_of(zero, y), y.as_ptr(), weights, in_order);
+                                let window = pixels.add(of.windows.get(position));
+                                for j in 0..V {
+                                    (zero.read(window.add(offsets[j])) + own[j]).write(window.add(offsets[j]));
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        let (Geometry { batch, inputs, outputs, rows, columns, .. }, [x_len, y_len]) =
+            (*self.geometry, self.geometry.image_lens());
+        let mut weights = Scratch::new(self.weight_len());
+        weights.fill(T::default());
+        for (usual, turned) in self.kernel_rows() {
+            let steps = [rows.taps * columns.taps, inputs];
+            transpose::matrix(&weight[usual..], [inputs, columns.taps], steps, &mut weights[turned..], false);
+        }
+        let (weights, positions) = (&weights[..], self.windows.len());
+        threads::split_rows([x], batch, 1, self.geometry.cost() / 2, |images, [x]| {
+            let (mut pixels, mut turned_y) = (Scratch::new(self.len), Scratch::new(y_len));
+            for (image, x) in images.zip(x.chunks_exact_mut(x_len)) {
+                transpose::matrix(
+                    &y[image * y_len..],
+                    [outputs, positions],
+                    [positions, outputs],
+                    &mut turned_y,
+                    false,
+                );
+                pixels.fill(T::default());
+                with_width!(T, self.width, |zero, V| on::<_, V>(zero, self, &turned_y, weights, &mut pixels));
+                for (usual, turned) in self.image_rows() {
+                    let steps = [inputs, self.geometry.input_plane()];
+                    transpose::matrix(&pixels[turned..], [columns.input, inputs], steps, &mut x[usual..], accumulate);
+                }
+            }
+        });
+    }
+}

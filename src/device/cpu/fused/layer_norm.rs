@@ -1,0 +1,199 @@
+//! Layer and RMS normalisation of contiguous rows.
+//!
+//! Rows are taken in groups with one lane for each, so that short rows share their sums across lanes and their roots.
+
+use crate::device::cpu::memory::disjoint::Disjoint;
+use crate::device::cpu::runtime::threads;
+use crate::device::cpu::vector::pack::{SQUARE, sum_each};
+use crate::device::cpu::vector::vectors::for_vectors;
+use crate::num::{Float, Lane, with_lanes};
+
+/// How many numbers the forward pass leaves for each row.
+pub const STATISTICS: usize = 3;
+/// How many rows add their gradients for the weight and the bias to one partial sum.
+pub const BLOCK: usize = 64;
+/// A group of more than four rows has at most this many elements, and so stays in the first-level cache.
+const GROUP: usize = 2048;
+/// The length of the runs, and of the runs of runs, in which a row is summed.
+const RUNS: [usize; 2] = [256, 256 * 256];
+
+/// `(x - mean) / √(variance + eps) * weight + bias` along rows.
+#[derive(Clone, Copy)]
+pub struct Rows<'a, T> {
+    pub x: &'a [T],
+    /// Not zero.
+    pub width: usize,
+    pub weight: Option<&'a [T]>,
+    /// If not, the mean is taken to be zero.
+    pub centred: bool,
+}
+
+#[inline(always)]
+fn group<L: Lane>(width: usize) -> usize {
+    (GROUP / width).max(4).min(L::LEN)
+}
+
+/// Sums `N` terms over a row, as vectors. `$body` adds those at `$at` to `$sums`.
+macro_rules! totals {
+    ($zero:ident, $width:expr, $N:literal, |$at:ident, $sums:ident| $body:expr) => {{
+        let (mut total, mut middle, mut first) = ([$zero; $N], [$zero; $N], 0);
+        loop {
+            let mut $sums = [$zero; $N];
+            for_vectors!(L, RUNS[0].min($width - first), |at| {
+                let $at = at.plus(first);
+                $body
+            });
+            first += RUNS[0];
+            if $width <= RUNS[0] {
+                break $sums;
+            }
+            for i in 0..$N {
+                middle[i] = middle[i] + $sums[i];
+            }
+            if first % RUNS[1] == 0 || first >= $width {
+                for i in 0..$N {
+                    (total[i], middle[i]) = (total[i] + middle[i], $zero);
+                }
+            }
+            if first >= $width {
+                break total;
+            }
+        }
+    }};
+}
+
+/// Sets `out`, and `statistics` to three runs of one number a row: a rough mean, what that is short of the mean, and
+/// the reciprocal of the deviation. A mean in two parts keeps its accuracy when it dwarfs the deviation.
+pub fn forward<T: Float>(rows: Rows<'_, T>, bias: Option<&[T]>, eps: f64, out: &mut [T], statistics: &mut [T]) {
+    #[inline(always)]
+    fn on<L: Lane>(
+        zero: L,
+        Rows { x, width, weight, centred }: Rows<'_, L::Float>,
+        bias: Option<&[L::Float]>,
+        eps: f64,
+        [out, means, rests, scales]: [&mut [L::Float]; 4],
+    ) {
+        let group = group::<L>(width);
+        for first in (0..means.len()).step_by(group) {
+            let own = first..means.len().min(first + group);
+            let (mut sums, mut squares) = ([zero; SQUARE], [zero; SQUARE]);
+            if centred {
+                for (sum, row) in sums.iter_mut().zip(own.clone()) {
+                    let x = &x[row * width..][..width];
+                    [*sum] = totals!(zero, width, 1, |at, sums| sums[0] = sums[0] + zero.load(at.of(x)));
+                }
+            }
+            (sum_each(sums) / width as f64).store(&mut means[own.clone()]);
+            for ((sum, square), row) in sums.iter_mut().zip(&mut squares).zip(own.clone()) {
+                let (x, mean) = (&x[row * width..][..width], zero.splat(means[row]));
+                [*sum, *square] = totals!(zero, width, 2, |at, sums| {
+                    let offset = mean.load(at.of(x)) - mean;
+                    sums = [sums[0] + offset, offset.quick_mul_add(offset, sums[1])];
+                });
+            }
+            let rest = if centred { sum_each(sums) / width as f64 } else { zero };
+            let variance = (sum_each(squares) / width as f64 - rest * rest).at_least(0.0);
+            rest.store(&mut rests[own.clone()]);
+            (zero.lit(1.0) / (variance + eps).sqrt()).store(&mut scales[own.clone()]);
+            let (x, out) = (&x[first * width..own.end * width], &mut out[first * width..own.end * width]);
+            let (means, rests, scales) = (&means[own.clone()], &rests[own.clone()], &scales[own]);
+            for_vectors!(L, width, |at| {
+                let weight = if let Some(weight) = weight { zero.load(at.of(weight)) } else { zero.lit(1.0) };
+                let bias = if let Some(bias) = bias { zero.load(at.of(bias)) } else { zero.lit(-0.0) };
+                for row in 0..means.len() {
+                    let at = at.plus(row * width);
+                    let y = (zero.load(at.of(x)) - zero.splat(means[row]) - zero.splat(rests[row]))
+                        * zero.splat(scales[row]);
+                    y.quick_mul_add(weight, bias).store(at.of_mut(out));
+                }
+            });
+        }
+    }
+    let count = statistics.len() / STATISTICS;
+    let (means, others) = statistics.split_at_mut(count);
+    let (rests, scales) = others.split_at_mut(count);
+    threads::split_rows([out, means, rests, scales], count, 1, 3 * rows.x.len(), |own, outputs| {
+        let rows = Rows { x: &rows.x[own.start * rows.width..own.end * rows.width], ..rows };
+        with_lanes!(T, |zero| on(zero, rows, bias, eps, outputs));
+    });
+}
+
+/// Where [`backward`] puts the gradients. One that is not wanted is empty.
+pub struct Gradients<'a, T> {
+    pub x: &'a mut [T],
+    /// Whether to add to `x`.
+    pub accumulate: bool,
+    /// For each [`BLOCK`] of rows, its share of the weight's gradient and then of the bias's.
+    pub partial: &'a mut [T],
+}
+
+/// Pulls the cotangent `g` back to the rows, the weight and the bias, in one pass over memory.
+pub fn backward<T: Float>(rows: Rows<'_, T>, statistics: &[T], g: &[T], out: Gradients<'_, T>) {
+    /// For one block.
+    #[inline(always)]
+    fn on<L: Lane>(
+        zero: L,
+        Rows { x, width, weight, centred }: Rows<'_, L::Float>,
+        [means, rests, scales]: [&[L::Float]; STATISTICS],
+        g: &[L::Float],
+        out: Gradients<'_, L::Float>,
+    ) {
+        out.partial.fill(Default::default());
+        let group = group::<L>(width);
+        for first in (0..means.len()).step_by(group) {
+            let own = first..means.len().min(first + group);
+            let (mut plain, mut along) = ([zero; SQUARE], [zero; SQUARE]);
+            let (x, g) = (&x[first * width..own.end * width], &g[first * width..own.end * width]);
+            let (means, rests, scales) = (&means[own.clone()], &rests[own.clone()], &scales[own.clone()]);
+            let summed = if out.x.is_empty() { 0 } else { means.len() };
+            for ((plain, along), row) in plain.iter_mut().zip(&mut along).zip(0..summed) {
+                let (x, g) = (&x[row * width..][..width], &g[row * width..][..width]);
+                let (mean, rest, scale) = (zero.splat(means[row]), zero.splat(rests[row]), zero.splat(scales[row]));
+                [*plain, *along] = totals!(zero, width, 2, |at, sums| {
+                    let (y, g) = ((mean.load(at.of(x)) - mean - rest) * scale, zero.load(at.of(g)));
+                    let g = if let Some(weight) = weight { g * zero.load(at.of(weight)) } else { g };
+                    sums = [sums[0] + g, g.quick_mul_add(y, sums[1])];
+                });
+            }
+            let mut plain = if centred { sum_each(plain) / width as f64 } else { zero };
+            let mut along = -sum_each(along) / width as f64;
+            let dx = out.x.get_mut(first * width..own.end * width).unwrap_or_default();
+            for_vectors!(L, width, |at| {
+                let weight = if let Some(weight) = weight { zero.load(at.of(weight)) } else { zero.lit(1.0) };
+                let (mut d_weight, mut d_bias) = (zero, zero);
+                for row in 0..means.len().min(L::LEN) {
+                    let (at, scale) = (at.plus(row * width), zero.splat(scales[row]));
+                    let y = (zero.load(at.of(x)) - zero.splat(means[row]) - zero.splat(rests[row])) * scale;
+                    let g = zero.load(at.of(g));
+                    (d_weight, d_bias) = (g.quick_mul_add(y, d_weight), d_bias + g);
+                    if !dx.is_empty() {
+                        let (plain, along) = (zero.splat(*plain.lane(row)), zero.splat(*along.lane(row)));
+                        (y.quick_mul_add(along, g * weight - plain) * scale).put(at.of_mut(dx), out.accumulate);
+                    }
+                }
+                if !out.partial.is_empty() {
+                    d_weight.put(at.of_mut(out.partial), true);
+                    d_bias.put(at.plus(width).of_mut(out.partial), true);
+                }
+            });
+        }
+    }
+    let (count, width, accumulate) = (statistics.len() / STATISTICS, rows.width, out.accumulate);
+    let (dx, partial) = (Disjoint::new(out.x), Disjoint::new(out.partial));
+    threads::split(count, if partial.is_empty() { 1 } else { BLOCK }, 5 * g.len(), |own| {
+        for first in own.clone().step_by(BLOCK) {
+            let end = own.end.min(first + BLOCK);
+            let (start, len) = (first * width, (end - first) * width);
+            // SAFETY: these rows, and their block, belong to this thread.
+            let out = unsafe {
+                let x = if dx.is_empty() { &mut [] } else { dx.part(start, len) };
+                let partial =
+                    if partial.is_empty() { &mut [] } else { partial.part(first / BLOCK * 2 * width, 2 * width) };
+                Gradients { x, accumulate, partial }
+            };
+            let statistics = std::array::from_fn(|i| &statistics[i * count..][first..end]);
+            let rows = Rows { x: &rows.x[start..][..len], ..rows };
+            with_lanes!(T, |zero| on(zero, rows, statistics, &g[start..][..len], out));
+        }
+    });
+}

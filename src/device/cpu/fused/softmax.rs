@@ -1,0 +1,235 @@
+//! Softmax and its relatives, along contiguous rows.
+//!
+//! The exponentials of many rows are taken in one flat pass, so short rows still fill the lanes.
+
+use crate::device::cpu::Scratch;
+use crate::device::cpu::reduce::{Monoid, Sum, sum};
+use crate::device::cpu::runtime::threads;
+use crate::device::cpu::vector::pack::{SQUARE, positions};
+use crate::device::cpu::vector::vectors::for_vectors;
+use crate::num::{Float, Lane, Twin, real, select, with_lanes};
+use crate::rules::Number;
+
+/// The work on one element, in additions.
+const COST: usize = 6;
+/// Rows are taken in groups of about this many elements, which stay in the first-level cache.
+const GROUP: usize = 2048;
+/// A class leads its row if its log-probability is at least this, which no second one can be. Its probability may be
+/// too near 1 to tell how far it is from 1, so that is taken from the other classes.
+pub const LEADING: f64 = -0.5;
+
+/// The greatest of `x` or of `-x`. It need not keep a NaN, which its own exponential spreads over the row.
+struct Peak<const NEGATED: bool>;
+
+impl<const NEGATED: bool> Monoid for Peak<NEGATED> {
+    const IDENTITY: f64 = if NEGATED { f64::INFINITY } else { f64::NEG_INFINITY };
+
+    #[inline(always)]
+    fn join<L: Lane>(a: L, b: L) -> L {
+        if NEGATED { a.min(b) } else { a.max(b) }
+    }
+}
+
+/// How many rows are taken together. Only rows that are short come in groups.
+#[inline(always)]
+fn group_rows<L: Lane>(width: usize) -> usize {
+    (GROUP / width).clamp(1, L::LEN)
+}
+
+/// The sum of each row of a group, one in each lane.
+#[inline(always)]
+fn row_sums<L: Lane>(zero: L, x: &[L::Float], width: usize) -> L {
+    if width <= 2 * GROUP { Sum::of_rows(zero, x, width) } else { zero.splat(sum(x)) }
+}
+
+/// Like [`row_sums`], of the elements whose key is below `limit`.
+#[inline(always)]
+fn row_sums_below<L: Lane>(zero: L, [x, keys]: [&[L::Float]; 2], limit: f64, width: usize) -> L {
+    let mut sums = [zero; SQUARE];
+    for (sum, (x, keys)) in sums.iter_mut().zip(x.chunks_exact(width).zip(keys.chunks_exact(width))) {
+        for (x, keys) in x.chunks(GROUP).zip(keys.chunks(GROUP)) {
+            let mut part = zero;
+            for (x, keys) in x.chunks(L::LEN).zip(keys.chunks(L::LEN)) {
+                part = part + select(zero.load(keys).lt(limit), zero.load(x), zero);
+            }
+            *sum = *sum + part;
+        }
+    }
+    Sum::across_each(sums)
+}
+
+/// What is wanted of each row. Where there are logarithms, its `logsumexp` is `shift + log`. The two are kept apart
+/// because a large shift would swallow the logarithm.
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    Probabilities,
+    /// And the probabilities, if there is room for them.
+    Logarithms,
+    LogProbabilities,
+}
+
+/// The softmax of each row of `scale * x`; a row that is all `-inf` gives zeros.
+fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &mut [T]) -> Scratch<T> {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, x: &[L::Float], scale: f64, wanted: Wanted, [out, shifts, logs]: [&mut [L::Float]; 3]) {
+        let width = x.len() / shifts.len();
+        let rows = group_rows::<L>(width);
+        // Were the exponentials scaled in place, the load of each short row would wait for the store of the last.
+        let (mut room, mut outs) = (Scratch::new(rows * width), out.chunks_mut(rows * width));
+        for (x, (shifts, logs)) in x.chunks(rows * width).zip(shifts.chunks_mut(rows).zip(logs.chunks_mut(rows))) {
+            let ([mut each_peak, mut each], powers) = ([[L::Float::default(); SQUARE]; 2], &mut room[..x.len()]);
+            let peaks = if scale < 0.0 {
+                Peak::<true>::of_rows(zero, x, width)
+            } else {
+                Peak::<false>::of_rows(zero, x, width)
+            };
+            let peaks = select(peaks.abs().equals(f64::INFINITY), zero, peaks);
+            (peaks * scale).store(shifts);
+            peaks.store(&mut each_peak);
+            for ((x, powers), &peak) in x.chunks(width).zip(powers.chunks_mut(width)).zip(&each_peak) {
+                for_vectors!(L, width, |at| ((zero.load(at.of(x)) - zero.splat(peak)) * scale)
+                    .store(at.of_mut(powers)));
+            }
+            for powers in powers.chunks_mut(2 * L::LEN) {
+                real::exp(Twin(zero, zero).load(powers)).store(powers);
+            }
+            let totals = row_sums(zero, powers, width);
+            let (mut row_logs, is_masked) = (zero, totals.equals(0.0));
+            if wanted != Wanted::Probabilities {
+                // The peak adds exactly 1 to a total, in which the rest of the row may drown.
+                let (mut rests, has_leader) = (totals - 1.0, totals.gt(0.0) & totals.lt((-LEADING).exp()));
+                if L::any(has_leader) {
+                    rests = select(has_leader, row_sums_below(zero, [powers, powers], 1.0, width), rests);
+                }
+                row_logs = real::ln_1p(select(is_masked, zero, rests));
+                select(is_masked, zero.lit(f64::NEG_INFINITY), row_logs).store(logs);
+            }
+            let out = outs.next().unwrap_or_default().chunks_mut(width);
+            if wanted == Wanted::LogProbabilities {
+                row_logs.store(&mut each);
+                for ((out, x), (&peak, &log)) in out.zip(x.chunks(width)).zip(each_peak.iter().zip(&each)) {
+                    let (peak, log) = (zero.splat(peak), zero.splat(log));
+                    for_vectors!(L, width, |at| (zero.load(at.of(x)) - peak - log).store(at.of_mut(out)));
+                }
+            } else {
+                select(is_masked, zero, zero.lit(1.0) / totals).store(&mut each);
+                for ((out, powers), &factor) in out.zip(powers.chunks(width)).zip(&each) {
+                    for_vectors!(L, width, |at| (zero.load(at.of(powers)) * zero.splat(factor)).store(at.of_mut(out)));
+                }
+            }
+        }
+    }
+    let mut both = Scratch::new(2 * rows);
+    let (shifts, logs) = both.split_at_mut(rows);
+    if x.is_empty() {
+        shifts.fill(T::default());
+        logs.fill(T::neg_infinity());
+    } else {
+        let width = x.len() / rows;
+        threads::split_rows([out, shifts, logs], rows, 1, COST * x.len(), |rows, outputs| {
+            let x = &x[rows.start * width..rows.end * width];
+            with_lanes!(T, |zero| on(zero, x, scale, wanted, outputs));
+        });
+    }
+    both
+}
+
+/// Sets `out` to the softmax of each row of `scale * x`.
+pub fn softmax<T: Float>(x: &[T], rows: usize, scale: f64, out: &mut [T]) {
+    normalise(x, rows, scale, Wanted::Probabilities, out);
+}
+
+/// All the rows' shifts and then all their logarithms. Unless it is empty, `probabilities` gets the softmax.
+pub fn normalisers<T: Float>(x: &[T], rows: usize, probabilities: &mut [T]) -> Scratch<T> {
+    normalise(x, rows, 1.0, Wanted::Logarithms, probabilities)
+}
+
+/// Sets `out` to each row of `x` less its `logsumexp`; a row that is all `-inf` stays so.
+pub fn log_softmax<T: Float>(x: &[T], rows: usize, out: &mut [T]) {
+    normalise(x, rows, 1.0, Wanted::LogProbabilities, out);
+}
+
+/// `scale * y * (g - Σ y g)`: the pullback of a softmax `y` with `rows` rows.
+pub fn softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, scale: f64, out: &mut [T], accumulate: bool) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, [y, g]: [&[L::Float]; 2], scale: f64, out: &mut [L::Float], accumulate: bool) {
+        let mut total = zero;
+        for (y, g) in y.chunks(GROUP).zip(g.chunks(GROUP)) {
+            let mut part = zero;
+            for (y, g) in y.chunks(L::LEN).zip(g.chunks(L::LEN)) {
+                part = part + zero.load(y).mul0(zero.load(g));
+            }
+            total = total + part;
+        }
+        let total = Sum::across(total);
+        for ((y, g), out) in y.chunks(L::LEN).zip(g.chunks(L::LEN)).zip(out.chunks_mut(L::LEN)) {
+            (zero.load(y).mul0(zero.load(g) - total) * scale).put(out, accumulate);
+        }
+    }
+    if !out.is_empty() {
+        let width = out.len() / rows;
+        threads::split_rows([out], rows, 1, 3 * y.len(), |rows, [out]| {
+            with_lanes!(T, |zero| for (row, out) in rows.zip(out.chunks_mut(width)) {
+                on(zero, [&y[row * width..][..width], &g[row * width..][..width]], scale, out, accumulate);
+            });
+        });
+    }
+}
+
+/// `g - eʸ Σ g`: the pullback of a log-softmax `y` with `rows` rows.
+pub fn log_softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, out: &mut [T], add: bool) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, [y, g]: [&[L::Float]; 2], width: usize, out: &mut [L::Float], add: bool) {
+        let group = group_rows::<L>(width) * width;
+        for ((y, g), out) in y.chunks(group).zip(g.chunks(group)).zip(out.chunks_mut(group)) {
+            let (sums, peaks) = (row_sums(zero, g, width), Peak::<false>::of_rows(zero, y, width));
+            let [mut totals, mut leaders] = [[L::Float::default(); SQUARE]; 2];
+            sums.store(&mut totals);
+            if L::any(peaks.ge(LEADING)) {
+                let rests = row_sums_below(zero, [g, y], LEADING, width);
+                (-real::exp_m1(peaks.max(LEADING)).mul0(sums) - rests).store(&mut leaders);
+            }
+            let rows = y.chunks_exact(width).zip(g.chunks_exact(width)).zip(out.chunks_exact_mut(width));
+            for (((y, g), out), (&total, &leader)) in rows.zip(totals.iter().zip(&leaders)) {
+                for ((y, g), out) in y.chunks(L::LEN).zip(g.chunks(L::LEN)).zip(out.chunks_mut(L::LEN)) {
+                    let y = zero.load(y);
+                    let share = zero.load(g) - real::exp(y).mul0(zero.splat(total));
+                    select(y.ge(LEADING), zero.splat(leader), share).put(out, add);
+                }
+            }
+        }
+    }
+    if !out.is_empty() {
+        let width = out.len() / rows;
+        threads::split_rows([out], rows, 1, COST * y.len(), |rows, [out]| {
+            let part = rows.start * width..rows.end * width;
+            with_lanes!(T, |zero| on(zero, [&y[part.clone()], &g[part]], width, out, add));
+        });
+    }
+}
+
+/// `(probabilities - one_hot(labels)) * g`, with one label, one loss and one `g` for each row.
+pub fn cross_entropy_pullback<T: Float>([p, losses, g]: [&[T]; 3], labels: &[usize], out: &mut [T], add: bool) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, [p, losses, g]: [&[L::Float]; 3], labels: &[usize], out: &mut [L::Float], add: bool) {
+        let (width, positions) = (p.len() / labels.len(), positions(zero));
+        let mut misses = [L::Float::default(); SQUARE];
+        for (row, (p, out)) in p.chunks_exact(width).zip(out.chunks_exact_mut(width)).enumerate() {
+            if row % L::LEN == 0 {
+                real::exp_m1((-zero.load(&losses[row..])).max(LEADING)).store(&mut misses);
+            }
+            let (g, label, leads) = (zero.splat(g[row]), labels[row], zero.splat(losses[row]).le(-LEADING));
+            let miss = select(leads, zero.splat(misses[row % L::LEN]), zero.splat(p[label]) - 1.0);
+            for (i, (p, out)) in p.chunks(L::LEN).zip(out.chunks_mut(L::LEN)).enumerate() {
+                let lane = label.wrapping_sub(i * L::LEN).min(L::LEN) as u8;
+                select(positions.equals(f64::from(lane)), miss, zero.load(p)).mul0(g).put(out, add);
+            }
+        }
+    }
+    if let Some(width) = out.len().checked_div(labels.len()) {
+        threads::split_rows([out], labels.len(), 1, 2 * p.len(), |rows, [out]| {
+            let parts = [&p[rows.start * width..rows.end * width], &losses[rows.clone()], &g[rows.clone()]];
+            with_lanes!(T, |zero| on(zero, parts, &labels[rows], out, add));
+        });
+    }
+}

@@ -1,0 +1,114 @@
+//! Owned memory that starts as zeros, aligned for the widest vectors.
+
+use std::{alloc, slice};
+
+use crate::device::cpu::{Target, View};
+use crate::num::{DType, Element, Numeric, Stored};
+use crate::shape::Layout;
+
+/// Whether this is a build for a sanitizer, in which each buffer ends where an allocation of its own does.
+pub const GUARDED: bool = cfg!(wengert_guard);
+/// Bytes in a cache line.
+pub const LINE: usize = 64;
+
+/// Bytes that can be seen as any number type.
+#[derive(Default)]
+pub struct Buffer {
+    /// Asked for with a word's alignment, since only then does the allocator hand over fresh pages without touching them.
+    words: Vec<u64>,
+    start: usize,
+    bytes: usize,
+}
+
+impl Buffer {
+    /// `None` if the memory is not to be had.
+    pub fn try_zeroed(bytes: usize) -> Option<Self> {
+        if bytes == 0 {
+            return Some(Self::default());
+        }
+        let count = bytes.div_ceil(8) + if GUARDED { 0 } else { LINE / 8 };
+        let layout = alloc::Layout::array::<u64>(count).ok()?;
+        // SAFETY: the layout is that of `count > 0` words, and zero bytes are words.
+        let words = unsafe {
+            let words = std::ptr::NonNull::new(alloc::alloc_zeroed(layout))?;
+            Vec::from_raw_parts(words.as_ptr().cast::<u64>(), count, count)
+        };
+        let start = if GUARDED { 8 * count - bytes } else { words.as_ptr().addr().wrapping_neg() % LINE };
+        Some(Self { words, start, bytes })
+    }
+
+    #[track_caller]
+    pub fn zeroed(bytes: usize) -> Self {
+        let Some(buffer) = Self::try_zeroed(bytes) else { panic!("out of memory for a buffer of {bytes} bytes") };
+        buffer
+    }
+
+    /// Makes every number NaN, so that a read of one that was never written shows.
+    pub fn poison(&mut self) {
+        self.words.fill(u64::MAX);
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline]
+    fn data(&self) -> *const u8 {
+        self.words.as_ptr().cast::<u8>().wrapping_add(self.start)
+    }
+
+    /// The first byte. Neither this call nor a move of the buffer invalidates the pointers of earlier ones.
+    #[inline]
+    pub fn data_mut(&mut self) -> *mut u8 {
+        self.words.as_mut_ptr().cast::<u8>().wrapping_add(self.start)
+    }
+
+    /// Checks that it can be seen as `len` elements of this type.
+    #[inline(always)]
+    fn check(&self, len: usize, dtype: DType) {
+        let is_aligned = !GUARDED || self.start.is_multiple_of(dtype.size());
+        assert!(dtype.is_numeric() && len.saturating_mul(dtype.size()) <= self.bytes && is_aligned);
+    }
+
+    /// The first `len` elements.
+    #[inline]
+    pub fn slice<T: Numeric + Stored>(&self, len: usize) -> &[T] {
+        self.check(len, T::DTYPE);
+        // SAFETY: they are within the buffer and aligned, and every bit pattern is a number.
+        unsafe { slice::from_raw_parts(self.data().cast(), len) }
+    }
+
+    #[inline]
+    pub fn slice_mut<T: Element>(&mut self, len: usize) -> &mut [T] {
+        self.check(len, T::DTYPE);
+        // SAFETY: as for `slice`.
+        unsafe { slice::from_raw_parts_mut(self.data_mut().cast(), len) }
+    }
+
+    /// The first elements, under a contiguous layout.
+    #[inline]
+    pub fn view<'a>(&'a self, layout: &'a Layout<'a>, dtype: DType) -> View<'a> {
+        assert!(layout.contiguous);
+        self.check(layout.len, dtype);
+        // SAFETY: as for `slice`.
+        unsafe { View::new(self.data(), layout, dtype) }
+    }
+
+    #[inline]
+    pub fn target<'a>(&'a mut self, layout: &'a Layout<'a>, dtype: DType, accumulate: bool) -> Target<'a> {
+        assert!(layout.contiguous);
+        self.check(layout.len, dtype);
+        // SAFETY: as for `slice`, and the borrow is unique.
+        unsafe { Target::new(View::new(self.data_mut(), layout, dtype), accumulate) }
+    }
+}
+
+impl Clone for Buffer {
+    fn clone(&self) -> Self {
+        let mut clone = Self::zeroed(self.bytes);
+        let words = self.bytes.div_ceil(8);
+        clone.words[clone.start / 8..][..words].copy_from_slice(&self.words[self.start / 8..][..words]);
+        clone
+    }
+}

@@ -1,0 +1,184 @@
+//! Borrowed tensors whose element type is a run-time value.
+
+use std::slice;
+
+use ndarray::{ArrayViewD, Axis, IxDyn, ShapeBuilder};
+
+use crate::num::{DType, Stored};
+use crate::shape::{Dims, Layout};
+
+/// A tensor that can be read for `'a`.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    data: *mut u8,
+    layout: &'a Layout<'a>,
+    dtype: DType,
+}
+
+// SAFETY: a view is a shared borrow of plain numbers.
+unsafe impl Sync for View<'_> {}
+
+impl<'a> View<'a> {
+    /// # Safety
+    /// Every element that `layout` reaches from `data` must be a `dtype` that stays unchanged for `'a`.
+    #[inline]
+    pub unsafe fn new(data: *const u8, layout: &'a Layout<'a>, dtype: DType) -> Self {
+        Self { data: data.cast_mut(), layout, dtype }
+    }
+
+    /// A slice under a contiguous layout of its length.
+    pub fn of<T: Stored>(elements: &'a [T], layout: &'a Layout<'a>) -> Self {
+        assert!(layout.contiguous && layout.len == elements.len());
+        Self { data: elements.as_ptr().cast_mut().cast(), layout, dtype: T::DTYPE }
+    }
+
+    /// Like [`of`](Self::of), but twice as many floats as the layout has elements are taken as complex.
+    pub fn of_parts(parts: &'a [f64], layout: &'a Layout<'a>) -> Self {
+        if parts.len() == layout.len {
+            return Self::of(parts, layout);
+        }
+        assert!(layout.contiguous && 2 * layout.len == parts.len());
+        Self { data: parts.as_ptr().cast_mut().cast(), layout, dtype: DType::C64 }
+    }
+
+    #[inline]
+    pub fn data(self) -> *const u8 {
+        self.data
+    }
+
+    #[inline]
+    pub fn layout(self) -> &'a Layout<'a> {
+        self.layout
+    }
+
+    #[inline]
+    pub fn shape(self) -> &'a [usize] {
+        self.layout.shape
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.layout.len
+    }
+
+    #[inline]
+    pub fn dtype(self) -> DType {
+        self.dtype
+    }
+
+    /// Other elements of the same memory, the first of them `offset` elements on.
+    ///
+    /// # Safety
+    /// Each of them must be an element of `self`.
+    #[inline]
+    pub unsafe fn window<'b>(self, offset: isize, layout: &'b Layout<'b>) -> View<'b>
+    where
+        'a: 'b,
+    {
+        let bytes = if layout.len == 0 { 0 } else { offset * self.dtype.size() as isize };
+        View { data: self.data.wrapping_offset(bytes), layout, dtype: self.dtype }
+    }
+
+    /// How many `T` a contiguous tensor holds. Complex elements may be taken as pairs of floats.
+    #[inline]
+    fn count<T: Stored>(self) -> usize {
+        assert!(self.layout.contiguous && (T::DTYPE == self.dtype || T::DTYPE == self.dtype.real()));
+        if T::DTYPE == self.dtype { self.len() } else { 2 * self.len() }
+    }
+
+    /// The elements of a contiguous tensor, or their real and imaginary parts.
+    #[inline]
+    pub fn slice<T: Stored>(self) -> &'a [T] {
+        // SAFETY: `count` has checked the type and the layout.
+        unsafe { slice::from_raw_parts(self.data.cast(), self.count::<T>()) }
+    }
+
+    /// The same elements, for ndarray.
+    pub fn array<T: Stored>(self) -> ArrayViewD<'a, T> {
+        assert_eq!(T::DTYPE, self.dtype);
+        let Layout { shape, strides, .. } = *self.layout;
+        if self.layout.contiguous {
+            return ArrayViewD::from_shape(shape, self.slice()).expect("the layout was checked");
+        }
+        // ndarray starts from the lowest address with positive strides, and is flipped afterwards.
+        let reversed = (0..shape.len()).filter(|&axis| strides[axis] < 0);
+        let lowest: isize = reversed.clone().map(|axis| strides[axis] * (shape[axis] as isize - 1)).sum();
+        let magnitudes: Dims = strides.iter().map(|stride| stride.unsigned_abs()).collect();
+        let layout = IxDyn(shape).strides(IxDyn(&magnitudes));
+        // SAFETY: these are the elements of `self`, in another order.
+        let mut array = unsafe { ArrayViewD::from_shape_ptr(layout, self.data.cast::<T>().offset(lowest)) };
+        reversed.for_each(|axis| array.invert_axis(Axis(axis)));
+        array
+    }
+}
+
+/// Where a kernel puts its result. Unless it accumulates, the kernel must write every element and read none first.
+pub struct Target<'a> {
+    view: View<'a>,
+    /// Whether the result is added to what is there.
+    pub accumulate: bool,
+}
+
+impl<'a> Target<'a> {
+    /// # Safety
+    /// The elements of `view` must be distinct and writable, and nothing else may use them for `'a`.
+    #[inline]
+    pub unsafe fn new(view: View<'a>, accumulate: bool) -> Self {
+        Self { view, accumulate }
+    }
+
+    /// A slice under a contiguous layout of its length.
+    pub fn of<T: Stored>(elements: &'a mut [T], layout: &'a Layout<'a>, accumulate: bool) -> Self {
+        assert!(layout.contiguous && layout.len == elements.len());
+        Self { view: View { data: elements.as_mut_ptr().cast(), layout, dtype: T::DTYPE }, accumulate }
+    }
+
+    #[inline]
+    pub fn data(&self) -> *mut u8 {
+        self.view.data
+    }
+
+    #[inline]
+    pub fn layout(&self) -> &'a Layout<'a> {
+        self.view.layout
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.view.dtype
+    }
+
+    /// The same target, for a shorter time.
+    #[inline]
+    pub fn reborrow(&mut self) -> Target<'_> {
+        Target { view: self.view, accumulate: self.accumulate }
+    }
+
+    /// Part of the target.
+    ///
+    /// # Safety
+    /// As [`View::window`], and the elements must be distinct.
+    #[inline]
+    pub unsafe fn window<'b>(&'b mut self, offset: isize, layout: &'b Layout<'b>) -> Target<'b> {
+        // SAFETY: passed on from the caller.
+        Target { view: unsafe { self.view.window(offset, layout) }, accumulate: self.accumulate }
+    }
+
+    /// The elements of a contiguous target, or their real and imaginary parts.
+    #[inline]
+    pub fn slice<T: Stored>(self) -> &'a mut [T] {
+        // SAFETY: `count` has checked the type and the layout, and the borrow is unique.
+        unsafe { slice::from_raw_parts_mut(self.view.data.cast(), self.view.count::<T>()) }
+    }
+
+    /// Zeroes a contiguous target that holds nothing yet, for a kernel that adds to only some elements.
+    #[inline]
+    pub fn zeroed(self) -> Self {
+        if !self.accumulate {
+            assert!(self.view.layout.contiguous);
+            // SAFETY: the target is this many bytes, and zero bytes are zero in every type.
+            unsafe { self.view.data.write_bytes(0, self.view.len() * self.view.dtype.size()) };
+        }
+        Self { accumulate: true, ..self }
+    }
+}

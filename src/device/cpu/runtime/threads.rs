@@ -1,0 +1,262 @@
+//! The one fork function, on a pool that spins briefly and then sleeps.
+//!
+//! Part `i` of every fork goes to the same thread, so rows stay in the cache that last held them.
+
+use std::any::Any;
+use std::num::NonZero;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{hint, ptr, slice, thread};
+
+use crate::device::cpu::free_idle_scratch;
+use crate::device::cpu::runtime::float_mode::FloatMode;
+use crate::device::cpu::runtime::pace;
+use crate::num::Isa;
+
+/// The least work that pays for a thread, in additions of two floats: a few microseconds.
+const PART_COST: usize = 60_000;
+/// The same, while the data is spread over the threads' caches: fetching it all to one would cost more than a fork.
+const SPREAD_PART_COST: usize = 8_000;
+/// How long a worker waits for the next fork that pays before it sleeps.
+const SPIN: Duration = Duration::from_micros(200);
+/// How often a worker frees the large scratch buffers that it has not needed meanwhile.
+const TIDY: Duration = Duration::from_secs(1);
+/// Bare WebAssembly has no threads, nor the clock that would time them.
+const MAX_THREADS: usize = if cfg!(all(target_family = "wasm", target_os = "unknown")) { 1 } else { 256 };
+
+/// Zero until it is first read or set.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+/// Whoever holds the lock may fork. Everyone else, a worker or another of the user's threads, works alone.
+static WORKERS: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
+/// How many threads the last fork that paid for itself had, until its workers sleep.
+static SPREAD: AtomicUsize = AtomicUsize::new(1);
+
+/// Sets how many threads an op may use, the caller's included. Results do not depend on it.
+///
+/// The default is the environment variable `WENGERT_THREADS`, or else the number of cores available.
+///
+/// # Panics
+/// If `count` is 0.
+#[track_caller]
+pub fn set_threads(count: usize) {
+    assert!(count > 0, "set_threads needs at least one thread");
+    THREADS.store(count.min(MAX_THREADS), Relaxed);
+}
+
+/// How many threads an op may use. See [`set_threads`].
+pub fn threads() -> usize {
+    if THREADS.load(Relaxed) == 0 {
+        let count: NonZero<usize> = match std::env::var("WENGERT_THREADS") {
+            Ok(text) => text.parse().unwrap_or_else(|_| panic!("WENGERT_THREADS is {text:?}, not a positive integer")),
+            Err(_) => thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
+        };
+        _ = THREADS.compare_exchange(0, count.get().min(MAX_THREADS), Relaxed, Relaxed);
+    }
+    THREADS.load(Relaxed)
+}
+
+/// Whether work of this cost pays for a second thread.
+#[inline]
+pub fn pays(cost: usize) -> bool {
+    cost >= 2 * PART_COST
+}
+
+/// Whether work of this cost might be shared just now. No result may depend on it.
+#[inline]
+pub fn is_large(cost: usize) -> bool {
+    cost >= 2 * SPREAD_PART_COST && (pays(cost) || SPREAD.load(Relaxed) > 1)
+}
+
+/// The cost to state for a pass over weights or their gradients.
+///
+/// After a step that ran on one thread they are all in its cache, and moving them there and back costs more than
+/// sharing all but the largest of such passes saves.
+pub fn over_weights(cost: usize) -> usize {
+    cost.min(2 * PART_COST - 1).max(cost / 8)
+}
+
+/// Covers `0..len` with ranges that start at multiples of `grain`, on as many threads as `cost` pays for.
+#[inline]
+pub fn split(len: usize, grain: usize, cost: usize, work: impl Fn(Range<usize>) + Sync) {
+    if is_large(cost) { split_large(len, grain, cost, &work) } else { work(0..len) }
+}
+
+fn split_large(len: usize, grain: usize, cost: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+    let grains = len.div_ceil(grain);
+    let following = (cost / SPREAD_PART_COST).min(SPREAD.load(Relaxed));
+    let parts = (cost / PART_COST).max(following).min(threads()).min(grains);
+    let start = |part: usize| ((grains * part).div_ceil(parts) * grain).min(len);
+    if parts < 2 {
+        return work(0..len);
+    }
+    pace::offer(cost, pays(cost), threads(), |may_fork| {
+        if !(may_fork && fork(parts, pays(cost), &|part| work(start(part)..start(part + 1)))) {
+            work(0..len);
+        }
+    });
+}
+
+/// Like [`split`], for outputs that each consist of `rows` equal rows. `work` gets its own rows of each.
+#[inline]
+pub fn split_rows<T: Send, const N: usize>(
+    outputs: [&mut [T]; N],
+    rows: usize,
+    grain: usize,
+    cost: usize,
+    work: impl Fn(Range<usize>, [&mut [T]; N]) + Sync,
+) {
+    if is_large(cost) && rows > 0 {
+        split_large_rows(outputs, rows, grain, cost, &work)
+    } else {
+        work(0..rows, outputs)
+    }
+}
+
+type RowWork<'a, T, const N: usize> = &'a (dyn Fn(Range<usize>, [&mut [T]; N]) + Sync);
+
+#[inline(never)]
+fn split_large_rows<T: Send, const N: usize>(
+    outputs: [&mut [T]; N],
+    rows: usize,
+    grain: usize,
+    cost: usize,
+    work: RowWork<'_, T, N>,
+) {
+    let outputs = outputs.map(|output| (AtomicPtr::new(output.as_mut_ptr()), output.len() / rows));
+    split_large(rows, grain, cost, &|range| {
+        let own = outputs.each_ref().map(|(data, width)| {
+            // SAFETY: the ranges are disjoint and within `0..rows`.
+            unsafe { slice::from_raw_parts_mut(data.load(Relaxed).add(range.start * width), range.len() * width) }
+        });
+        work(range, own);
+    });
+}
+
+struct Task<'a> {
+    work: &'a (dyn Fn(usize) + Sync),
+    isa: Isa,
+    pays: bool,
+    mode: FloatMode,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Task<'_> {
+    fn run(&self, part: usize) {
+        self.mode.adopt();
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(|| self.isa.run(|| (self.work)(part)))) {
+            *self.panic.lock().expect("nothing panics under this lock") = Some(payload);
+        }
+    }
+}
+
+/// Null while the worker is idle, `TAKEN` while it works, and otherwise a task that it has not started.
+#[derive(Default)]
+#[repr(align(128))]
+struct Mailbox(AtomicPtr<Task<'static>>);
+const TAKEN: *mut Task<'static> = ptr::without_provenance_mut(1);
+
+struct Worker {
+    mailbox: Arc<Mailbox>,
+    thread: thread::Thread,
+}
+
+impl Worker {
+    fn spawn(part: usize) -> Option<Self> {
+        let mailbox = Arc::<Mailbox>::default();
+        let own = Arc::clone(&mailbox);
+        let handle = thread::Builder::new().name(format!("wengert-{part}")).spawn(move || serve(&own.0, part));
+        Some(Self { mailbox, thread: handle.ok()?.thread().clone() })
+    }
+}
+
+fn serve(mailbox: &AtomicPtr<Task<'static>>, part: usize) {
+    let (mut idle_since, mut tidied, mut may_hold_scratch) = (Instant::now(), Instant::now(), false);
+    loop {
+        for _ in 0..64 {
+            let task = mailbox.load(Relaxed);
+            if !task.is_null() && mailbox.compare_exchange(task, TAKEN, Acquire, Relaxed).is_ok() {
+                // SAFETY: `fork` keeps the task alive until the mailbox is null again.
+                let task = unsafe { &*task };
+                let pays = task.pays;
+                task.run(part);
+                mailbox.store(ptr::null_mut(), Release);
+                may_hold_scratch = true;
+                // Forks that only follow the data must not keep one another going.
+                if pays {
+                    idle_since = Instant::now();
+                }
+            }
+            hint::spin_loop();
+        }
+        if idle_since - tidied >= TIDY {
+            (tidied, may_hold_scratch) = (idle_since, free_idle_scratch());
+        }
+        if idle_since.elapsed() > SPIN {
+            SPREAD.fetch_min(part, Relaxed);
+            if may_hold_scratch {
+                thread::park_timeout(TIDY)
+            } else {
+                thread::park()
+            }
+            idle_since = Instant::now();
+        }
+    }
+}
+
+/// Runs `work` on each of `0..parts`, or does nothing and returns false if the pool is not to be had.
+fn fork(parts: usize, pays: bool, work: &(dyn Fn(usize) + Sync)) -> bool {
+    let Ok(mut workers) = WORKERS.try_lock() else { return false };
+    while workers.len() < parts - 1 {
+        let Some(worker) = Worker::spawn(workers.len() + 1) else { return false };
+        workers.push(worker);
+    }
+    if pays {
+        SPREAD.store(parts, Relaxed);
+    }
+    let task = Task { work, isa: Isa::current(), mode: FloatMode::current(), pays, panic: Mutex::new(None) };
+    let posted = ptr::from_ref(&task).cast_mut().cast::<Task<'static>>();
+    for worker in &workers[..parts - 1] {
+        worker.mailbox.0.store(posted, Release);
+        worker.thread.unpark();
+    }
+    task.run(0);
+    for (worker, part) in workers.iter().zip(1..parts) {
+        // A worker that has not started may be waiting for a core, so its part is taken back.
+        if worker.mailbox.0.compare_exchange(posted, ptr::null_mut(), Relaxed, Relaxed).is_ok() {
+            task.run(part);
+        }
+    }
+    for worker in &workers[..parts - 1] {
+        let mut spins = 0_u32;
+        while !worker.mailbox.0.load(Acquire).is_null() {
+            spins = spins.saturating_add(1);
+            if spins < 4096 { hint::spin_loop() } else { thread::yield_now() }
+        }
+    }
+    drop(workers);
+    if let Some(payload) = task.panic.into_inner().expect("nothing panics under this lock") {
+        resume_unwind(payload);
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_any_part_reaches_the_caller_and_spares_the_pool() {
+        for failing in 0..3 {
+            // Another test may hold the pool, and then nothing runs.
+            let forked = || while !fork(3, true, &|part| assert_ne!(part, failing)) {};
+            assert!(catch_unwind(forked).is_err());
+        }
+        let total = AtomicUsize::new(0);
+        while !fork(3, true, &|part| _ = total.fetch_add(1 << part, Relaxed)) {}
+        assert_eq!(total.into_inner(), 0b111);
+    }
+}

@@ -1,0 +1,5 @@
+//! Work on SIMD vectors that several kernels share.
+
+pub mod pack;
+pub mod sparse;
+pub mod vectors;

@@ -1,0 +1,74 @@
+//! Rows as whole vectors: what the fused kernels share.
+
+use crate::device::cpu::Scratch;
+use crate::device::cpu::gemm::Matrix;
+use crate::device::cpu::vector::pack::{SQUARE, pack};
+use crate::num::{Float, Lane, with_lanes};
+
+/// Evaluates `$body` with `$at` as the place of each vector in a row of `$len` elements. The last may be short.
+///
+/// The body is compiled twice, so that whole vectors pay for no test of their length.
+macro_rules! for_vectors {
+    ($L:ty, $len:expr, |$at:ident| $body:expr) => {{
+        let (len, mut start): (usize, usize) = ($len, 0);
+        while start < len / <$L>::LEN * <$L>::LEN {
+            let $at = $crate::device::cpu::vector::vectors::At { start, len: <$L>::LEN };
+            $body;
+            start += <$L>::LEN;
+        }
+        if const { <$L>::LEN > 1 } && start < len {
+            let $at = $crate::device::cpu::vector::vectors::At { start, len: len - start };
+            $body;
+        }
+    }};
+}
+pub(crate) use for_vectors;
+
+/// The place of one vector in a row.
+#[derive(Clone, Copy)]
+pub struct At {
+    pub start: usize,
+    pub len: usize,
+}
+
+impl At {
+    #[inline(always)]
+    pub fn of<T>(self, row: &[T]) -> &[T] {
+        &row[self.start..self.start + self.len]
+    }
+
+    #[inline(always)]
+    pub fn of_mut<T>(self, row: &mut [T]) -> &mut [T] {
+        &mut row[self.start..self.start + self.len]
+    }
+
+    /// The same place, `offset` elements on.
+    #[inline(always)]
+    pub fn plus(self, offset: usize) -> Self {
+        Self { start: self.start + offset, ..self }
+    }
+}
+
+/// Copies `source` to rows that are `width` apart, filling each up to a whole vector with zeros.
+///
+/// `width` is a whole number of vectors, and `to` has room for a multiple of [`SQUARE`] rows.
+#[inline(never)]
+pub fn repack<T: Float>(source: Matrix<'_, T>, to: &mut [T], width: usize) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, source: Matrix<'_, L::Float>, to: &mut [L::Float], width: usize) {
+        assert!(source.columns.next_multiple_of(L::LEN) <= width);
+        assert!(source.rows.next_multiple_of(SQUARE) * width <= to.len());
+        if source.columns > 0 {
+            // SAFETY: there is room, as just checked.
+            unsafe { pack(zero, source, to.as_mut_ptr(), width) }
+        }
+    }
+    with_lanes!(T, |zero| on(zero, source, to, width));
+}
+
+/// Scratch slices of at least these lengths, each starting on a cache line. `room` holds their memory.
+pub fn carve<T: Float, const N: usize>(room: &mut Option<Scratch<T>>, lens: [usize; N]) -> [&mut [T]; N] {
+    let lens = lens.map(|len| len.next_multiple_of(SQUARE));
+    let mut rest = &mut room.insert(Scratch::new(lens.iter().sum()))[..];
+    lens.map(|len| rest.split_off_mut(..len).expect("the lengths add up"))
+}
