@@ -1,7 +1,9 @@
 //! Scaled dot-product attention, with any number of heads.
 
+use super::axes::Keep;
 use super::elementwise::common_dtype;
 use crate::device::cpu::fused::attention::{Gradients, Heads, Problem, backward, forward};
+use crate::device::cpu::map::dropout::Dropout;
 use crate::device::cpu::{View, with_float};
 use crate::num::{DType, Dynamic, Float, Kind, RealNumeric};
 use crate::shape::Dims;
@@ -9,6 +11,29 @@ use crate::tape::{Mask, Op, Sweep, Tensor, Var};
 
 /// So few queries would leave most lanes of the fused kernel idle, and their weights take little room.
 const FEW_QUERIES: usize = 4;
+
+/// Where the queries stand among the keys, under a causal mask.
+#[derive(Clone, Copy, Debug)]
+enum Causal {
+    Alongside,
+    AtStart,
+    AtEnd,
+}
+
+impl Causal {
+    /// The position among the keys of the first query.
+    #[track_caller]
+    fn offset(self, queries: usize, keys: usize) -> isize {
+        match self {
+            Self::Alongside if queries != keys => panic!(
+                "causal attention of {queries} queries to {keys} keys: say where the queries stand, with \
+                 causal_at_end (the last positions, as after a cache) or causal_at_start (PyTorch's is_causal)"
+            ),
+            Self::Alongside | Self::AtStart => 0,
+            Self::AtEnd => keys as isize - queries as isize,
+        }
+    }
+}
 
 /// How to attend: the options of [`Var::attention`].
 ///
@@ -19,7 +44,7 @@ const FEW_QUERIES: usize = 4;
 #[must_use]
 pub struct Attention<'t, T: Kind = f32> {
     heads: Option<usize>,
-    causal: bool,
+    causal: Option<Causal>,
     scale: Option<f64>,
     dropout: f64,
     allowed: Option<Mask<'t>>,
@@ -29,7 +54,7 @@ pub struct Attention<'t, T: Kind = f32> {
 
 impl<T: Kind> Default for Attention<'_, T> {
     fn default() -> Self {
-        Self { heads: None, causal: false, scale: None, dropout: 0.0, allowed: None, padding: None, bias: None }
+        Self { heads: None, causal: None, scale: None, dropout: 0.0, allowed: None, padding: None, bias: None }
     }
 }
 
@@ -45,8 +70,22 @@ impl<'t, T: Kind> Attention<'t, T> {
     }
 
     /// Lets query `i` see only keys `0..=i`. The other scores are mostly never computed.
+    ///
+    /// There must be as many queries as keys, or attention panics. For other lengths there are
+    /// [`causal_at_end`](Self::causal_at_end) and [`causal_at_start`](Self::causal_at_start).
     pub fn causal(self) -> Self {
-        Self { causal: true, ..self }
+        Self { causal: Some(Causal::Alongside), ..self }
+    }
+
+    /// [`causal`](Self::causal) for queries that are the last positions, as when the earlier keys come from a cache:
+    /// the last query sees every key.
+    pub fn causal_at_end(self) -> Self {
+        Self { causal: Some(Causal::AtEnd), ..self }
+    }
+
+    /// [`causal`](Self::causal) for queries that are the first positions: the first query sees only the first key.
+    pub fn causal_at_start(self) -> Self {
+        Self { causal: Some(Causal::AtStart), ..self }
     }
 
     /// Multiplies the dot products by this, in place of `1/√(size of a head)`.
@@ -123,7 +162,9 @@ impl<'t> Attention<'t, Dynamic> {
 struct Attend<'a> {
     heads: usize,
     scale: f64,
-    causal: bool,
+    /// Query `i` sees no key after `i` plus this.
+    causal: Option<isize>,
+    dropout: Option<Dropout>,
     packed: bool,
     statistics: Option<View<'a>>,
 }
@@ -141,8 +182,9 @@ impl Attend<'_> {
             let (first_column, width) = if self.packed { (i * row_step / 3, row_step / 3) } else { (0, row_step) };
             Heads { positions, row_step, first_column, size: width / self.heads }
         });
-        let (data, Self { heads, scale, causal, .. }) = (operands.map(|operand| operand.data().slice()), *self);
-        Problem { data, places, heads, scale, causal, bias: bias.map(Tensor::data) }
+        let (data, Self { heads, scale, causal, dropout, .. }) =
+            (operands.map(|operand| operand.data().slice()), *self);
+        Problem { data, places, heads, scale, causal, dropout, bias: bias.map(Tensor::data) }
     }
 
     /// `[.., positions, heads * size]` as `[.., heads, positions, size]`.
@@ -153,27 +195,64 @@ impl Attend<'_> {
         x.reshaped(&shape).transpose(-3, -2)
     }
 
+    /// The weights, and a mask that broadcasts to them and is true where a key is hidden.
     #[track_caller]
-    fn weights<'t>(&self, queries: Tensor<'t>, keys: Tensor<'t>, bias: Option<Tensor<'t>>) -> Tensor<'t> {
+    fn weights<'t>(
+        &self,
+        queries: Tensor<'t>,
+        keys: Tensor<'t>,
+        bias: Option<Tensor<'t>>,
+    ) -> (Tensor<'t>, Option<Mask<'t>>) {
         let mut scores = self.split(queries * self.scale).matmul(self.split(keys).transpose(-2, -1));
+        let (core, dtype, mut hidden) = (scores.core(), scores.dtype(), None);
         if let Some(bias) = bias {
-            scores += bias;
+            (scores, hidden) = (scores + bias, Some(bias.eq(f64::NEG_INFINITY)));
         }
-        if self.causal {
-            let (core, dtype) = (scores.core(), scores.dtype());
-            let future = core.full(&scores.shape()[scores.ndim() - 2..], 1.0.into(), dtype).triu(1).gt(0.0);
-            scores = future.select(core.full(&[], f64::NEG_INFINITY.into(), dtype), scores);
+        if let Some(ahead) = self.causal {
+            let future = core.full(&scores.shape()[scores.ndim() - 2..], 1.0.into(), dtype).triu(ahead + 1).gt(0.0);
+            hidden = Some(if let Some(hidden) = hidden { hidden | future } else { future });
         }
-        scores.softmax(-1)
+        if let Some(hidden) = hidden {
+            scores = hidden.select(core.full(&[], f64::NEG_INFINITY.into(), dtype), scores);
+        }
+        let weights = scores.softmax(-1);
+        // A query with no weights sees nothing, unless all its scores overflowed: that gives NaN.
+        let mut overflowed = weights.sum_over(Keep(-1)).eq(0.0);
+        if overflowed.count() == 0 {
+            return (weights, hidden);
+        }
+        if let Some(hidden) = hidden {
+            overflowed = overflowed & visible(hidden, weights).sum_over(Keep(-1)).gt(0.0);
+        }
+        (weights * overflowed.select(core.full(&[], f64::NAN.into(), dtype), 1.0), hidden)
     }
 
     /// The op in plain ones, which hold all the weights at once.
     #[track_caller]
-    fn definition<'t>(&self, inputs: &[Tensor<'t>], dropout: f64, shape: &[usize]) -> Tensor<'t> {
+    fn definition<'t>(&self, inputs: &[Tensor<'t>], shape: &[usize]) -> Tensor<'t> {
         let (operands, bias) = self.operands(inputs);
         let [queries, keys, values] = if self.packed { operands[0].chunks(-1) } else { operands };
-        self.weights(queries, keys, bias).dropout(dropout).matmul(self.split(values)).transpose(-3, -2).reshaped(shape)
+        let ((mut weights, hidden), values) = (self.weights(queries, keys, bias), self.split(values));
+        if let Some(dropout) = self.dropout {
+            weights = dropout.apply(weights);
+        }
+        let mut y = weights.matmul(values);
+        if let Some(hidden) = hidden
+            && y.is_nan().count() > 0
+        {
+            // A weight of zero does not cancel a value that is not finite, so only those who see one may meet it.
+            let (is_finite, one) = (values.abs().lt(f64::INFINITY), y.core().full(&[], 1.0.into(), y.dtype()));
+            let meets = visible(hidden, weights).matmul(is_finite.select(0.0, one)).gt(0.0);
+            y = meets.select(y, weights.matmul(is_finite.select(values, 0.0)));
+        }
+        y.transpose(-3, -2).reshaped(shape)
     }
+}
+
+/// In the shape and type of `weights`, 0 where a key is hidden and 1 elsewhere.
+#[track_caller]
+fn visible<'t>(hidden: Mask<'t>, weights: Tensor<'t>) -> Tensor<'t> {
+    hidden.select(0.0, weights.core().full(weights.shape(), 1.0.into(), weights.dtype()))
 }
 
 impl Op for Attend<'_> {
@@ -184,7 +263,7 @@ impl Op for Attend<'_> {
     fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         let (inputs, core, dtype) = (y.node().inputs, y.core(), y.dtype());
         if sweep.is_recording() {
-            return sweep.pull_through(g, || self.definition(inputs, 0.0, y.shape()));
+            return sweep.pull_through(g, || self.definition(inputs, y.shape()));
         }
         let known = [y.data(), g.contiguous().data(), self.statistics.expect("the forward pass left them")];
         let ([queries, keys, values], _) = self.operands(inputs);
@@ -244,7 +323,8 @@ impl<'t> Call<'t> {
         let scale = how.scale.unwrap_or(((width / heads).max(1) as f64).sqrt().recip());
         let scores: Dims = leading.iter().copied().chain([heads, queries, keys]).collect();
         let result = leading.iter().copied().chain([queries, value_width]).collect();
-        let op = Attend { heads, scale, causal: how.causal, packed, statistics: None };
+        let causal = if let Some(causal) = how.causal { Some(causal.offset(queries, keys)) } else { None };
+        let op = Attend { heads, scale, causal, dropout: None, packed, statistics: None };
         Self { op, inputs, bias: how.term(&scores, dtype.compute()), scores, result, dtype }
     }
 }
@@ -254,10 +334,11 @@ fn attend<'t>(operands: &[Tensor<'t>], how: Attention<'t, Dynamic>) -> Tensor<'t
     let Call { mut op, mut inputs, bias, scores, result, dtype } = Call::new(operands, how);
     let (core, dropout) = (inputs[0].core(), how.dropout);
     assert!((0.0..=1.0).contains(&dropout), "attention with dropout {dropout}: that is not a probability");
-    let needs_weights = (dropout > 0.0 && core.context().training) || bias.is_some_and(|bias| !bias.is_constant());
+    op.dropout = Dropout::draw(core, dropout);
+    let needs_weights = bias.is_some_and(|bias| !bias.is_constant());
     if needs_weights || scores[scores.len() - 2] <= FEW_QUERIES || inputs.iter().any(|input| input.is_empty()) {
         inputs.extend(bias);
-        return op.definition(&inputs, dropout, &result).converted(dtype);
+        return op.definition(&inputs, &result).converted(dtype);
     }
     if let Some(bias) = bias {
         inputs.push(bias.stretched(&scores).expect("its parts were checked"));
@@ -274,16 +355,15 @@ fn attend<'t>(operands: &[Tensor<'t>], how: Attention<'t, Dynamic>) -> Tensor<'t
 #[track_caller]
 fn weights<'t>(queries: Tensor<'t>, keys: Tensor<'t>, how: Attention<'t, Dynamic>) -> Tensor<'t> {
     let Call { op, inputs, bias, dtype, .. } = Call::new(&[queries, keys, keys], how);
-    let weights = op.weights(inputs[0], inputs[1], bias).converted(dtype);
+    let weights = op.weights(inputs[0], inputs[1], bias).0.converted(dtype);
     if how.heads.is_some() { weights } else { weights.squeeze(-3) }
 }
 
 impl<'t, T: RealNumeric> Var<'t, T> {
     /// `softmax(self · keysᵀ * scale + bias) · values`, for `[.., queries, a]`, `[.., keys, a]` and `[.., keys, b]`.
     ///
-    /// A query that may see no key gives zeros, and has no gradient. Hidden keys and values must still be finite.
-    /// The weights are held all at once only if there is dropout on them, the bias has a gradient, or there are at most
-    /// four queries.
+    /// A query that may see no key gives zeros, and has no gradient. A hidden key or value has no effect, even if it is
+    /// infinite or NaN. The weights are held all at once only if the bias has a gradient or there are at most four queries.
     ///
     /// ```
     /// use wengert::prelude::*;

@@ -1,18 +1,11 @@
 //! Dropout.
 
-use crate::device::cpu::map::dropout::dropout;
+use crate::device::cpu::map::dropout::Dropout;
 use crate::device::cpu::{Target, with_float};
 use crate::num::Numeric;
-use crate::store::Random;
-use crate::tape::{Compute, Op, Sweep, Tensor, Var};
+use crate::tape::{Compute, Core, Op, Sweep, Tensor, Var};
 
 /// A diagonal map, and so its own adjoint: the pullback draws the same mask again.
-#[derive(Clone, Copy)]
-struct Dropout {
-    p: f64,
-    seed: u64,
-}
-
 impl Op for Dropout {
     fn name(&self) -> &'static str {
         "dropout"
@@ -25,21 +18,29 @@ impl Op for Dropout {
 
 impl Compute for Dropout {
     fn run(&self, inputs: &[Tensor<'_>], out: Target<'_>) {
-        let (x, random, add) = (inputs[0].data(), Random::new(self.seed), out.accumulate);
-        let bits = move |position| random.bits_at(position);
-        with_float!(x.dtype(), T => dropout::<T>(x.slice(), self.p, x.dtype().is_complex(), bits, out.slice(), add));
+        let (x, add) = (inputs[0].data(), out.accumulate);
+        with_float!(x.dtype(), T => self.mask::<T>(x.slice(), x.dtype().is_complex(), out.slice(), add));
+    }
+}
+
+impl Dropout {
+    /// A new mask from the tape's stream, unless nothing is to be dropped.
+    pub(super) fn draw(core: &Core, p: f64) -> Option<Self> {
+        (p > 0.0 && core.context().training).then(|| Self { p, seed: core.draw().bits() })
+    }
+
+    #[track_caller]
+    pub(super) fn apply(self, input: Tensor<'_>) -> Tensor<'_> {
+        let x = input.computable().contiguous();
+        x.core().compute(self, &[x], x.dense_layout(), x.dtype()).converted(input.dtype())
     }
 }
 
 #[track_caller]
 fn drop_out(input: Tensor<'_>, p: f64) -> Tensor<'_> {
     assert!((0.0..=1.0).contains(&p), "dropout of {:?} with p = {p}: a probability is from 0 to 1", input.shape());
-    let core = input.core();
-    if p == 0.0 || !core.context().training {
-        return input;
-    }
-    let (op, x) = (Dropout { p, seed: core.draw().bits() }, input.computable().contiguous());
-    core.compute(op, &[x], x.dense_layout(), x.dtype()).converted(input.dtype())
+    let Some(mask) = Dropout::draw(input.core(), p) else { return input };
+    mask.apply(input)
 }
 
 impl<T: Numeric> Var<'_, T> {

@@ -77,6 +77,32 @@ impl<'t> Term<'t> {
     }
 }
 
+/// A bit for each label.
+fn set_of(labels: &Labels) -> u128 {
+    labels.iter().fold(0, |set, label| set | 1 << label)
+}
+
+/// The two terms whose contraction frees the most elements, or adds the fewest, and the labels that it must keep.
+fn next_pair(terms: &[Term<'_>], output: u128, sizes: &Sizes) -> ([usize; 2], u128) {
+    /// So that the search does not take the cube of a long list's length.
+    const CANDIDATES: usize = 32;
+    // The labels that are in at least two terms, and in at least three. The output needs its own in any case.
+    let [_, twice, thrice] = terms
+        .iter()
+        .map(|term| set_of(&term.labels))
+        .fold([output; 3], |[once, twice, thrice], set| [once | set, twice | once & set, thrice | twice & set]);
+    let size = |labels: &Labels, kept: u128| -> f64 {
+        labels.iter().filter(|&label| kept >> label & 1 == 1).map(|&label| sizes[usize::from(label)] as f64).product()
+    };
+    let pairs = (1..terms.len().min(CANDIDATES)).flat_map(|second| (0..second).map(move |first| [first, second]));
+    let rated = pairs.map(|pair| {
+        let [a, b] = pair.map(|i| &terms[i].labels);
+        let needed = thrice | twice & (set_of(a) ^ set_of(b));
+        (size(a, needed) * size(b, needed & !set_of(a)) - size(a, !0) - size(b, !0), (pair, needed))
+    });
+    rated.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are two terms").1
+}
+
 /// The labels of one term, in which `...` stands for `hidden(letters)` axes.
 fn parse_term(text: &str, hidden: impl Fn(usize) -> usize) -> Result<Labels, String> {
     let (before, after) = text.split_once("...").map_or((text, None), |(before, after)| (before, Some(after)));
@@ -139,12 +165,14 @@ fn evaluate<'t>(equation: &str, operands: &[Tensor<'t>]) -> Tensor<'t> {
         }
     };
     operands[0].core().at_caller(|| {
-        let term = |i: usize| Term::new(operands[i].computable(), inputs[i].clone(), &sizes);
-        let product = (1..operands.len()).fold(term(0), |product, i| {
-            let needed =
-                |label: &u8| output.contains(label) || inputs[i + 1..].iter().any(|later| later.contains(label));
-            product.contract(term(i), needed, &sizes)
-        });
+        let mut terms: SmallVec<[Term<'t>; 4]> =
+            operands.iter().zip(inputs).map(|(x, labels)| Term::new(x.computable(), labels, &sizes)).collect();
+        while terms.len() > 1 {
+            let ([first, second], needed) = next_pair(&terms, set_of(&output), &sizes);
+            let (b, a) = (terms.remove(second), terms.remove(first));
+            terms.insert(first, a.contract(b, |label| needed >> label & 1 == 1, &sizes));
+        }
+        let product = terms.remove(0);
         product.keeping(|label| output.contains(label)).ordered(&output).converted(common_dtype(operands))
     })
 }
@@ -152,7 +180,8 @@ fn evaluate<'t>(equation: &str, operands: &[Tensor<'t>]) -> Tensor<'t> {
 /// A sum of products in Einstein's notation, as NumPy reads it: `einsum("bij,bjk->bik", &[a, b])`.
 ///
 /// A repeated letter in one term takes a diagonal, `...` stands for axes that broadcast, and without `->` the output is
-/// the letters that appear once, in alphabetical order. Operands are contracted from left to right.
+/// the letters that appear once, in alphabetical order. Operands are contracted two at a time, each time the two
+/// that leave the fewest elements in all.
 ///
 /// # Panics
 /// If the equation is malformed or does not fit the shapes.

@@ -3,6 +3,7 @@
 use wengert::Isa;
 use wengert::prelude::*;
 
+use crate::counting::usage_of;
 use crate::{assert_close, assert_refused, assert_sweeps_agree, normal};
 
 /// One loop for each index. `term` is added to the score at `[sequence, head, query, key]`.
@@ -36,21 +37,23 @@ fn tiles_of_every_shape_are_right() {
         [270, 270, 2, 1],
     ];
     for ([queries, keys, size, value_size], style) in
-        sizes.into_iter().flat_map(|size| [0, 1, 2, 3].map(|style| (size, style)))
+        sizes.into_iter().flat_map(|size| [0, 1, 2, 3, 5, 7].map(|style| (size, style)))
     {
-        let (causal, masked) = (style & 1 == 1, style & 2 == 2);
+        let (causal, masked) = ((style & 1 == 1).then_some(style & 4 == 4), style & 2 == 2);
         let shapes = [[2, queries, 2 * size], [2, keys, 2 * size], [2, keys, 2 * value_size]];
         let [q, k, v] = [0, 1, 2].map(|i| normal(&shapes[i], i as u64));
         let bias = normal(&[1, 2, keys, queries], 3);
         // The second sequence is padded on the left, which hides whole tiles and, if causal, whole queries.
         let padding = Array2::from_shape_fn([2, keys], |(sequence, key)| sequence == 1 && 10 * key < 9 * keys);
         let expected = by_loops([&q, &k, &v], 2, |[sequence, head, query, key]| {
-            let hidden = (causal && key > query) || (masked && padding[[sequence, key]]);
+            let is_future = |at_end| if at_end { key + queries > query + keys } else { key > query };
+            let hidden = causal.is_some_and(is_future) || (masked && padding[[sequence, key]]);
             if hidden { f64::NEG_INFINITY } else { f64::from(u8::from(masked)) * bias[[0, head, key, query]] }
         });
         for isa in Isa::available() {
-            fn how<'t, T: Element>(causal: bool, masks: Option<(Var<'t, T>, Mask<'t>)>) -> Attention<'t, T> {
-                let how = if causal { Attention::new().causal() } else { Attention::new() }.heads(2);
+            fn how<'t, T: Element>(at_end: Option<bool>, masks: Option<(Var<'t, T>, Mask<'t>)>) -> Attention<'t, T> {
+                let how = Attention::new().heads(2);
+                let how = at_end.map_or(how, |at_end| if at_end { how.causal_at_end() } else { how.causal_at_start() });
                 masks.map_or(how, |(bias, padding)| how.bias(bias).padding(padding))
             }
             let (tape, what) = (Tape::new(), format!("{shapes:?}, style {style}, on {isa:?}"));
@@ -130,7 +133,7 @@ fn empty_axes_are_allowed() {
     let tape = Tape::new();
     for [batch, queries, keys] in [[0, 2, 3], [2, 0, 3], [2, 3, 0]] {
         let (q, k) = (tape.var(normal(&[batch, queries, 4], 0)), tape.var(normal(&[batch, keys, 4], 1)));
-        let y = q.attention(k, k, Attention::new().heads(2).causal());
+        let y = q.attention(k, k, Attention::new().heads(2).causal_at_end());
         assert_eq!(y.to_array(), ArrayD::<f64>::zeros(vec![batch, queries, 4]));
         assert!(y.sum().backward().wrt(k).iter().all(|&slope| slope == 0.0));
     }
@@ -149,4 +152,121 @@ fn misfits_are_refused() {
     assert_refused("two axes, or all", || x.attention(x, x, how.allow(tape.full([2, 3, 3], true))));
     assert_refused("padding of [3, 2]", || x.attention(x, x, how.padding(tape.full([3, 2], true))));
     assert_refused("dropout 1.5", || x.attention(x, x, how.dropout(1.5)));
+}
+
+#[test]
+fn a_causal_mask_over_unequal_lengths_must_say_where_the_queries_stand() {
+    let tape = Tape::new();
+    let (query, keys, how) = (tape.zeros::<f32>([1, 2]), tape.zeros([4, 2]), Attention::new());
+    assert_refused("causal attention of 1 queries to 4 keys", || query.attention(keys, keys, how.causal()));
+    assert_refused("causal_at_end", || query.attention_weights(keys, how.causal()));
+    assert_eq!(query.attention_weights(keys, how.causal_at_start()).to_vec(), [1.0, 0.0, 0.0, 0.0]);
+    assert_eq!(query.attention_weights(keys, how.causal_at_end()).to_vec(), [0.25; 4]);
+}
+
+const HARMFUL: [f32; 5] = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 3e38, -3e38];
+
+#[test]
+fn a_hidden_key_or_value_has_no_effect() {
+    let tape = Tape::new();
+    let (last, how) = (tape.constant(array![false, true]), Attention::new());
+    let bias = tape.constant(array![0.0, f32::NEG_INFINITY]);
+    for (queries, harmful) in [1, 9].into_iter().flat_map(|queries| HARMFUL.map(|harmful| (queries, harmful))) {
+        for [key, value] in [[harmful, 5.0], [1.0, harmful], [harmful; 2]] {
+            let [k, v] = [array![[1.0], [key]], array![[7.0], [value]]].map(|x| tape.var(x));
+            let q = tape.full([queries, 1], 2.0);
+            for how in [how.padding(last), how.allow(!last), how.bias(bias), how.bias(bias.to_var())] {
+                assert_eq!(q.attention(k, v, how).to_vec(), [7.0].repeat(queries), "{key} and {value}");
+                assert_eq!(q.attention_weights(k, how).to_vec(), [1.0, 0.0].repeat(queries));
+            }
+            assert_eq!(q.attention(k, v, how.causal_at_start()).to_vec()[0], 7.0);
+        }
+    }
+}
+
+#[test]
+fn a_value_that_is_not_finite_reaches_only_the_queries_that_see_it() {
+    for ([length, spoilt], isa) in
+        [[4, 2], [150, 77]].into_iter().flat_map(|at| Isa::available().into_iter().map(move |isa| (at, isa)))
+    {
+        let tape = Tape::new();
+        let [q, k, v] = [0, 1, 2].map(|seed| tape.copy(normal(&[length, 6], seed)).cast::<f32>());
+        let place = Array2::from_shape_fn([length, 6], |at| at == (spoilt, 4));
+        let earlier = tape.ones::<f32>([length, length]).tril(0).gt(0.0);
+        let how = Attention::new().heads(2);
+        for how in [how.causal(), how.allow(earlier)] {
+            let clean = isa.run(|| q.attention(k, v, how)).to_array();
+            for harmful in &HARMFUL[..3] {
+                let y = isa.run(|| q.attention(k, v.masked_fill(&place, f64::from(*harmful)), how));
+                for (at, &found) in y.value().indexed_iter() {
+                    let expected = if at[0] >= spoilt && at[1] == 4 { *harmful } else { clean[&at] };
+                    assert!(found == expected || found.is_nan() && expected.is_nan(), "{found} at {at:?} on {isa:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn scores_that_all_overflow_are_not_taken_for_hidden() {
+    let tape = Tape::new();
+    let (k, v) = (tape.var(array![[-3e38_f32], [-2e38]]), tape.var(array![[7.0], [5.0]]));
+    for queries in [1, 9] {
+        for how in [Attention::new(), Attention::new().padding(tape.constant(array![false, true]))] {
+            assert_eq!(tape.full([queries, 1], 4.0).attention(k, v, how).is_nan().count(), queries);
+        }
+    }
+}
+
+#[test]
+fn the_kernel_drops_what_dropout_of_the_weights_drops() {
+    for [queries, keys] in [[3, 7], [5, 1], [33, 33], [70, 131], [65, 700]] {
+        for (isa, causal) in Isa::available().into_iter().flat_map(|isa| [(isa, false), (isa, true)]) {
+            let (tape, what) = (Tape::new(), format!("{queries} by {keys} on {isa:?}"));
+            tape.set_training(true);
+            let [q, k, v] =
+                [(queries, 0), (keys, 1), (keys, 2)].map(|(len, seed)| tape.var(normal(&[3, len, 5], seed)));
+            let how = if causal { Attention::new().causal_at_end() } else { Attention::new() };
+            isa.run(|| {
+                tape.set_seed(3);
+                let expected = q.attention_weights(k, how).dropout(0.3).matmul(v);
+                tape.set_seed(3);
+                let y = q.attention(k, v, how.dropout(0.3));
+                assert_close(y.value(), &expected.to_array(), 1e-13, &what);
+                assert_ne!(y.value(), q.attention(k, v, how.dropout(0.3)).value());
+                assert_sweeps_agree(y, &[q, k, v], &what);
+            });
+        }
+    }
+}
+
+#[test]
+fn a_block_with_dropout_needs_memory_in_proportion_to_its_length() {
+    let peak = |tokens: usize| {
+        let step = move || {
+            let mut params = Params::new(0);
+            let options = TransformerOptions { feedforward: 8, ..Default::default() };
+            let block: TransformerBlock = TransformerBlock::with(&mut params, "block", 8, 1, options);
+            Sgd::new(0.1).step(&mut params, |tape| block.forward(tape.normal([tokens, 8])).square().mean()).unwrap();
+        };
+        std::thread::spawn(move || usage_of(step).peak).join().unwrap()
+    };
+    let [short, long] = [300, 3000].map(peak);
+    assert!(long <= 12 * short, "{short} bytes, then {long}");
+}
+
+#[test]
+fn einsum_contracts_in_an_order_that_keeps_its_terms_small() {
+    let [a, b, c] = [0, 1, 2].map(|seed| normal(&[3000, 4], seed).into_dimensionality::<ndarray::Ix2>().unwrap());
+    let expected = a.dot(&b.t().dot(&c)).into_dyn();
+    let usage = usage_of(|| {
+        let tape = Tape::new();
+        let [a, b, c] = [&a, &b, &c].map(|x| tape.var(x));
+        for (equation, operands) in
+            [("ik,jk,jl->il", [a, b, c]), ("ik,jl,jk->il", [a, c, b]), ("jl,ik,jk->il", [c, a, b])]
+        {
+            assert_close(einsum(equation, &operands).value(), &expected, 1e-13, equation);
+        }
+    });
+    assert!(usage.peak < 3000 * 3000, "{} bytes", usage.peak);
 }

@@ -96,7 +96,7 @@ fn build<T: RealElement>(name: &str, params: &mut Params) -> (&'static str, Run<
             "q k v bias",
             Box::new(|tape, x| {
                 let how = Attention::new();
-                let each = [how.causal(), how.allow(allowed(tape, 6, 5)).scale(0.3), how.bias(x[3])];
+                let each = [how.causal_at_start(), how.allow(allowed(tape, 6, 5)).scale(0.3), how.bias(x[3])];
                 each.map(|how| x[0].attention(x[1], x[2], how)).into()
             }),
         ),

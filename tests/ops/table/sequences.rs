@@ -41,6 +41,6 @@ op_cases! {
         .bench(&[&[8, 64, 64], &[8, 64, 64], &[8, 64, 64]]);
     self_attention: |x| x.self_attention(Attention::new().heads(2).causal()), |x| thirds_attended(x),
         .shapes(&[&[&[2, 3, 12]], &[&[2, 5, 12]], &[&[1, 18, 6]], &[&[0, 2, 6]]]).bench(&[&[8, 64, 192]]);
-    attention_weights: |q, k, v| q.attention_weights(k, Attention::new().causal()).matmul(v), |q, k, v| attended([q, k, v], 1, true),
+    attention_weights: |q, k, v| q.attention_weights(k, Attention::new().causal_at_start()).matmul(v), |q, k, v| attended([q, k, v], 1, true),
         .shapes(&[&[&[2, 3, 4], &[2, 5, 4], &[2, 5, 2]]]).bench(&[&[8, 64, 64], &[8, 64, 64], &[8, 64, 64]]);
 }

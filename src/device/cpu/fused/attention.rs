@@ -3,11 +3,16 @@
 //! A tile has a row for each key and a lane for each query, so a softmax never sums across lanes. The forward pass keeps
 //! a running maximum (Milakov and Gimelshein, 2018) and the backward pass computes each tile again (Dao and others,
 //! 2022), so memory grows only with the length. Tiles that a causal mask hides are not visited.
+//!
+//! What is hidden has a weight of zero, which does not cancel an infinity or a NaN. So a head whose result is not finite
+//! is computed again, with such numbers kept out of the products.
 
 use std::ops::Range;
 
+use super::update::are_finite;
 use crate::device::cpu::View;
 use crate::device::cpu::gemm::{Matrix, Onto, gemm};
+use crate::device::cpu::map::dropout::Dropout;
 use crate::device::cpu::map::stage::Walk;
 use crate::device::cpu::memory::disjoint::Disjoint;
 use crate::device::cpu::runtime::threads;
@@ -41,7 +46,10 @@ pub struct Problem<'a, T> {
     pub places: [Heads; 3],
     pub heads: usize,
     pub scale: f64,
-    pub causal: bool,
+    /// Query `i` sees no key after `i` plus this.
+    pub causal: Option<isize>,
+    /// On the weights, whose positions are counted as in `[.., queries, keys]`.
+    pub dropout: Option<Dropout>,
     /// Added to the scores: `[.., queries, keys]`, with one matrix for each head of each sequence.
     pub bias: Option<View<'a>>,
 }
@@ -58,7 +66,8 @@ impl<T: Float> Problem<'_, T> {
         let [queries, keys, values] = self.places;
         let count = self.data[0].len() / (queries.positions * queries.row_step) * self.heads;
         let scores = (count * queries.positions.max(SQUARE)).saturating_mul(keys.positions);
-        let cost = scores.saturating_mul(passes * (keys.size + values.size) / 16 + 4) >> u8::from(self.causal);
+        let cost =
+            scores.saturating_mul(passes * (keys.size + values.size) / 16 + 4) >> u8::from(self.causal.is_some());
         let biases = self.bias.map(|bias| {
             let (Layout { shape, strides, .. }, leading) = (*bias.layout(), bias.shape().len() - 2);
             assert!(bias.dtype() == T::DTYPE && shape[leading..] == [queries.positions, keys.positions]);
@@ -142,15 +151,30 @@ impl<T: Float> Head<'_, T> {
     /// The runs of queries that share tiles. Short runs follow a causal mask more closely; long ones multiply faster.
     fn blocks(&self) -> impl Iterator<Item = Range<usize>> {
         let count = self.problem.places[0].positions;
-        let block = if self.problem.causal && count <= 4 * BLOCK { BLOCK / 2 } else { BLOCK };
+        let block = if self.problem.causal.is_some() && count <= 4 * BLOCK { BLOCK / 2 } else { BLOCK };
         (0..count).step_by(block).map(move |first| first..count.min(first + block))
     }
 
-    /// The tiles in which these queries see any key.
-    fn tiles(&self, queries: Range<usize>, width: usize) -> impl Iterator<Item = Tile> {
+    /// How many keys the causal mask leaves a query.
+    #[inline(always)]
+    fn horizon(&self, query: usize) -> usize {
         let keys = self.problem.places[1].positions;
-        let (end, step) =
-            (if self.problem.causal { keys.min(queries.end) } else { keys }, TILE / width.next_power_of_two());
+        self.problem.causal.map_or(keys, |ahead| keys.min((query + 1).saturating_add_signed(ahead)))
+    }
+
+    /// Whether neither the causal mask nor a bias of `-inf` hides the key from the query.
+    fn sees(&self, query: usize, key: usize) -> bool {
+        assert!(query < self.problem.places[0].positions);
+        key < self.horizon(query)
+            && self.bias.is_none_or(|(first, steps)| {
+                // SAFETY: the bias has an element for each key and query.
+                unsafe { *first.offset(key as isize * steps[0] + query as isize * steps[1]) != T::neg_infinity() }
+            })
+    }
+
+    /// The tiles in which these queries see any key, or else one in which they see none.
+    fn tiles(&self, queries: Range<usize>, width: usize) -> impl Iterator<Item = Tile> {
+        let (end, step) = (self.horizon(queries.end - 1).max(1), TILE / width.next_power_of_two());
         (0..end).step_by(step).map(move |first| Tile {
             queries: queries.clone(),
             keys: first..end.min(first + step),
@@ -161,12 +185,7 @@ impl<T: Float> Head<'_, T> {
     /// How many of a tile's keys the query in this column may see.
     #[inline(always)]
     fn seen(&self, tile: &Tile, column: usize) -> usize {
-        let all = tile.keys.len();
-        if self.problem.causal {
-            all.min((tile.queries.start + column + 1).saturating_sub(tile.keys.start))
-        } else {
-            all
-        }
+        tile.keys.len().min(self.horizon(tile.queries.start + column).saturating_sub(tile.keys.start))
     }
 
     /// Sets `scores` from all `keys`, as `load` left them, and the tile's scaled `queries`, transposed. A score that the
@@ -184,14 +203,75 @@ impl<T: Float> Head<'_, T> {
         }
         let keys = rows_of(keys, &tile.keys, size, size.next_multiple_of(L::LEN));
         gemm(keys, Matrix::new(queries, [size, width], width), scores, width, Onto::output_if(self.bias.is_some()));
+        let Some(ahead) = self.problem.causal else { return };
         for column in (0..width).step_by(L::LEN) {
-            let mut hidden = zero.lit(1.0);
-            for key in self.seen(tile, column)..self.seen(tile, column + L::LEN - 1) {
+            let first = self.seen(tile, column);
+            let mut hidden =
+                zero.lit(((tile.keys.start + first) as isize - (tile.queries.start + column) as isize - ahead) as f64);
+            for key in first..self.seen(tile, column + L::LEN - 1) {
                 let scores = &mut scores[key * width + column..][..L::LEN];
                 select(positions(zero).lt(hidden), zero.lit(f64::NEG_INFINITY), zero.load(scores)).store(scores);
                 hidden = hidden + 1.0;
             }
         }
+    }
+
+    /// What dropout multiplies a tile's weights by, if there is any. `room` is two tiles long.
+    fn dropped<'r>(&self, tile: &Tile, room: &'r mut [T]) -> Option<&'r [T]> {
+        let dropout = self.problem.dropout?;
+        let [queries, keys] = [0, 1].map(|i| self.problem.places[i].positions as u64);
+        let first = (self.index as u64 * queries + tile.queries.start as u64) * keys + tile.keys.start as u64;
+        let ((by_query, by_key), [rows, columns]) = (room.split_at_mut(TILE), [tile.queries.len(), tile.keys.len()]);
+        dropout.factors(first, keys, columns, &mut by_query[..rows * columns]);
+        repack(Matrix::new(by_query, [rows, columns], columns).t(), by_key, tile.width);
+        Some(&by_key[..columns * tile.width])
+    }
+
+    /// Sets the hidden scores to `-inf`, whatever they came to.
+    #[cold]
+    fn hide(&self, tile: &Tile, scores: &mut [T]) {
+        for (key, scores) in tile.keys.clone().zip(scores.chunks_mut(tile.width)) {
+            for (_, score) in tile.queries.clone().zip(scores).filter(|&(query, _)| !self.sees(query, key)) {
+                *score = T::neg_infinity();
+            }
+        }
+    }
+
+    /// Adds the terms of the values that are not finite to the `sums`, `step` apart, of the queries that see them.
+    #[cold]
+    fn add_not_finite(&self, tile: &Tile, weights: &[T], sums: &mut [T], step: usize) {
+        let place = self.problem.places[2];
+        for (key, weights) in tile.keys.clone().zip(weights.chunks(tile.width)) {
+            let values = &self.problem.data[2][self.start(place, key)..][..place.size];
+            if values.iter().all(|value| value.as_f64().is_finite()) {
+                continue;
+            }
+            for ((query, &weight), sums) in tile.queries.clone().zip(weights).zip(sums.chunks_mut(step)) {
+                if self.sees(query, key) {
+                    for (sum, &value) in sums.iter_mut().zip(values).filter(|(_, value)| !value.as_f64().is_finite()) {
+                        *sum = *sum + weight * value;
+                    }
+                }
+            }
+        }
+    }
+
+    /// A query with no weights, and so a factor of 0, sees nothing, unless all its scores overflowed: that gives NaN.
+    #[cold]
+    fn expose_overflow(&self, queries: Range<usize>, factors: &mut [T]) {
+        for query in queries {
+            if factors[query] == T::default() && (0..self.horizon(query)).any(|key| self.sees(query, key)) {
+                factors[query] = T::of(f64::NAN);
+            }
+        }
+    }
+}
+
+/// Multiplies the start of `x` by `factors`, which are whole vectors.
+#[inline(always)]
+fn multiply<L: Lane>(zero: L, x: &mut [L::Float], factors: &[L::Float]) {
+    for (x, factors) in x.chunks_exact_mut(L::LEN).zip(factors.chunks_exact(L::LEN)) {
+        (zero.load(x) * zero.load(factors)).store(x);
     }
 }
 
@@ -212,26 +292,39 @@ pub struct Output<'a, T> {
 /// Sets `out`, and for each head, `statistics` to each query's greatest score and then the reciprocal of its total.
 /// A query that sees no key gives zeros.
 pub fn forward<T: Float>(problem: &Problem<'_, T>, out: &mut [T], statistics: &mut [T]) {
+    /// Unless it is `careful`, it gives up and returns false where something hidden may have spoilt the result.
     #[inline(always)]
-    fn on<L: Lane>(zero: L, head: &Head<'_, L::Float>, out: Output<'_, L::Float>, statistics: &mut [L::Float]) {
+    fn on<L: Lane>(
+        zero: L,
+        head: &Head<'_, L::Float>,
+        out: Output<'_, L::Float>,
+        statistics: &mut [L::Float],
+        careful: bool,
+    ) -> bool {
         let Problem { data, places, scale, .. } = *head.problem;
         let (count, one) = (places[1].positions, zero.lit(1.0));
         let [size, value_size] = [places[1].size, places[2].size].map(|size| size.next_multiple_of(L::LEN));
         let (mut room, across) = (None, BLOCK * size.next_multiple_of(SQUARE));
-        let [keys, values, queries, queries_t, sums, weights, peaks, totals, fades] = carve(
+        let [keys, values, queries, queries_t, sums, weights, peaks, totals, fades, mask] = carve(
             &mut room,
-            [count * size, count * value_size, across, across, BLOCK * value_size, TILE, BLOCK, BLOCK, BLOCK],
+            [count * size, count * value_size, across, across, BLOCK * value_size, TILE, BLOCK, BLOCK, BLOCK, 2 * TILE],
         );
         let (shifts, factors) = statistics.split_at_mut(places[0].positions);
         head.load(one, data[1], places[1], 0..count, keys);
         head.load(one, data[2], places[2], 0..count, values);
+        if careful {
+            values.iter_mut().filter(|value| !value.as_f64().is_finite()).for_each(|value| *value = Default::default());
+        }
         for block in head.blocks() {
-            let (rows, width) = (block.len(), block.len().next_multiple_of(L::LEN));
+            let (rows, width, mut is_blind) = (block.len(), block.len().next_multiple_of(L::LEN), false);
             head.load(zero.lit(scale), data[0], places[0], block.clone(), queries);
             repack(Matrix::new(queries, [rows, size], size).t(), queries_t, width);
             for tile in head.tiles(block.clone(), width) {
                 let (first, weights) = (tile.keys.start == 0, &mut weights[..]);
                 head.score(zero, &tile, keys, queries_t, weights);
+                if careful {
+                    head.hide(&tile, weights);
+                }
                 for column in (0..width).step_by(L::LEN) {
                     let (lanes, seen) = (column..column + L::LEN, head.seen(&tile, column + L::LEN - 1));
                     let (visible, hidden) = weights[..tile.keys.len() * width].split_at_mut(seen * width);
@@ -260,6 +353,10 @@ pub fn forward<T: Float>(problem: &Problem<'_, T>, out: &mut [T], statistics: &m
                     total.store(&mut totals[lanes]);
                     shift.store(&mut shifts[block.start + column..block.end]);
                     select(total.equals(0.0), zero, one / total).store(&mut factors[block.start + column..block.end]);
+                    is_blind |= L::any(total.equals(0.0));
+                }
+                if let Some(dropped) = head.dropped(&tile, mask) {
+                    multiply(zero, weights, dropped);
                 }
                 if !first {
                     for (sums, &fade) in sums.chunks_exact_mut(value_size).zip(&fades[..rows]) {
@@ -268,24 +365,38 @@ pub fn forward<T: Float>(problem: &Problem<'_, T>, out: &mut [T], statistics: &m
                         }
                     }
                 }
-                let weights = Matrix::new(weights, [tile.keys.len(), rows], width).t();
                 gemm(
-                    weights,
+                    Matrix::new(weights, [tile.keys.len(), rows], width).t(),
                     rows_of(values, &tile.keys, value_size, value_size),
                     sums,
                     value_size,
                     Onto::output_if(!first),
                 );
+                if careful {
+                    head.add_not_finite(&tile, weights, sums, value_size);
+                }
+            }
+            let hides = head.problem.causal.is_some() || head.bias.is_some();
+            if hides && !careful && !are_finite(zero, &sums[..rows * value_size]) {
+                return false;
+            }
+            if is_blind {
+                head.expose_overflow(block.clone(), factors);
             }
             head.store(zero, sums, |row| factors[block.start + row], block.clone(), out);
         }
+        true
     }
     let out = Output { data: Disjoint::new(out), place: problem.result(), accumulate: false };
     let (statistics, each) = (Disjoint::new(statistics), 2 * problem.places[0].positions);
     problem.for_heads(2, &|head| {
         // SAFETY: this head's own.
         let statistics = unsafe { statistics.part(head.index * each, each) };
-        with_lanes!(T, |zero| on(zero, &head, out, statistics));
+        for careful in [false, true] {
+            if with_lanes!(T, |zero| on(zero, &head, out, statistics, careful)) {
+                break;
+            }
+        }
     });
 }
 
@@ -311,7 +422,7 @@ pub fn backward<T: Float>(problem: &Problem<'_, T>, [y, g, statistics]: [&[T]; 3
         let [across, value_across] = [size, value_size].map(|size| BLOCK * size.next_multiple_of(SQUARE));
         let mut rooms = [None, None, None];
         let [room, key_room, value_room] = &mut rooms;
-        let [weights, d_scores, means] = carve(room, [TILE, TILE, BLOCK]);
+        let [weights, d_scores, means, mask] = carve(room, [TILE, TILE, BLOCK, 2 * TILE]);
         let [keys, d_keys, queries, queries_t, d_queries] =
             carve(key_room, [count * size, count * size, across, across, across]);
         let [values, d_values, g_rows, g_t] =
@@ -341,6 +452,10 @@ pub fn backward<T: Float>(problem: &Problem<'_, T>, [y, g, statistics]: [&[T]; 3
                 head.score(zero, &tile, keys, queries_t, weights);
                 let g_t = Matrix::new(g_t, [result.size, width], width);
                 gemm(rows_of(values, &tile.keys, result.size, value_size), g_t, d_scores, width, Onto::Zero);
+                let dropped = head.dropped(&tile, mask);
+                if let Some(dropped) = dropped {
+                    multiply(zero, d_scores, dropped);
+                }
                 for column in (0..width).step_by(L::LEN) {
                     let (lanes, seen) = (column..column + L::LEN, head.seen(&tile, column + L::LEN - 1));
                     let own = block.start + column..block.end;
@@ -358,6 +473,9 @@ pub fn backward<T: Float>(problem: &Problem<'_, T>, [y, g, statistics]: [&[T]; 3
                             zero.store(d_scores);
                         }
                     }
+                }
+                if let Some(dropped) = dropped {
+                    multiply(zero, weights, dropped);
                 }
                 let [weights, d_scores] =
                     [&*weights, d_scores].map(|tiled| Matrix::new(tiled, [tile.keys.len(), rows], width));
