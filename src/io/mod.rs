@@ -82,10 +82,10 @@ impl Checkpoint {
             metadata.insert(reserved(key), number.to_string());
         }
         for state in memory.states() {
-            let name = params.name(state.key);
+            let (name, master) = (params.name(state.key), state.current_master(params.entry(state.key)));
             tensors.insert(state_name("step", name), Saved::of_count(state.steps));
             let moments = memory.moment_names.iter().copied().zip(&state.moments);
-            for (field, value) in moments.chain(state.master.iter().map(|master| ("master", master))) {
+            for (field, value) in moments.chain(master.iter().map(|master| ("master", master))) {
                 tensors.insert(state_name(field, name), Saved::of(value));
             }
         }

@@ -8,7 +8,7 @@ use super::tensor::{Saved, saved_type};
 use super::{Checkpoint, CheckpointError, Mismatch, RESERVED, reserved, state_name};
 use crate::num::DType;
 use crate::optim::{Memory, Resumable};
-use crate::store::{Dense, Entry, Key, Params};
+use crate::store::{Dense, Entry, Key, Params, Role};
 
 impl Checkpoint {
     /// Sets every parameter and buffer of `params`, converting between precisions. A tied parameter needs only one of
@@ -94,8 +94,8 @@ impl<'a> Reader<'a> {
         Mismatch { unexpected: self.unread.into_keys().map(Into::into).collect(), ..self.mismatch }
     }
 
-    fn decode(&mut self, name: &str, saved: &Saved, shape: &[usize], dtype: DType) -> Option<Dense> {
-        let value = match self.exact && saved.dtype != saved_type(dtype) && saved.dtype != Dtype::I64 {
+    fn decode(&mut self, name: &str, saved: &Saved, shape: &[usize], dtype: DType, exact: bool) -> Option<Dense> {
+        let value = match exact && saved.dtype != saved_type(dtype) && saved.dtype != Dtype::I64 {
             true => Err(saved.contrast(shape, dtype)),
             false => saved.decode(shape, dtype),
         };
@@ -116,7 +116,9 @@ impl<'a> Reader<'a> {
             self.mismatch.misshapen.push((other.into(), format!("the model ties it to {name:?}, which differs")));
             return None;
         }
-        self.decode(name, saved, entry.value.layout().shape, entry.value.dtype())
+        // Version 0.2 kept the running statistics of a half-precision batch norm in halves, which widen exactly.
+        let widens = entry.role == Role::Buffer && entry.value.dtype() == DType::F32 && saved.is_half();
+        self.decode(name, saved, entry.value.layout().shape, entry.value.dtype(), self.exact && !widens)
     }
 
     fn states(&mut self, params: &Params, memory: &mut Memory) {
@@ -125,7 +127,7 @@ impl<'a> Reader<'a> {
             let Some(steps) = steps else { continue };
             let mut field = |field: &str| {
                 let (name, saved) = self.unread.remove_entry(state_name(field, &entry.name).as_str())?;
-                self.decode(name, saved, entry.value.layout().shape, entry.value.dtype().compute())
+                self.decode(name, saved, entry.value.layout().shape, entry.value.dtype().compute(), true)
             };
             let moments = memory.moment_names.iter().map_while(|name| field(name)).collect();
             let master = if entry.value.dtype().is_half() { field("master") } else { None };

@@ -54,6 +54,10 @@ impl Saved {
         Self { dtype: Dtype::I64, shape: Vec::new(), bytes: count.to_le_bytes().into() }
     }
 
+    pub fn is_half(&self) -> bool {
+        matches!(self.dtype, Dtype::F16 | Dtype::BF16)
+    }
+
     /// The value, if this is one integer that is not negative.
     pub fn count(&self) -> Option<u64> {
         let bytes = self.bytes.as_slice().try_into().ok().filter(|_| self.dtype == Dtype::I64)?;

@@ -4,7 +4,7 @@ use ndarray::Array1;
 
 use super::layer::layers;
 use crate::num::RealElement;
-use crate::store::{Param, Params, Role};
+use crate::store::{Key, Param, Params};
 use crate::tape::{Tensor, Var};
 
 /// Adds `name.weight`, of ones, and `name.bias`, of zeros.
@@ -17,17 +17,18 @@ fn affine<T: RealElement>(params: &mut Params, name: &str, channels: usize) -> [
 /// [`Var::batch_norm`] of `[batch, channels, ..]` with running statistics: PyTorch's `BatchNorm1d` and `BatchNorm2d`.
 ///
 /// In training it uses the statistics of the batch, and notes new running ones, which the optimizer's step commits. In
-/// evaluation it uses the running ones.
+/// evaluation, or while they are [frozen](Params::freeze), it uses the running ones. A half-precision layer keeps them
+/// in `f32`.
 #[derive(Clone, Copy, Debug)]
-pub struct BatchNorm<T = f32> {
+pub struct BatchNorm<T: RealElement = f32> {
     /// `[channels]`
     pub weight: Option<Param<T>>,
     /// `[channels]`
     pub bias: Option<Param<T>>,
     /// A buffer of `[channels]`.
-    pub running_mean: Param<T>,
+    pub running_mean: Param<T::Compute>,
     /// A buffer of `[channels]`. It follows the unbiased variance, which is divided by `n - 1`.
-    pub running_var: Param<T>,
+    pub running_var: Param<T::Compute>,
     /// A buffer of one number. PyTorch converts it to its integer on loading.
     pub num_batches_tracked: Param<f64>,
     /// Added to the variance: 1e-5 by default.
@@ -48,18 +49,12 @@ impl<T: RealElement> BatchNorm<T> {
     /// Adds only the buffers.
     #[track_caller]
     pub fn without_affine(params: &mut Params, name: &str, channels: usize) -> Self {
-        let running_mean = params.zeros(&format!("{name}.running_mean"), &[channels]);
-        let running_var = params.add(&format!("{name}.running_var"), &Array1::from_elem(channels, T::of(1.0)));
-        let num_batches_tracked = params.zeros(&format!("{name}.num_batches_tracked"), &[]);
-        params.set_role(running_mean, Role::Buffer);
-        params.set_role(running_var, Role::Buffer);
-        params.set_role(num_batches_tracked, Role::Buffer);
         Self {
             weight: None,
             bias: None,
-            running_mean,
-            running_var,
-            num_batches_tracked,
+            running_mean: params.buffer(&format!("{name}.running_mean"), &[channels], 0.0),
+            running_var: params.buffer(&format!("{name}.running_var"), &[channels], 1.0),
+            num_batches_tracked: params.buffer(&format!("{name}.num_batches_tracked"), &[], 0.0),
             eps: 1e-5,
             momentum: Some(0.1),
         }
@@ -73,28 +68,30 @@ impl<T: RealElement> BatchNorm<T> {
     pub fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
         let tape = x.tape();
         let [weight, bias] = [self.weight, self.bias].map(|param| param.map(|param| tape.param(param)));
-        let running = [tape.param(self.running_mean), tape.param(self.running_var)];
-        if !tape.is_training() {
-            return x.batch_norm(Some(running), weight, bias, self.eps);
+        let (core, keys) = (tape.core(), [self.running_mean, self.running_var].map(Key::from));
+        let running = [core.param(keys[0]), core.param(keys[1])];
+        let is_frozen = core.params().is_some_and(|params| keys.iter().all(|&key| params.has_frozen_buffer(key)));
+        if !tape.is_training() || is_frozen {
+            return x.batch_norm(Some(running.map(Tensor::typed)), weight, bias, self.eps);
         }
         let channels = running[0].len();
         assert!(x.shape().get(1) == Some(&channels), "BatchNorm of {:?}: it takes [batch, {channels}, ..]", x.shape());
         let (y, batch) = x.batch_norm_and_statistics(None, [weight, bias], self.eps);
-        let batches = tape.param(self.num_batches_tracked) + 1.0;
-        let (count, momentum) = ((x.len() / channels.max(1)) as f64, self.momentum.unwrap_or(1.0 / batches.item()));
+        let (batches, count) = (tape.param(self.num_batches_tracked) + 1.0, (x.len() / channels.max(1)) as f64);
         tape.update(self.num_batches_tracked, batches);
-        tape.update(self.running_mean, blend(running[0].erased(), batch[0].erased(), momentum, 1.0).typed());
-        tape.update(
-            self.running_var,
-            blend(running[1].erased(), batch[1].erased(), momentum, count / (count - 1.0)).typed(),
-        );
+        for (i, correction) in [1.0, count / (count - 1.0)].into_iter().enumerate() {
+            let (running, batch) = (running[i], batch[i].erased());
+            let blend = match self.momentum {
+                Some(momentum) => running * (1.0 - momentum) + batch * (momentum * correction),
+                None => {
+                    let momentum = batches.erased().recip();
+                    running * (1.0 - momentum) + batch * (momentum * correction)
+                }
+            };
+            core.log_update(keys[i], blend.converted(running.dtype()));
+        }
         y
     }
-}
-
-#[track_caller]
-fn blend<'t>(running: Tensor<'t>, batch: Tensor<'t>, momentum: f64, correction: f64) -> Tensor<'t> {
-    (running.computable() * (1.0 - momentum) + batch * (momentum * correction)).converted(running.dtype())
 }
 
 /// [`Var::group_norm`] with its parameters.

@@ -56,6 +56,16 @@ impl Grads {
         }
     }
 
+    /// Panics if losses were accumulated and left no gradient to apply.
+    #[track_caller]
+    pub(super) fn expect_gradient(&self) {
+        assert!(
+            !self.has_loss || self.gradients.iter().next().is_some(),
+            "the loss depends on no parameter that this optimizer trains: it was made in a `scope` or from detached \
+             values, or its parameters are all frozen or left out by `only`"
+        );
+    }
+
     #[track_caller]
     fn add_gradients(&mut self, loss: Tensor<'_>, params: &Params) -> Result<(), NotFinite> {
         let seed = loss.unit_seed("step");
@@ -63,6 +73,8 @@ impl Grads {
             return Err(NotFinite::in_value("the loss".into(), loss));
         }
         loss.sweep_into(seed, self);
+        self.has_loss = true;
+        self.buffers.retain(|key| !params.has_frozen_buffer(key));
         let Some(key) = self.first_not_finite() else { return Ok(()) };
         let (name, value) = (params.name(key), loss.core().param(key));
         Err(match value.is_constant() {

@@ -3,8 +3,9 @@
 use super::Optimizer;
 use super::plan::{Plan, below_one, positive};
 use super::state::resumable;
-use crate::device::cpu::fused::update::{Update, flush};
-use crate::num::Lane;
+use crate::device::cpu::fused::update::{Bounded, Update, flush};
+use crate::inspect::NotFinite;
+use crate::num::{Float, Lane};
 use crate::store::{Grads, Params};
 
 macro_rules! adams {
@@ -46,8 +47,8 @@ macro_rules! adams {
                 &mut self.plan
             }
 
-            fn update(&mut self, params: &mut Params, grads: &mut Grads) {
-                self.plan.run(self.rate, params, grads, Step::rule(self.betas, self.epsilon));
+            fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
+                self.plan.run(self.rate, params, grads, Step::rule(self.betas, self.epsilon))
             }
         }
 
@@ -94,5 +95,14 @@ impl Update<3> for Step {
         let mean = flush((g - mean).quick_mul_add(g.lit(1.0 - self.betas[0]), mean));
         let square = flush((g * (1.0 - self.betas[1])).quick_mul_add(g, square * self.betas[1]));
         [(mean / (square.sqrt() + self.epsilon)).quick_mul_add(g.lit(-self.rate), weight), mean, square]
+    }
+}
+
+impl Bounded<3> for Step {
+    #[inline]
+    fn bounds<T: Float>(self, [weight, mean, square]: [T; 3], g: T) -> [T; 3] {
+        let mean = g * T::of(1.0 - self.betas[0]) + mean * T::of(self.betas[0]);
+        let square = g * T::of(1.0 - self.betas[1]) * g + square * T::of(self.betas[1]);
+        [mean / T::of(self.epsilon) * T::of(self.rate) + weight, mean, square]
     }
 }

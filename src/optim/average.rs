@@ -4,7 +4,7 @@ use super::Memory;
 use super::plan::below_one;
 use super::state::resumable;
 use crate::device::cpu::fused::update::Update;
-use crate::num::Lane;
+use crate::num::{Lane, select};
 use crate::store::{Grads, Params, Role};
 
 /// Keeps a clone of a store at the exponential moving average of the original: a target network, or averaged weights.
@@ -44,15 +44,20 @@ impl MovingAverage {
         average.check_twin(source);
         for (own, other) in average.entries.values_mut().zip(source.entries.values()) {
             let layout = other.value.layout();
-            if other.role == Role::Buffer {
+            if other.role == Role::Buffer || self.decay == 0.0 {
                 own.value.assign(other.value.view(&layout), false);
-            } else if other.value.dtype().is_half() {
-                let widened = &mut self.widened.gradients.of(other).value;
-                widened.assign(other.value.view(&layout), false);
-                self.memory.of(own.key).update(rule, own, widened);
-            } else {
-                self.memory.of(own.key).update(rule, own, &other.value);
+                continue;
             }
+            let mut goal = &other.value;
+            if goal.dtype().is_half() {
+                let widened = &mut self.widened.gradients.of(other).value;
+                widened.assign(goal.view(&layout), false);
+                goal = widened;
+            }
+            let state = self.memory.of(own.key);
+            state.ready(0, own);
+            state.update(rule, own, goal);
+            own.value.set_bound(f64::INFINITY);
         }
         self.memory.steps += 1;
     }
@@ -67,7 +72,9 @@ impl Update<1> for Approach {
 
     #[inline(always)]
     fn update<L: Lane>(self, [value]: [L; 1], goal: L) -> [L; 1] {
-        [(goal - value).quick_mul_add(goal.lit(self.0), value)]
+        // The distance overflows between huge numbers of opposite signs, and is NaN between equal infinities.
+        let (distance, blend) = (goal - value, goal * self.0 + value * (1.0 - self.0));
+        [select(distance.abs().lt(f64::INFINITY), distance.quick_mul_add(goal.lit(self.0), value), blend)]
     }
 }
 

@@ -1,23 +1,27 @@
 //! L-BFGS.
 
 use super::Memory;
-use super::line_search::{Trial, search};
+use super::line_search::{Limits, Trial, search};
 use super::plan::positive;
-use super::state::resumable;
+use super::state::{overflow_threshold, resumable};
 use crate::inspect::NotFinite;
-use crate::num::{RealElement, Stored, with_stored};
+use crate::num::{DType, RealElement, Stored, with_stored};
 use crate::store::{Grads, Params, Role};
 use crate::tape::{Tape, Var};
 
 /// Limited-memory BFGS with a strong Wolfe line search, for smooth losses over a whole data set.
 ///
-/// It works on all trainable parameters as one vector of `f64`, and keeps up to `2 * history + 1` such vectors.
+/// It works on all trainable parameters as one vector of `f64`, and keeps up to `2 * history + 1` such vectors. By default it
+/// goes as far as the precision allows, whatever the scale of the loss and of the parameters.
 /// ```
 /// # use wengert::prelude::*;
 /// let mut params = Params::new(0);
 /// let w = params.add("w", &array![3.0_f64, -4.0]);
-/// Lbfgs::new().step(&mut params, |tape| (tape.param(w) - 1.0).cosh().sum())?;
-/// assert!(params.get(w).iter().all(|w| (w - 1.0).abs() < 1e-4));
+/// let mut lbfgs = Lbfgs::new();
+/// while !lbfgs.is_finished() {
+///     lbfgs.step(&mut params, |tape| (tape.param(w) - 1.0).cosh().sum())?;
+/// }
+/// assert!(params.get(w).iter().all(|w| (w - 1.0).abs() < 1e-12));
 /// # Ok::<(), NotFinite>(())
 /// ```
 #[derive(Clone)]
@@ -29,12 +33,28 @@ pub struct Lbfgs {
     pub iterations: usize,
     /// How many past moves shape the direction: 100.
     pub history: usize,
-    /// A step ends when no element of the gradient is larger than this: 1e-7.
+    /// A step ends when no element of the gradient is larger than this: 0.
     pub gradient_tolerance: f64,
-    /// A step ends when the loss, or every parameter, changes by less than this: 1e-9.
+    /// A step ends when the loss, or every parameter, changes by less than this: 0.
     pub change_tolerance: f64,
     /// Its vectors are the unrounded position, then each move with the change in the gradient, oldest first.
     memory: Memory,
+    stop: Option<LbfgsStop>,
+}
+
+/// Why a step of [`Lbfgs`] ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LbfgsStop {
+    /// It used up its iterations or its evaluations. Another step will go further.
+    Iterations,
+    /// The gradient is zero, or within [`gradient_tolerance`](Lbfgs::gradient_tolerance).
+    SmallGradient,
+    /// The loss or the parameters changed by less than [`change_tolerance`](Lbfgs::change_tolerance).
+    SmallChange,
+    /// A search down the gradient made neither the loss nor the gradient smaller. For a smooth loss, this is the
+    /// minimum as far as the precision can tell.
+    NoProgress,
 }
 
 impl Default for Lbfgs {
@@ -44,10 +64,18 @@ impl Default for Lbfgs {
 }
 
 impl Lbfgs {
-    /// With PyTorch's defaults, and the line search that it calls `strong_wolfe`.
+    /// With PyTorch's defaults but for the tolerances, and the line search that it calls `strong_wolfe`.
     pub fn new() -> Self {
         let memory = Memory::new("Lbfgs", &[]);
-        Self { rate: 1.0, iterations: 20, history: 100, gradient_tolerance: 1e-7, change_tolerance: 1e-9, memory }
+        Self {
+            rate: 1.0,
+            iterations: 20,
+            history: 100,
+            gradient_tolerance: 0.0,
+            change_tolerance: 0.0,
+            memory,
+            stop: None,
+        }
     }
 
     /// With this many [`iterations`](Self::iterations).
@@ -60,16 +88,26 @@ impl Lbfgs {
         Self { history, ..self }
     }
 
+    /// Why the last step ended, if there has been one.
+    pub fn stop(&self) -> Option<LbfgsStop> {
+        self.stop
+    }
+
+    /// Whether the last step ended for another reason than running out of iterations.
+    pub fn is_finished(&self) -> bool {
+        self.stop.is_some_and(|stop| stop != LbfgsStop::Iterations)
+    }
+
     /// Runs up to [`iterations`](Self::iterations) line searches, and returns the loss from before them.
     ///
     /// `loss` is recorded many times, in training mode, and draws the same random numbers each time. Buffers are
-    /// updated once. Where a search meets a loss or a gradient that is not finite, it tries a shorter step.
+    /// updated once. Where a search meets a parameter, a loss or a gradient that is not finite, it tries a shorter step.
     ///
     /// # Errors
     /// If the loss or a gradient is not finite at the start. Then nothing changes.
     ///
     /// # Panics
-    /// Unless the loss is one number and the rate is above 0.
+    /// Unless the loss is one number that depends on a trainable parameter, and the rate is above 0.
     #[track_caller]
     pub fn step<'env, T: RealElement>(
         &mut self,
@@ -79,8 +117,9 @@ impl Lbfgs {
         positive("learning rate", self.rate);
         let (mut first, mut grads, streams) = (Grads::new(), Grads::new(), *params.streams.get_mut());
         let before = first.accumulate(params, &mut loss).inspect_err(|_| *params.streams.get_mut() = streams)?;
-        let start = Trial { step: 0.0, loss: before.as_f64(), slope: 0.0, gradient: gradient(params, &first) };
-        self.descend(params, start, &mut |params| {
+        first.expect_gradient();
+        let start = Trial::new(before.as_f64(), gradient(params, &first));
+        let stop = self.descend(params, start, precision(T::DTYPE), &mut |params| {
             *params.streams.get_mut() = streams;
             grads.clear();
             let value = grads.accumulate(params, &mut loss);
@@ -88,40 +127,62 @@ impl Lbfgs {
         });
         first.commit_buffers(params);
         self.memory.steps += 1;
+        self.stop = Some(stop);
         Ok(before)
     }
 
-    fn descend(&mut self, params: &mut Params, mut here: Trial, evaluate: &mut Objective<'_>) {
+    fn descend(
+        &mut self,
+        params: &mut Params,
+        mut here: Trial,
+        loss_precision: f64,
+        evaluate: &mut Objective<'_>,
+    ) -> LbfgsStop {
         let mut position = self.position(params);
         let mut evaluations_left = self.iterations.saturating_add(self.iterations / 4).saturating_sub(1);
+        let mut stop = LbfgsStop::Iterations;
         for _ in 0..self.iterations {
-            let direction = self.direction(&here.gradient);
-            (here.step, here.slope) = (0.0, dot(&here.gradient, &direction));
-            if largest(&here.gradient) <= self.gradient_tolerance || here.slope > -self.change_tolerance {
+            let steepness = largest(&here.gradient);
+            if steepness <= self.gradient_tolerance {
+                stop = LbfgsStop::SmallGradient;
                 break;
             }
-            // With no history, nothing gives the direction a scale.
-            let caution = if self.pairs().is_empty() { here.gradient.iter().map(|g| g.abs()).sum() } else { 1.0_f64 };
-            let resolution = self.change_tolerance / largest(&direction);
-            let found = search(&here, self.rate / caution.max(1.0), evaluations_left, resolution, |step| {
+            let direction = self.direction(&position, &here.gradient);
+            here = Trial { step: 0.0, rise: 0.0, slope: dot(&here.gradient, &direction), ..here };
+            let small_step = self.change_tolerance / largest(&direction);
+            let limits = Limits {
+                retries: evaluations_left,
+                resolution: resolution(params, &position, &direction).max(small_step),
+                noise: 2.0 * loss_precision * here.loss.abs(),
+            };
+            let found = search(&here, self.rate, limits, |step| {
                 evaluations_left = evaluations_left.saturating_sub(1);
-                place(params, &plus(&position, step, &direction));
-                let (loss, gradient) = evaluate(params);
-                Trial { step, loss, slope: dot(&gradient, &direction), gradient }
+                let fits = place(params, &position, step, &direction);
+                let (loss, gradient) = if fits { evaluate(params) } else { (f64::INFINITY, Vec::new()) };
+                let slope = if loss.is_finite() { dot(&gradient, &direction) } else { f64::NAN };
+                Trial { step, loss, rise: loss - here.loss, slope, gradient }
             });
+            let (fall, had_history) = (here.loss - found.loss, !self.pairs().is_empty());
             if found.step > 0.0 {
-                position = plus(&position, found.step, &direction);
+                add(&mut position, found.step, &direction);
                 let moved = direction.iter().map(|d| d * found.step).collect();
-                self.remember(moved, plus(&found.gradient, -1.0, &here.gradient));
+                self.remember(moved, plus(&found.gradient, -1.0, &here.gradient), found.step * here.slope);
             }
-            let settled = found.step <= resolution || (found.loss - here.loss).abs() < self.change_tolerance;
+            if found.step < small_step || fall.abs() < self.change_tolerance {
+                stop = LbfgsStop::SmallChange;
+            } else if fall <= limits.noise && largest(&found.gradient) >= steepness {
+                // The history may be what misleads, so the plain gradient has the last word.
+                self.memory.vectors.truncate(1);
+                stop = if had_history { stop } else { LbfgsStop::NoProgress };
+            }
             here = found;
-            if settled || evaluations_left == 0 {
+            if stop != LbfgsStop::Iterations || evaluations_left == 0 {
                 break;
             }
         }
-        place(params, &position);
+        place(params, &position, 0.0, &here.gradient);
         self.memory.vectors[0] = position;
+        stop
     }
 
     /// The parameters, with the digits that rounding took from those that nothing else has changed since.
@@ -147,17 +208,34 @@ impl Lbfgs {
         self.memory.vectors[1..].as_chunks().0
     }
 
-    fn remember(&mut self, moved: Vec<f64>, change: Vec<f64>) {
+    fn remember(&mut self, moved: Vec<f64>, change: Vec<f64>, promised_rise: f64) {
         // A pair without positive curvature would turn later directions uphill.
-        if dot(&moved, &change) > 1e-10 {
+        let curvature = dot(&moved, &change);
+        if curvature.is_normal() && curvature > -f64::EPSILON * promised_rise {
             self.memory.vectors.extend([moved, change]);
             let excess = self.pairs().len().saturating_sub(self.history);
             self.memory.vectors.drain(1..1 + 2 * excess);
         }
     }
 
+    /// Where a step of length 1 goes: as the history suggests if that is downhill, and otherwise down the gradient.
+    fn direction(&mut self, position: &[f64], gradient: &[f64]) -> Vec<f64> {
+        if !self.pairs().is_empty() {
+            let direction = self.newton_direction(gradient);
+            if (f64::MIN..0.0).contains(&dot(gradient, &direction)) {
+                return direction;
+            }
+            self.memory.vectors.truncate(1);
+        }
+        // The size of the gradient says nothing of how far to go. Move by 1 in all, or less if the parameters are small.
+        let size: f64 = position.iter().map(|x| x.abs()).sum();
+        let (length, unit) = (if size > 0.0 { size.min(1.0) } else { 1.0 }, largest(gradient));
+        let total: f64 = gradient.iter().map(|g| g.abs() / unit).sum();
+        gradient.iter().map(|g| -g / unit * (length / total)).collect()
+    }
+
     /// The estimated inverse Hessian times minus the gradient, by the two-loop recursion.
-    fn direction(&self, gradient: &[f64]) -> Vec<f64> {
+    fn newton_direction(&self, gradient: &[f64]) -> Vec<f64> {
         let mut direction: Vec<f64> = gradient.iter().map(|g| -g).collect();
         let mut shares = Vec::new();
         for [moved, change] in self.pairs().iter().rev() {
@@ -167,8 +245,10 @@ impl Lbfgs {
             shares.push((share, curvature));
         }
         if let Some([moved, change]) = self.pairs().last() {
-            let scale = dot(moved, change) / dot(change, change);
-            direction.iter_mut().for_each(|d| *d *= scale);
+            // In units of the largest change, whose square could overflow or vanish.
+            let unit = largest(change);
+            let scale = dot(moved, change) / unit / change.iter().map(|y| (y / unit).powi(2)).sum::<f64>();
+            direction.iter_mut().for_each(|d| *d = *d / unit * scale);
         }
         for ([moved, change], (share, curvature)) in self.pairs().iter().zip(shares.into_iter().rev()) {
             let correction = share - dot(change, &direction) / curvature;
@@ -183,10 +263,38 @@ resumable! { Lbfgs => memory; }
 /// The loss and the gradient at the parameters as they stand.
 type Objective<'a> = dyn FnMut(&mut Params) -> (f64, Vec<f64>) + 'a;
 
-fn place(params: &mut Params, position: &[f64]) {
-    let mut numbers = position.iter();
+/// Sets the parameters to `position + step * direction`, and says whether none has overflowed.
+fn place(params: &mut Params, position: &[f64], step: f64, direction: &[f64]) -> bool {
+    let (mut numbers, mut fits) = (position.iter().zip(direction), true);
     for entry in params.entries.values_mut().filter(|entry| entry.role == Role::Trainable) {
-        entry.value.set_parts(numbers.by_ref().copied());
+        let limit = overflow_threshold(entry.value.dtype());
+        entry.value.set_parts(numbers.by_ref().map(|(&old, d)| {
+            let new = if step == 0.0 { old } else { old + step * d };
+            fits &= new.abs() < limit || !old.is_finite();
+            new
+        }));
+    }
+    fits
+}
+
+/// The step along `direction` below which no parameter changes by as much as its last digit.
+fn resolution(params: &Params, position: &[f64], direction: &[f64]) -> f64 {
+    let (mut numbers, mut least) = (position.iter().zip(direction), f64::INFINITY);
+    for entry in params.entries.values().filter(|entry| entry.role == Role::Trainable) {
+        let dtype = entry.value.dtype();
+        let (parts, digit) = (entry.value.layout().len * dtype.size() / dtype.real().size(), 0.5 * precision(dtype));
+        least = numbers.by_ref().take(parts).fold(least, |least, (x, d)| least.min(digit * (x / d).abs()));
+    }
+    least
+}
+
+/// The distance from 1 to the next number of this type.
+fn precision(dtype: DType) -> f64 {
+    match dtype.real() {
+        DType::F16 => half::f16::EPSILON.into(),
+        DType::BF16 => half::bf16::EPSILON.into(),
+        DType::F32 => f32::EPSILON.into(),
+        _ => f64::EPSILON,
     }
 }
 

@@ -14,7 +14,7 @@ mod state;
 
 pub use adam::{Adam, AdamW};
 pub use average::MovingAverage;
-pub use lbfgs::Lbfgs;
+pub use lbfgs::{Lbfgs, LbfgsStop};
 pub use optimizer::Optimizer;
 pub use plan::Group;
 pub use rmsprop::RmsProp;

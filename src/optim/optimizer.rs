@@ -25,19 +25,20 @@ pub trait Optimizer: Resumable {
     #[doc(hidden)]
     fn plan(&mut self) -> &mut Plan;
 
-    /// Updates each parameter that has a gradient, which the caller has found finite.
+    /// Updates each parameter that has a gradient, which the caller has found finite, or else changes nothing.
     #[doc(hidden)]
-    fn update(&mut self, params: &mut Params, grads: &mut Grads);
+    #[track_caller]
+    fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite>;
 
     /// One training step: records `loss` on a new tape in training mode, sweeps it and updates the parameters that it
     /// reached. Returns the loss before the update.
     ///
     /// # Errors
-    /// If the loss or a gradient is not finite. Then nothing changes: no parameter or buffer, nothing in the optimizer,
-    /// and not the store's random state.
+    /// If the loss or a gradient is not finite, or if a weight, a buffer or a moment would overflow. Then nothing
+    /// changes: no parameter or buffer, nothing in the optimizer, and not the store's random state.
     ///
     /// # Panics
-    /// Unless the loss is one number.
+    /// Unless the loss is one number that depends on a parameter which this optimizer trains.
     #[track_caller]
     fn step<'env, T: RealElement>(
         &mut self,
@@ -50,10 +51,12 @@ pub trait Optimizer: Resumable {
         let _step = pace::Step::begin();
         let (mut grads, streams) = (std::mem::take(&mut params.spare), *params.streams.get_mut());
         grads.clear();
-        let outcome = grads.accumulate(params, loss);
-        match outcome {
-            Ok(_) => self.update(params, &mut grads),
-            Err(_) => *params.streams.get_mut() = streams,
+        let outcome = match grads.accumulate(params, loss) {
+            Ok(loss) => self.update(params, &mut grads).map(|()| loss),
+            error => error,
+        };
+        if outcome.is_err() {
+            *params.streams.get_mut() = streams;
         }
         params.spare = grads;
         outcome
@@ -63,14 +66,19 @@ pub trait Optimizer: Resumable {
     /// and clears those.
     ///
     /// # Errors
-    /// If a gradient is not finite. Then neither the parameters nor the optimizer change.
+    /// If a gradient is not finite, or a weight or a moment would overflow. Then neither the parameters nor the
+    /// optimizer change.
+    ///
+    /// # Panics
+    /// If losses were accumulated, and none depends on a parameter that this optimizer trains.
+    #[track_caller]
     fn apply(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
-        let bad = grads.first_not_finite();
-        if bad.is_none() {
-            self.update(params, grads);
-        }
+        let outcome = match grads.first_not_finite() {
+            Some(key) => Err(NotFinite::new(format!("the gradient of {:?}", params.name(key)), None, true)),
+            None => self.update(params, grads),
+        };
         grads.clear();
-        bad.map_or(Ok(()), |key| Err(NotFinite::new(format!("the gradient of {:?}", params.name(key)), None, true)))
+        outcome
     }
 
     /// Adds `decay * w` to the gradient of each weight `w`. [`AdamW`](super::AdamW) shrinks the weight instead.

@@ -1,9 +1,11 @@
 //! What surrounds an update rule: which parameters it meets, at what rate, with what decay and clipping.
 
+use super::state::State;
 use super::{Memory, Schedule};
-use crate::device::cpu::fused::update::Update;
-use crate::num::Lane;
-use crate::store::{Grads, Key, Params, Role};
+use crate::device::cpu::fused::update::{Bounded, Update};
+use crate::inspect::NotFinite;
+use crate::num::{Float, Lane};
+use crate::store::{Dense, Entry, Grads, Key, Params, Role};
 
 /// Parameters whose settings differ from their optimizer's. See [`with_group`](super::Optimizer::with_group).
 #[derive(Clone, Debug)]
@@ -102,30 +104,39 @@ impl Plan {
         }
     }
 
-    /// One step. `rule` is given a parameter's rate and the number of this update of it, from 1.
-    pub(super) fn run<U: Update<N>, const N: usize>(
+    /// One step, all or nothing. `rule` is given a parameter's rate and the number of this update of it, from 1.
+    #[track_caller]
+    pub(super) fn run<U: Bounded<N>, const N: usize>(
         &mut self,
         rate: f64,
         params: &mut Params,
         grads: &mut Grads,
         mut rule: impl FnMut(f64, u64) -> U,
-    ) {
+    ) -> Result<(), NotFinite> {
         let (rate, factor) = (non_negative("learning rate", rate), self.schedule.factor(self.memory.steps));
         self.prepare(params, grads);
-        for (key, gradient) in grads.gradients.iter() {
-            let own = self.settings(key);
-            let (rate, decay) = (own.rate.unwrap_or(rate) * factor, own.weight_decay.unwrap_or(self.weight_decay));
-            let (state, entry) = (self.memory.of(key), params.entry_mut(key));
-            let rule = rule(rate, state.steps + 1);
-            if decay == 0.0 {
-                state.update(rule, entry, gradient);
-            } else {
-                let (penalty, shrink) = if self.decoupled { (0.0, rate * decay) } else { (decay, 0.0) };
-                state.update(Decayed { rule, penalty, shrink }, entry, gradient);
+        grads.expect_gradient();
+        for pass in [Pass::Check, Pass::Commit] {
+            for (key, gradient) in grads.gradients.iter() {
+                let own = self.settings(key);
+                let (rate, decay) = (own.rate.unwrap_or(rate) * factor, own.weight_decay.unwrap_or(self.weight_decay));
+                let (state, entry) = (self.memory.of(key), params.entry_mut(key));
+                let rule = rule(rate, state.steps + 1);
+                let overflow = if decay == 0.0 {
+                    pass.run(rule, state, entry, gradient)
+                } else {
+                    let (penalty, shrink) = if self.decoupled { (0.0, rate * decay) } else { (decay, 0.0) };
+                    pass.run(Decayed { rule, penalty, shrink }, state, entry, gradient)
+                };
+                if let Some(position) = overflow {
+                    let tensor = position.checked_sub(1).map_or("value", |moment| self.memory.moment_names[moment]);
+                    return Err(NotFinite::new(format!("the new {tensor} of {:?}", entry.name), None, false));
+                }
             }
         }
         grads.commit_buffers(params);
         self.memory.steps += 1;
+        Ok(())
     }
 
     /// Leaves in `grads` just what is to be applied.
@@ -140,6 +151,33 @@ impl Plan {
         }
         if let Some(limit) = self.clip_norm {
             grads.clip_norm(limit);
+        }
+    }
+}
+
+/// Every parameter is checked before the first one changes.
+#[derive(Clone, Copy)]
+enum Pass {
+    Check,
+    Commit,
+}
+
+impl Pass {
+    /// As [`State::first_overflow`].
+    #[inline(always)]
+    fn run<const N: usize>(
+        self,
+        rule: impl Bounded<N>,
+        state: &mut State,
+        entry: &mut Entry,
+        gradient: &Dense,
+    ) -> Option<usize> {
+        match self {
+            Self::Check => state.first_overflow(rule, entry, gradient),
+            Self::Commit => {
+                state.update(rule, entry, gradient);
+                None
+            }
         }
     }
 }
@@ -162,6 +200,15 @@ impl<U: Update<N>, const N: usize> Update<N> for Decayed<U> {
         let weight = values[0];
         values[0] = weight.quick_mul_add(weight.lit(-self.shrink), weight);
         self.rule.update(values, weight.quick_mul_add(weight.lit(self.penalty), gradient))
+    }
+}
+
+impl<U: Bounded<N>, const N: usize> Bounded<N> for Decayed<U> {
+    #[inline]
+    fn bounds<T: Float>(self, mut values: [T; N], gradient: T) -> [T; N] {
+        let weight = values[0];
+        values[0] = (weight * T::of(self.shrink) - weight).abs();
+        self.rule.bounds(values, weight * T::of(self.penalty) + gradient)
     }
 }
 

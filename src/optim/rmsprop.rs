@@ -3,8 +3,9 @@
 use super::Optimizer;
 use super::plan::{Plan, below_one, non_negative, positive};
 use super::state::resumable;
-use crate::device::cpu::fused::update::{Update, flush};
-use crate::num::{Lane, select};
+use crate::device::cpu::fused::update::{Bounded, Update, flush};
+use crate::inspect::NotFinite;
+use crate::num::{Float, Lane, select};
 use crate::store::{Grads, Params};
 
 /// RMSprop: `w -= rate * g / (√v + epsilon)`, where `v` is a running mean of `g²`.
@@ -78,6 +79,14 @@ impl Update<2> for Step {
     }
 }
 
+impl Bounded<2> for Step {
+    #[inline]
+    fn bounds<T: Float>(self, [weight, square]: [T; 2], g: T) -> [T; 2] {
+        let [weight, square, ..] = self.bounds([weight, square, T::of(0.0), T::of(0.0)], g);
+        [weight, square]
+    }
+}
+
 impl Update<4> for Step {
     const COST: usize = 5;
 
@@ -92,19 +101,28 @@ impl Update<4> for Step {
     }
 }
 
+impl Bounded<4> for Step {
+    #[inline]
+    fn bounds<T: Float>(self, [weight, square, velocity, mean]: [T; 4], g: T) -> [T; 4] {
+        let (share, alpha) = (g * T::of(1.0 - self.alpha), T::of(self.alpha));
+        let velocity = velocity * T::of(self.momentum) + g / T::of(self.epsilon);
+        [velocity * T::of(self.rate) + weight, share * g + square * alpha, velocity, share + mean * alpha]
+    }
+}
+
 impl Optimizer for RmsProp {
     fn plan(&mut self) -> &mut Plan {
         &mut self.plan
     }
 
-    fn update(&mut self, params: &mut Params, grads: &mut Grads) {
+    fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
         let (alpha, epsilon) = (below_one("alpha", self.alpha), positive("epsilon", self.epsilon));
         let (momentum, centered) = (non_negative("momentum", self.momentum), self.centered);
         let rule = |rate, _| Step { rate, alpha, epsilon, momentum, centered };
         if momentum == 0.0 && !centered {
-            self.plan.run::<_, 2>(self.rate, params, grads, rule);
+            self.plan.run::<_, 2>(self.rate, params, grads, rule)
         } else {
-            self.plan.run::<_, 4>(self.rate, params, grads, rule);
+            self.plan.run::<_, 4>(self.rate, params, grads, rule)
         }
     }
 }

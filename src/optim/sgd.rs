@@ -3,8 +3,9 @@
 use super::Optimizer;
 use super::plan::{Plan, non_negative};
 use super::state::resumable;
-use crate::device::cpu::fused::update::{Update, flush};
-use crate::num::Lane;
+use crate::device::cpu::fused::update::{Bounded, Update, flush};
+use crate::inspect::NotFinite;
+use crate::num::{Float, Lane};
 use crate::store::{Grads, Params};
 
 /// Stochastic gradient descent: `w -= rate * g`, or with momentum `v = momentum * v + g` and `w -= rate * v`.
@@ -49,6 +50,13 @@ impl Update<1> for Descend {
     }
 }
 
+impl Bounded<1> for Descend {
+    #[inline]
+    fn bounds<T: Float>(self, [weight]: [T; 1], gradient: T) -> [T; 1] {
+        [gradient * T::of(self.0) + weight]
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Coast {
     rate: f64,
@@ -67,17 +75,26 @@ impl Update<2> for Coast {
     }
 }
 
+impl Bounded<2> for Coast {
+    #[inline]
+    fn bounds<T: Float>(self, [weight, velocity]: [T; 2], g: T) -> [T; 2] {
+        let velocity = velocity * T::of(self.momentum) + g;
+        let direction = if self.nesterov { velocity * T::of(self.momentum) + g } else { velocity };
+        [direction * T::of(self.rate) + weight, velocity]
+    }
+}
+
 impl Optimizer for Sgd {
     fn plan(&mut self) -> &mut Plan {
         &mut self.plan
     }
 
-    fn update(&mut self, params: &mut Params, grads: &mut Grads) {
+    fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
         let (momentum, nesterov) = (non_negative("momentum", self.momentum), self.nesterov);
         if momentum == 0.0 {
-            self.plan.run(self.rate, params, grads, |rate, _| Descend(rate));
+            self.plan.run(self.rate, params, grads, |rate, _| Descend(rate))
         } else {
-            self.plan.run(self.rate, params, grads, |rate, _| Coast { rate, momentum, nesterov });
+            self.plan.run(self.rate, params, grads, |rate, _| Coast { rate, momentum, nesterov })
         }
     }
 }

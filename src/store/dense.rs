@@ -1,8 +1,9 @@
 //! An owned tensor.
 
 use super::Buffer;
+use crate::device::cpu::fused::update::{all_finite, magnitude_bound};
 use crate::device::cpu::map::copy;
-use crate::device::cpu::{Target, View};
+use crate::device::cpu::{Target, View, with_float};
 use crate::num::{DType, Element, Numeric, Stored, with_stored};
 use crate::shape::{Dims, Layout, Strides, dense_strides};
 
@@ -14,6 +15,8 @@ pub struct Dense {
     shape: Dims,
     strides: Strides,
     len: usize,
+    /// No part's magnitude exceeds it. Any write makes it infinite, until it is measured or set again.
+    bound: f64,
 }
 
 impl Dense {
@@ -22,7 +25,7 @@ impl Dense {
         assert!(dtype.is_numeric());
         let strides = dense_strides(shape);
         let len = Layout::made_by("a parameter", shape, &strides).len;
-        Self { buffer: Buffer::zeroed(len * dtype.size()), dtype, shape: shape.into(), strides, len }
+        Self { buffer: Buffer::zeroed(len * dtype.size()), dtype, shape: shape.into(), strides, len, bound: 0.0 }
     }
 
     pub fn dtype(&self) -> DType {
@@ -45,6 +48,7 @@ impl Dense {
     #[inline]
     pub fn target<'a>(&'a mut self, layout: &'a Layout<'a>, accumulate: bool) -> Target<'a> {
         assert!(layout.len == self.len);
+        self.bound = f64::INFINITY;
         self.buffer.target(layout, self.dtype, accumulate)
     }
 
@@ -65,7 +69,33 @@ impl Dense {
     }
 
     pub fn slice_mut<T: Element>(&mut self) -> &mut [T] {
+        self.bound = f64::INFINITY;
         self.buffer.slice_mut(self.count::<T>())
+    }
+
+    /// Like [`slice_mut`](Self::slice_mut), for a change after which the [`bound`](Self::bound) still holds.
+    pub fn slice_mut_within_bound<T: Element>(&mut self) -> &mut [T] {
+        self.buffer.slice_mut(self.count::<T>())
+    }
+
+    /// A number that no part's magnitude exceeds. It is not finite if none is known.
+    #[inline]
+    pub fn bound(&self) -> f64 {
+        self.bound
+    }
+
+    #[inline]
+    pub fn set_bound(&mut self, bound: f64) {
+        self.bound = bound;
+    }
+
+    /// Renews the [`bound`](Self::bound) from the elements, which are not halves, and says whether all are finite.
+    #[inline]
+    pub fn measure(&mut self) -> bool {
+        with_float!(self.dtype, T => {
+            self.bound = magnitude_bound::<T>(self.slice());
+            self.bound.is_finite() || all_finite::<T>(self.slice())
+        })
     }
 
     /// The elements, or their real and imaginary parts, whatever their type.

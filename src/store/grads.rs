@@ -3,7 +3,6 @@
 use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn};
 
 use super::{Dense, Entry, Key, Param};
-use crate::device::cpu::fused::update::all_finite;
 use crate::device::cpu::with_float;
 use crate::num::{Element, Float, Stored};
 
@@ -77,6 +76,8 @@ pub struct Grads {
     pub(crate) gradients: PerParam,
     /// New values for buffers, which take effect when the gradients are applied.
     pub(crate) buffers: PerParam,
+    /// Whether a loss has been accumulated, whatever it reached.
+    pub(crate) has_loss: bool,
 }
 
 impl Grads {
@@ -89,6 +90,7 @@ impl Grads {
     pub fn clear(&mut self) {
         self.gradients.clear();
         self.buffers.clear();
+        self.has_loss = false;
     }
 
     /// The gradient of a parameter, or `None` if no loss has reached it.
@@ -116,11 +118,13 @@ impl Grads {
     pub fn add(&mut self, other: &Self) {
         self.gradients.take_from(&other.gradients, true);
         self.buffers.take_from(&other.buffers, false);
+        self.has_loss |= other.has_loss;
     }
 
     /// Multiplies every gradient by `factor`: by `1 / n` to turn the sum over `n` batches into their mean.
     pub fn scale(&mut self, factor: f64) {
         self.map_parts(|x| x * factor);
+        self.gradients.iter_mut().for_each(|(_, value)| value.set_bound(f64::INFINITY));
     }
 
     /// The Euclidean norm of all the gradients as one vector. No square overflows or underflows on the way.
@@ -157,9 +161,12 @@ impl Grads {
         self.map_parts(|x| if x.is_finite() { x.clamp(-limit, limit) } else { x });
     }
 
+    /// Keeps each gradient's bound, as suits a change that makes nothing larger.
     fn map_parts(&mut self, change: impl Fn(f64) -> f64) {
         for (_, value) in self.gradients.iter_mut() {
-            with_float!(value.dtype(), T => value.slice_mut::<T>().iter_mut().for_each(|x| *x = T::of(change(x.as_f64()))));
+            with_float!(value.dtype(), T => {
+                value.slice_mut_within_bound::<T>().iter_mut().for_each(|x| *x = T::of(change(x.as_f64())));
+            });
         }
     }
 
@@ -177,10 +184,11 @@ impl Grads {
         (squares(unit).sqrt(), unit)
     }
 
-    /// The first parameter whose gradient, or buffer whose new value, holds an infinity or a NaN.
-    pub(crate) fn first_not_finite(&self) -> Option<Key> {
-        let finite = |value: &Dense| with_float!(value.dtype(), T => all_finite::<T>(value.slice()));
-        self.gradients.iter().chain(self.buffers.iter()).find(|(_, value)| !finite(value)).map(|(key, _)| key)
+    /// The first parameter whose gradient, or buffer whose new value, holds an infinity or a NaN. The same pass
+    /// measures the bounds that an update starts from.
+    pub(crate) fn first_not_finite(&mut self) -> Option<Key> {
+        let mut all = self.gradients.iter_mut().chain(self.buffers.iter_mut());
+        all.find_map(|(key, value)| (!value.measure()).then_some(key))
     }
 }
 

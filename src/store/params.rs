@@ -10,7 +10,7 @@ use num_complex::Complex64;
 use slotmap::{SlotMap, new_key_type};
 
 use super::{Dense, Grads, Random};
-use crate::num::Element;
+use crate::num::{Element, Stored};
 
 new_key_type! {
     pub struct Slot;
@@ -46,7 +46,7 @@ pub enum Role {
     Trainable,
     /// A parameter that is read as a constant.
     Frozen,
-    /// State that a layer updates itself, such as running statistics.
+    /// State that a layer updates itself, such as running statistics. It never becomes a parameter.
     Buffer,
 }
 
@@ -57,6 +57,8 @@ pub struct Entry {
     /// Its other names, if it is tied.
     pub aliases: Vec<String>,
     pub role: Role,
+    /// Whether this is a buffer that steps leave as it is.
+    pub is_frozen_buffer: bool,
     pub value: Dense,
 }
 
@@ -105,12 +107,25 @@ impl Params {
     /// Adds a trainable parameter of zeros.
     #[track_caller]
     pub fn zeros<T: Element>(&mut self, name: &str, shape: &[usize]) -> Param<T> {
+        self.insert(name, shape, Role::Trainable)
+    }
+
+    /// Adds a buffer that is filled with one number.
+    #[track_caller]
+    pub(crate) fn buffer<T: Stored>(&mut self, name: &str, shape: &[usize], value: f64) -> Param<T> {
+        let buffer = self.insert(name, shape, Role::Buffer);
+        self.entry_mut(buffer.key).value.set_parts(std::iter::repeat(value));
+        buffer
+    }
+
+    #[track_caller]
+    fn insert<T: Stored>(&mut self, name: &str, shape: &[usize], role: Role) -> Param<T> {
         static IDENTITIES: AtomicU64 = AtomicU64::new(0);
         self.check_unused(name);
         let (value, index) = (Dense::zeros(shape, T::DTYPE), self.entries.len());
         let slot = self.entries.insert_with_key(|slot| {
             let key = Key { slot, identity: IDENTITIES.fetch_add(1, Relaxed), index };
-            Entry { key, name: name.to_owned(), aliases: Vec::new(), role: Role::Trainable, value }
+            Entry { key, name: name.to_owned(), aliases: Vec::new(), role, is_frozen_buffer: false, value }
         });
         let key = self.entries[slot].key;
         self.names.insert(name.to_owned(), key);
@@ -228,10 +243,52 @@ impl Params {
         self.entry(key.into()).role
     }
 
-    /// Freezes a parameter, makes it trainable again, or makes it a buffer.
+    /// Freezes a parameter, makes it trainable again, or makes it a buffer. A buffer is left as it is: to hold one
+    /// still, [`freeze`](Self::freeze) it.
     #[track_caller]
     pub fn set_role(&mut self, key: impl Into<Key>, role: Role) {
-        self.entry_mut(key.into()).role = role;
+        let entry = self.entry_mut(key.into());
+        if entry.role != Role::Buffer {
+            entry.role = role;
+        }
+    }
+
+    /// Keeps training from changing these tensors. A parameter becomes [`Role::Frozen`]. A buffer keeps its role and
+    /// its value, and a batch norm whose running statistics are frozen uses them in training too.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// # let mut params = Params::new(0);
+    /// let backbone = params.matching(|name, _| name.starts_with("backbone."));
+    /// params.freeze(backbone.clone());
+    /// // Train the head, and then everything:
+    /// params.unfreeze(backbone);
+    /// ```
+    #[track_caller]
+    pub fn freeze(&mut self, keys: impl IntoIterator<Item: Into<Key>>) {
+        for key in keys {
+            self.set_frozen(key.into(), true);
+        }
+    }
+
+    /// Undoes [`freeze`](Self::freeze): parameters are trainable again, and buffers are updated by their layers.
+    #[track_caller]
+    pub fn unfreeze(&mut self, keys: impl IntoIterator<Item: Into<Key>>) {
+        for key in keys {
+            self.set_frozen(key.into(), false);
+        }
+    }
+
+    #[track_caller]
+    fn set_frozen(&mut self, key: Key, frozen: bool) {
+        self.set_role(key, if frozen { Role::Frozen } else { Role::Trainable });
+        let entry = self.entry_mut(key);
+        entry.is_frozen_buffer = frozen && entry.role == Role::Buffer;
+    }
+
+    /// Whether `key` names a frozen buffer of this store.
+    pub(crate) fn has_frozen_buffer(&self, key: Key) -> bool {
+        self.entries.get(key.slot).is_some_and(|entry| entry.key == key && entry.is_frozen_buffer)
     }
 
     #[inline]

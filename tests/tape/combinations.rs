@@ -133,7 +133,7 @@ fn outcome(program: &Program, wrapped: bool) -> Vec<f64> {
     let mut params = model.params.clone();
     let step = Sgd::new(1.0).step(&mut params, |tape| {
         tape.set_seed(2);
-        run(program, tape.constant(&input), wrapped).square().sum()
+        run(program, tape.constant(&input), wrapped).square().sum() + tape.param(model.gain).sum()
     });
     numbers.push(step.unwrap());
     for param in model.layers.iter().map(|layer| layer.weight).chain([model.gain, model.count]) {

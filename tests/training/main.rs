@@ -1,15 +1,18 @@
 //! Losses, optimizers, batches and checkpoints, against PyTorch's results and on their known pitfalls.
 
 mod batches;
+mod buffers;
 mod checkpoints;
 #[path = "../support/counting.rs"]
 mod counting;
 mod crashes;
 mod damage;
 mod gradients;
+mod lbfgs;
 mod losses;
 mod memory;
 mod optimizers;
+mod overflow;
 mod resume;
 mod state_dict;
 mod steps;

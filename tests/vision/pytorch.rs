@@ -27,6 +27,14 @@ impl Fixture {
         }
     }
 
+    /// Gives a tensor PyTorch's value, and says whether it has this type.
+    fn set<T: Element>(&self, params: &mut Params, key: &str) -> bool {
+        let Some(param) = params.find::<T>(key) else { return false };
+        assert_eq!(params.get(param).shape(), self.get::<T>(key).shape(), "{key}");
+        params.get_mut(param).assign(&self.get(key));
+        true
+    }
+
     /// Compares the names of the state, the output, every gradient and the new buffers.
     fn compare<T: Element, L: Layer<T>>(&self, name: &str, tolerance: f64, build: impl Fn(&mut Params, &str) -> L) {
         let mut params = Params::new(0);
@@ -35,13 +43,8 @@ impl Fixture {
         let theirs = self.0.keys().filter(|key| key.starts_with(&format!("{name}.")) && !key.contains(':'));
         assert_eq!(names.len(), theirs.count(), "{name} has {names:?}");
         for key in &names {
-            match params.find::<T>(key) {
-                Some(param) => {
-                    assert_eq!(params.get(param).shape(), self.get::<T>(key).shape(), "{key}");
-                    params.get_mut(param).assign(&self.get(key));
-                }
-                None => params.get_mut(params.find::<f64>(key).unwrap()).assign(&self.get(key)),
-            }
+            let found = self.set::<T>(&mut params, key) || self.set::<f32>(&mut params, key);
+            assert!(found || self.set::<f64>(&mut params, key), "{key}");
         }
         let expect = |key: String, got: ArrayViewD<'_, T>| assert_close(&key, got, &self.get::<T>(&key), tolerance);
         let tape = Tape::with_params(&params);
@@ -57,6 +60,10 @@ impl Fixture {
                     expect(format!("{key}:after"), tape.param(param).value())
                 }
                 Some(param) => expect(format!("{key}:grad"), grads.param(param)),
+                None if key.contains(".running_") => {
+                    let got = tape.param(params.find::<f32>(key).unwrap()).value();
+                    assert_close(key, got, &self.get::<f32>(&format!("{key}:after")), tolerance);
+                }
                 None => {
                     assert_eq!(tape.param(params.find::<f64>(key).unwrap()).value(), self.0[&format!("{key}:after")])
                 }
