@@ -186,6 +186,10 @@ pub trait Float: RealElement + SimdFloatElement + ndarray::NdFloat {
     /// The number with the low bits of this pattern.
     #[doc(hidden)]
     fn with_bits(bits: u64) -> Self;
+    /// An AVX-512 vector of zeros.
+    #[doc(hidden)]
+    #[cfg(target_arch = "x86_64")]
+    fn avx512<const FAST: bool>(proof: super::avx512::Avx512) -> impl super::Lane<Float = Self>;
 }
 
 /// The kind of a tensor whose element type is known only at run time. Mixed types promote.
@@ -259,7 +263,7 @@ stored! {
 }
 
 macro_rules! floats {
-    ($($type:ty, $bits:ty;)*) => {$(
+    ($($type:ty, $bits:ty, $zeros:ident;)*) => {$(
         impl Float for $type {
             const SINGLE: bool = size_of::<$type>() == 4;
             #[inline(always)]
@@ -270,7 +274,12 @@ macro_rules! floats {
             fn with_bits(bits: u64) -> Self {
                 Self::from_bits(bits as $bits)
             }
+            #[cfg(target_arch = "x86_64")]
+            #[inline(always)]
+            fn avx512<const FAST: bool>(proof: super::avx512::Avx512) -> impl super::Lane<Float = Self> {
+                proof.$zeros::<FAST>()
+            }
         }
     )*};
 }
-floats! { f32, u32; f64, u64; }
+floats! { f32, u32, singles; f64, u64, doubles; }

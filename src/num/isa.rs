@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 #[derive(Clone, Copy)]
 pub enum Backend {
     #[cfg(target_arch = "x86_64")]
-    Avx512(fearless_simd::Avx512),
+    Avx512(super::avx512::Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(fearless_simd::Avx2),
     #[cfg(target_arch = "aarch64")]
@@ -23,9 +23,8 @@ pub enum Backend {
 pub struct Isa(pub(crate) Backend);
 
 static DEFAULT: LazyLock<Isa> = LazyLock::new(|| {
-    let Ok(name) = std::env::var("WENGERT_ISA") else { return Isa::available()[0] };
-    let available = Isa::available();
-    let named = available.iter().find(|isa| isa.name() == name);
+    let (name, available) = (std::env::var("WENGERT_ISA").unwrap_or_default(), Isa::available());
+    let named = available.iter().find(|isa| name.is_empty() || isa.name() == name);
     *named.unwrap_or_else(|| panic!("WENGERT_ISA is {name:?}, but this machine has only {available:?}"))
 });
 
@@ -38,7 +37,7 @@ impl Isa {
     pub fn available() -> Vec<Self> {
         let candidates = [
             #[cfg(target_arch = "x86_64")]
-            fearless_simd::Level::new().as_avx512().map(Backend::Avx512),
+            super::avx512::Avx512::detect().map(Backend::Avx512),
             #[cfg(target_arch = "x86_64")]
             fearless_simd::Level::new().as_avx2().map(Backend::Avx2),
             #[cfg(target_arch = "aarch64")]
@@ -114,7 +113,10 @@ macro_rules! with_lanes {
     ($T:ty, $FAST:tt, |$zero:ident| $body:expr) => {
         match $crate::num::Isa::current().0 {
             #[cfg(target_arch = "x86_64")]
-            $crate::num::Backend::Avx512(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
+            $crate::num::Backend::Avx512(proof) => proof.vectorize(#[inline(always)] || {
+                let $zero = <$T as $crate::num::Float>::avx512::<$FAST>(proof);
+                $body
+            }),
             #[cfg(target_arch = "x86_64")]
             $crate::num::Backend::Avx2(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
             #[cfg(target_arch = "aarch64")]

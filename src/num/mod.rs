@@ -1,5 +1,7 @@
 //! The ground floor: element types, SIMD lanes and the elementary functions on them.
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 pub mod complex;
 mod element;
 mod halves;

@@ -1,4 +1,4 @@
-//! The native vectors of one instruction set as a [`Lane`].
+//! The vectors of AVX2 or NEON as a [`Lane`].
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
@@ -118,31 +118,59 @@ impl<S: Simd, T: Float, const FAST: bool> Lane for Lanes<S, T, FAST> {
     }
 }
 
-/// Partial loads and stores, in 32-bit words. A vector of 64 bytes implies AVX-512, and one of 32 bytes AVX2.
+/// Partial loads and stores of AVX2's vectors, in 32-bit words.
+///
+/// AMD's manual lets a lane that is masked off fault, and under QEMU it does. So a vector that would run into the next
+/// page is moved back to end with its last word, and its lanes are rotated to match.
 #[cfg(target_arch = "x86_64")]
 mod masked {
     use std::arch::x86_64::*;
     use std::mem::transmute_copy;
 
+    const PAGE: usize = 4096;
+
+    /// Whether the vector at `start` might touch a page that none of its first `words` is in.
     #[inline(always)]
-    unsafe fn first_words(words: usize) -> __m256i {
+    fn may_stray(start: *const f32, words: usize) -> bool {
+        #[cold]
+        #[inline]
+        fn rarely() {}
+        let may_stray = (start.addr() % PAGE > PAGE - 32) | (words == 0);
+        if may_stray {
+            rarely();
+        }
+        may_stray
+    }
+
+    /// The mask of the first words, and the lanes' numbers plus `turn`, of which a permutation reads the last three bits.
+    #[inline(always)]
+    unsafe fn mask_and_order(words: usize, turn: usize) -> [__m256i; 2] {
         // SAFETY: the caller has AVX2.
-        unsafe { _mm256_cmpgt_epi32(_mm256_set1_epi32(words as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) }
+        unsafe {
+            let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+            [
+                _mm256_cmpgt_epi32(_mm256_set1_epi32(words as i32), lanes),
+                _mm256_add_epi32(lanes, _mm256_set1_epi32(turn as i32)),
+            ]
+        }
     }
 
     #[inline(always)]
     pub unsafe fn read<V, T>(vector: &mut V, from: *const T, count: usize) {
         let (from, words) = (from.cast::<f32>(), count * size_of::<T>() / 4);
-        // SAFETY: masked-off words are not touched, and each transmutation is between vectors of one size.
-        *vector = unsafe {
-            if const { size_of::<V>() == 64 } {
-                transmute_copy(&_mm512_mask_loadu_ps(transmute_copy(vector), ((1_u32 << words) - 1) as u16, from))
+        // SAFETY: only the caller's words are read, in pages that hold one, and the vectors are of one size.
+        unsafe {
+            let [mask, up] = mask_and_order(words, words);
+            let loaded = if !may_stray(from, words) {
+                _mm256_maskload_ps(from, mask)
+            } else if words > 0 {
+                let last = _mm256_maskload_ps(from.wrapping_sub(8 - words), _mm256_permutevar8x32_epi32(mask, up));
+                _mm256_permutevar8x32_ps(last, mask_and_order(words, 8 - words)[1])
             } else {
-                let mask = first_words(words);
-                let loaded = _mm256_maskload_ps(from, mask);
-                transmute_copy(&_mm256_blendv_ps(transmute_copy(vector), loaded, _mm256_castsi256_ps(mask)))
-            }
-        };
+                return;
+            };
+            *vector = transmute_copy(&_mm256_blendv_ps(transmute_copy(vector), loaded, _mm256_castsi256_ps(mask)));
+        }
     }
 
     #[inline(always)]
@@ -150,10 +178,12 @@ mod masked {
         let (to, words) = (to.cast::<f32>(), count * size_of::<T>() / 4);
         // SAFETY: as for `read`.
         unsafe {
-            if const { size_of::<V>() == 64 } {
-                _mm512_mask_storeu_ps(to, ((1_u32 << words) - 1) as u16, transmute_copy(vector));
-            } else {
-                _mm256_maskstore_ps(to, first_words(words), transmute_copy(vector));
+            let ([mask, up], vector) = (mask_and_order(words, words), transmute_copy(vector));
+            if !may_stray(to, words) {
+                _mm256_maskstore_ps(to, mask, vector);
+            } else if words > 0 {
+                let (mask, vector) = (_mm256_permutevar8x32_epi32(mask, up), _mm256_permutevar8x32_ps(vector, up));
+                _mm256_maskstore_ps(to.wrapping_sub(8 - words), mask, vector);
             }
         }
     }
