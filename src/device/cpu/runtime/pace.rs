@@ -91,6 +91,12 @@ thread_local! {
     static IN_DOUBT: Cell<bool> = const { Cell::new(false) };
 }
 
+/// In a child process, which has only the thread that made it.
+#[cfg(unix)]
+pub(super) fn forget_other_threads() {
+    BUSY.store(IS_BUSY.get().into(), Relaxed);
+}
+
 /// Tells `run` whether it may fork: not while the user's own threads are as many as `threads`.
 ///
 /// Only a fork that `pays` is counted, and none within it, so that a step costs the same either way.

@@ -6,14 +6,14 @@ use std::any::Any;
 use std::num::NonZero;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{hint, ptr, slice, thread};
+use std::{hint, mem, ptr, slice, thread};
 
 use crate::device::cpu::free_idle_scratch;
-use crate::device::cpu::runtime::float_mode::FloatMode;
+use crate::device::cpu::runtime::float_mode;
 use crate::device::cpu::runtime::pace;
 use crate::num::Isa;
 
@@ -30,8 +30,8 @@ const MAX_THREADS: usize = if cfg!(all(target_family = "wasm", target_os = "unkn
 
 /// Zero until it is first read or set.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
-/// Whoever holds the lock may fork. Everyone else, a worker or another of the user's threads, works alone.
-static WORKERS: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
+/// Null until this process first needs its [`pool`].
+static POOL: AtomicPtr<Mutex<Vec<Worker>>> = AtomicPtr::new(ptr::null_mut());
 /// How many threads the last fork that paid for itself had, until its workers sleep.
 static SPREAD: AtomicUsize = AtomicUsize::new(1);
 
@@ -50,9 +50,9 @@ pub fn set_threads(count: usize) {
 /// How many threads an op may use. See [`set_threads`].
 pub fn threads() -> usize {
     if THREADS.load(Relaxed) == 0 {
-        let count: NonZero<usize> = match std::env::var("WENGERT_THREADS") {
-            Ok(text) => text.parse().unwrap_or_else(|_| panic!("WENGERT_THREADS is {text:?}, not a positive integer")),
-            Err(_) => thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
+        let count: NonZero<usize> = match std::env::var("WENGERT_THREADS").unwrap_or_default().as_str() {
+            "" => thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
+            text => text.parse().unwrap_or_else(|_| panic!("WENGERT_THREADS is {text:?}, not a positive integer")),
         };
         _ = THREADS.compare_exchange(0, count.get().min(MAX_THREADS), Relaxed, Relaxed);
     }
@@ -140,15 +140,16 @@ struct Task<'a> {
     work: &'a (dyn Fn(usize) + Sync),
     isa: Isa,
     pays: bool,
-    mode: FloatMode,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Task<'_> {
+    /// Never unwinds, since other threads may be borrowing the caller's stack.
     fn run(&self, part: usize) {
-        self.mode.adopt();
         if let Err(payload) = catch_unwind(AssertUnwindSafe(|| self.isa.run(|| (self.work)(part)))) {
-            *self.panic.lock().expect("nothing panics under this lock") = Some(payload);
+            let earlier = self.panic.lock().expect("nothing panics under this lock").replace(payload);
+            // Dropping a payload may panic in turn.
+            catch_unwind(AssertUnwindSafe(|| drop(earlier))).unwrap_or_else(mem::forget);
         }
     }
 }
@@ -207,9 +208,41 @@ fn serve(mailbox: &AtomicPtr<Task<'static>>, part: usize) {
     }
 }
 
+/// Whoever holds the lock may fork. Everyone else, a worker or another of the user's threads, works alone.
+fn pool() -> &'static Mutex<Vec<Worker>> {
+    if POOL.load(Acquire).is_null() {
+        #[cfg(unix)]
+        start_afresh_in_child_processes();
+        // A thread that loses this race leaks a few words.
+        _ = POOL.compare_exchange(ptr::null_mut(), Box::into_raw(Box::default()), AcqRel, Acquire);
+    }
+    // SAFETY: it is set by now, and a pool is never freed.
+    unsafe { &*POOL.load(Acquire) }
+}
+
+/// The system's `fork` copies the pool, perhaps locked, but none of its threads.
+#[cfg(unix)]
+fn start_afresh_in_child_processes() {
+    type Handler = Option<extern "C" fn()>;
+    unsafe extern "C" {
+        fn pthread_atfork(before: Handler, in_parent: Handler, in_child: Handler) -> std::ffi::c_int;
+    }
+    extern "C" fn in_child() {
+        POOL.store(ptr::null_mut(), Relaxed);
+        SPREAD.store(1, Relaxed);
+        pace::forget_other_threads();
+    }
+    // SAFETY: the handler takes no lock and allocates nothing, and running it twice does no harm.
+    unsafe { pthread_atfork(None, None, Some(in_child)) };
+}
+
 /// Runs `work` on each of `0..parts`, or does nothing and returns false if the pool is not to be had.
 fn fork(parts: usize, pays: bool, work: &(dyn Fn(usize) + Sync)) -> bool {
-    let Ok(mut workers) = WORKERS.try_lock() else { return false };
+    // Workers keep the default mode, so under another they would give other bits. One started now would inherit it.
+    if !float_mode::is_default() {
+        return false;
+    }
+    let Ok(mut workers) = pool().try_lock() else { return false };
     while workers.len() < parts - 1 {
         let Some(worker) = Worker::spawn(workers.len() + 1) else { return false };
         workers.push(worker);
@@ -217,7 +250,7 @@ fn fork(parts: usize, pays: bool, work: &(dyn Fn(usize) + Sync)) -> bool {
     if pays {
         SPREAD.store(parts, Relaxed);
     }
-    let task = Task { work, isa: Isa::current(), mode: FloatMode::current(), pays, panic: Mutex::new(None) };
+    let task = Task { work, isa: Isa::current(), pays, panic: Mutex::new(None) };
     let posted = ptr::from_ref(&task).cast_mut().cast::<Task<'static>>();
     for worker in &workers[..parts - 1] {
         worker.mailbox.0.store(posted, Release);
@@ -258,5 +291,24 @@ mod tests {
         let total = AtomicUsize::new(0);
         while !fork(3, true, &|part| _ = total.fetch_add(1 << part, Relaxed)) {}
         assert_eq!(total.into_inner(), 0b111);
+    }
+
+    #[test]
+    fn a_payload_that_panics_when_dropped_cuts_no_fork_short() {
+        struct Volatile;
+        impl Drop for Volatile {
+            fn drop(&mut self) {
+                panic!("a payload was dropped");
+            }
+        }
+        let started = AtomicUsize::new(0);
+        let work = |_| {
+            started.fetch_add(1, Relaxed);
+            std::panic::panic_any(Volatile)
+        };
+        let payload = mem::ManuallyDrop::new(catch_unwind(|| while !fork(4, true, &work) {}).unwrap_err());
+        assert!(payload.is::<Volatile>());
+        assert_eq!(started.into_inner(), 4);
+        while !fork(4, true, &|_| ()) {}
     }
 }
