@@ -8,7 +8,6 @@ pub mod slices;
 pub mod stage;
 pub mod transpose;
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -23,13 +22,10 @@ use crate::rules::operators::Identity;
 use crate::rules::{Functor, Rule};
 use crate::shape::{Layout, dense_strides};
 
-/// What is not contiguous, or not in the type of the arithmetic, passes through a stack block of this size.
+/// What is not contiguous, or not in the type of the arithmetic, passes through a block of scratch of this size.
 const BLOCK_BYTES: usize = 4096;
 /// Rows at least this long are used where they lie.
 const LONG_ROW: usize = 512;
-
-#[repr(align(64))]
-struct Block(#[expect(dead_code, reason = "used through pointers")] MaybeUninit<[u8; BLOCK_BYTES]>);
 
 /// A functor's loop in one type.
 #[derive(Clone, Copy)]
@@ -162,8 +158,8 @@ impl Loop {
         } else {
             capacity
         };
-        let mut blocks = [const { Block(MaybeUninit::uninit()) }; MAX_INPUTS + 1];
-        let blocks = blocks.as_mut_ptr();
+        let mut blocks = Scratch::<f64>::new((inputs.len() + 1) * BLOCK_BYTES / 8);
+        let blocks = blocks.as_mut_ptr().cast::<[u8; BLOCK_BYTES]>();
         // What each block holds, as a phase in its walk's period and a count: a bias is staged only once.
         let mut held = [(usize::MAX, 0); MAX_INPUTS + 1];
         let periods: SmallVec<[usize; MAX_INPUTS]> = inputs.iter().map(Walk::period).collect();

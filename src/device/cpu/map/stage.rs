@@ -1,6 +1,6 @@
 //! Moves elements between a strided tensor and a contiguous run, converting their type on the way.
 
-use std::mem::transmute_copy;
+use std::mem::{MaybeUninit, transmute_copy};
 use std::slice;
 
 use half::f16;
@@ -52,10 +52,11 @@ fn upper_half(x: f32) -> u16 {
     (rounded >> 16) as u16
 }
 
+/// The target may be scratch, whose bytes are numbers but need not be a mask.
 #[inline(always)]
-fn convert_slice<S: Stored, D: Stored>(source: &[S], target: &mut [D]) {
+fn convert_slice<S: Stored, D: Stored>(source: &[S], target: &mut [MaybeUninit<D>]) {
     for (target, &source) in target.iter_mut().zip(source) {
-        *target = cast(source);
+        target.write(cast(source));
     }
 }
 
@@ -74,15 +75,16 @@ unsafe fn convert<S: Stored, D: Stored>(from: *const u8, from_step: isize, to: *
                 to.copy_from_nonoverlapping(from, len * size_of::<S>())
             }
             (1, 1, ..) if const { is_common(S::DTYPE, D::DTYPE) } && len >= 32 => {
-                let (source, target) = (slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target, len));
-                with_lanes!(f32, |_zero| convert_slice(source, target));
+                let (source, target) =
+                    (slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target.cast(), len));
+                with_lanes!(f32, |_zero| convert_slice::<S, D>(source, target));
             }
             (-1, 1, ..) | (1, -1, ..) if const { S::DTYPE as u8 == D::DTYPE as u8 } => {
                 let lowest = |step: isize| if step < 0 { 1 - len as isize } else { 0 };
                 let (source, target) = (source.offset(lowest(from_step)), target.offset(lowest(to_step)));
                 (0..len).for_each(|i| target.add(i).write(cast(*source.add(len - 1 - i))));
             }
-            (0, 1, ..) => slice::from_raw_parts_mut(target, len).fill(cast(*source)),
+            (0, 1, ..) => slice::from_raw_parts_mut(target.cast(), len).fill(MaybeUninit::<D>::new(cast(*source))),
             _ if const { is_through_f32(S::DTYPE, D::DTYPE) } && len >= 8 => {
                 let (mut halves, mut singles) = ([f16::ZERO; RELAY], [0.0_f32; RELAY]);
                 let (halves, singles) = (halves.as_mut_ptr().cast(), singles.as_mut_ptr().cast());
