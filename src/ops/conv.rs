@@ -324,7 +324,7 @@ impl<T: Numeric> Var<'_, T> {
     /// bias `[out]`, as in PyTorch. The batch axis may be left out. A complex weight is not conjugated.
     ///
     /// Along each axis `y[o] = Σₖ weight[k] x[o * stride + k * dilation - padding]`, for as many `o` as fit in the
-    /// padded input. Padding is multiplied like any zero, so an infinite weight makes NaN of it.
+    /// padded input. Padding adds no term, so it makes no NaN of an infinite weight.
     ///
     /// ```
     /// use wengert::prelude::*;

@@ -145,13 +145,49 @@ fn zeros_of_a_cotangent_turn_infinities_to_nan_where_they_meet_and_nowhere_else(
         let ([_, dx, dw], inputs) = (conv_by_loops(x, w, g, options), [x, w].map(|input| tape.var(input)));
         let grads = inputs[0].conv2d(inputs[1], None, options).backward_with(g);
         assert_eq!(grads.wrt(inputs[1]).mapv(f64::is_finite), dw.mapv(f64::is_finite).into_dyn());
-        // A weight that is not finite also meets the zeros round the cotangent.
-        let got = grads.wrt(inputs[0]);
-        assert!(
-            got.iter()
-                .zip(&dx)
-                .all(|(got, want)| got.is_finite() == want.is_finite() || spoilt == 1 && !got.is_finite())
-        );
+        assert_eq!(grads.wrt(inputs[0]).mapv(f64::is_finite), dx.mapv(f64::is_finite).into_dyn());
+    }
+}
+
+#[test]
+fn padding_makes_no_nan_of_an_infinity() {
+    let tape = Tape::new();
+    let (x, w) = (tape.var(array![[[1.0], [1.0]]]), tape.var(array![[[[f32::INFINITY], [1.0]]]]));
+    assert_eq!(x.conv2d(w, None, ConvOptions::new()).sum().backward().of(x).to_vec(), [f32::INFINITY, 1.0]);
+
+    let random = &mut Random::new(5);
+    for case in 0..150 {
+        let mut pair = |least: usize, choices: usize| [0; 2].map(|_| least + random.below(choices));
+        let [stride, padding, dilation, taps, size] = [pair(1, 3), pair(0, 3), pair(1, 2), pair(1, 3), pair(5, 9)];
+        let ([groups, batch], [inputs, outputs]) = (pair(1, 2), if case % 5 == 0 { [16, 24] } else { pair(1, 3) });
+        let travel = [0, 1].map(|axis| size[axis] + 2 * padding[axis] - dilation[axis] * (taps[axis] - 1) - 1);
+        let shapes = [
+            [batch, groups * inputs, size[0], size[1]],
+            [groups * outputs, inputs, taps[0], taps[1]],
+            [batch, groups * outputs, travel[0] / stride[0] + 1, travel[1] / stride[1] + 1],
+        ];
+        let mut all = shapes.map(|shape| random4(shape, random));
+        if case % 5 == 0 {
+            all[2].mapv_inplace(|g| if random.below(8) == 0 { g } else { 0.0 });
+        }
+        let spoilt = all[case % 3].as_slice_mut().unwrap();
+        spoilt[[0, spoilt.len() - 1, random.below(spoilt.len())][random.below(3)]] = f64::INFINITY;
+        let ([x, w, g], options) =
+            (&all, ConvOptions::new().stride(stride).padding(padding).dilation(dilation).groups(groups));
+        let expected = conv_by_loops(x, w, g, options);
+        for isa in Isa::available() {
+            let tape = Tape::new();
+            let [x, w, g] = [x, w, g].map(|input| tape.var(input));
+            let transposed = options.output_padding([0, 1].map(|axis| travel[axis] % stride[axis]));
+            let found = isa.run(|| {
+                let (y, dx) = (x.conv2d(w, None, options), g.conv_transpose2d(w, None, transposed));
+                [y, dx, y.vjp(w, g)].map(Var::to_array)
+            });
+            for (i, (found, expected)) in found.iter().zip(&expected).enumerate() {
+                let agree = |(a, b): (&f64, &f64)| a == b || (a - b).abs() < 1e-12 || a.is_nan() && b.is_nan();
+                assert!(found.iter().zip(expected).all(agree), "result {i} of {shapes:?}, {options:?} on {isa:?}");
+            }
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use super::sparse::{CHANNELS, Pixels};
 use super::staging::{Plane, Run, SLACK, Taps, stage, unstage};
 use super::tiles::{OVERREAD, Offsets, Rows, Weights, combine, correlate};
 use crate::device::cpu::Scratch;
+use crate::device::cpu::fused::update::all_finite;
 use crate::device::cpu::runtime::threads;
 use crate::num::{Float, with_lanes};
 
@@ -214,6 +215,9 @@ impl Geometry {
                 }
             }
         });
+        if self.is_padded() && !all_finite(weight) {
+            self.mend_output(x, weight, bias, y);
+        }
     }
 
     /// Sets `x` to the transposed convolution of `y`, or adds that: the adjoint of [`output`](Self::output) in `x`.
@@ -221,6 +225,16 @@ impl Geometry {
         if let Some(pixels) = Pixels::new(self, y, 4.0 / self.outputs.min(CHANNELS) as f64, &[weight, y]) {
             return pixels.input(y, weight, x, accumulate);
         }
+        if all_finite(weight) {
+            return self.dense_input(y, weight, x, accumulate);
+        }
+        let mut own = Scratch::new(x.len());
+        self.dense_input(y, weight, &mut own, false);
+        self.mend_input(y, weight, &mut own);
+        if accumulate { add(&own, x) } else { x.copy_from_slice(&own) }
+    }
+
+    fn dense_input<T: Float>(&self, y: &[T], weight: &[T], x: &mut [T], accumulate: bool) {
         let Slide { input, stride, padding, taps, .. } = self.rows;
         let staged_rows = padding / stride..(input + padding).div_ceil(stride);
         let (band, halo, width) = (self.band::<T>(staged_rows.len()), self.halo(), self.columns.taps);
@@ -263,12 +277,14 @@ impl Geometry {
         if let Some(pixels) = Pixels::new(self, y, 0.0, &[x]) {
             let sums =
                 self.sum_over_images(pixels.weight_len(), 4, &|images, sum| pixels.add_to_weight(x, y, images, sum));
-            return pixels.turn_back(&sums, weight, accumulate);
+            if !self.is_padded() || all_finite(&sums[..pixels.weight_len()]) {
+                return pixels.turn_back(&sums, weight, accumulate);
+            }
         }
         let band = self.band::<T>(self.rows.output);
         let (staged_starts, own_starts) =
             (&evenly(self.outputs, band.plane), &evenly(self.outputs, self.output_plane()));
-        let sums = self.sum_over_images(weight.len(), band.images, &|images, sum| {
+        let mut sums = self.sum_over_images(weight.len(), band.images, &|images, sum| {
             let (mut staged_x, mut staged_y) = (self.input_room(band), Scratch::new(self.outputs * band.plane));
             let mut known = None;
             for piece in self.pieces(images, 0..self.rows.output, band) {
@@ -288,6 +304,9 @@ impl Geometry {
                 );
             }
         });
+        if self.is_padded() && !all_finite(&sums[..weight.len()]) {
+            self.mend_weight(x, y, &mut sums[..weight.len()]);
+        }
         if accumulate { add(&sums, weight) } else { weight.copy_from_slice(&sums[..weight.len()]) }
     }
 

@@ -5,6 +5,7 @@
 
 pub mod conv;
 mod halving;
+mod mend;
 pub mod pool;
 mod sparse;
 mod staging;
