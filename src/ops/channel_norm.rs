@@ -2,6 +2,7 @@
 
 use super::axes::Keep;
 use super::elementwise::common_dtype;
+use super::standardise::{Reach, standardised};
 use crate::device::cpu::fused::channels::{Affine, moments, projections};
 use crate::device::cpu::{Scratch, Target, with_float};
 use crate::num::{Float, RealNumeric};
@@ -22,11 +23,22 @@ impl ChannelNorm {
     /// The same in plain ops.
     fn definition<'t>(self, inputs: [Tensor<'t>; 5]) -> Tensor<'t> {
         let [x, weight, bias, mut mean, mut variance] = inputs;
-        if self.own_statistics {
+        if self.exceeds(Reach::Definition, variance) {
+            let groups = self.grouped(x);
+            let y = standardised(groups - groups.mean_over(Keep([0, 2])), Keep([0, 2]), self.eps);
+            return y.reshaped(x.shape()) * weight.unsqueeze(-1) + bias.unsqueeze(-1);
+        } else if self.own_statistics {
             [mean, variance] = plain_moments(self.grouped(x)).map(|each| self.shared(each));
         }
         let scale = weight / (variance + self.eps).sqrt();
         (x - mean.unsqueeze(-1)) * scale.unsqueeze(-1) + bias.unsqueeze(-1)
+    }
+
+    fn exceeds(self, reach: Reach, variance: Tensor<'_>) -> bool {
+        self.own_statistics
+            && with_float!(variance.dtype(), T => {
+                reach.is_exceeded(variance.data().slice::<T>().iter().map(|&variance| (variance + self.eps as T).sqrt()))
+            })
     }
 
     /// `x` with one channel for each group.
@@ -41,7 +53,7 @@ impl ChannelNorm {
 
     fn apply<'t>(self, inputs: [Tensor<'t>; 5]) -> Tensor<'t> {
         let [x, .., mean, variance] = inputs;
-        if x.is_empty() || !mean.is_constant() || !variance.is_constant() {
+        if x.is_empty() || !mean.is_constant() || !variance.is_constant() || self.exceeds(Reach::Kernels, variance) {
             return self.definition(inputs);
         }
         let y = x.core().value(x.dense_layout(), x.dtype(), |out| {

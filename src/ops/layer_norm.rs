@@ -2,6 +2,7 @@
 
 use super::axes::Keep;
 use super::elementwise::common_dtype;
+use super::standardise::{Reach, standardised};
 use crate::device::cpu::fused::layer_norm::{BLOCK, Gradients, Rows, STATISTICS, backward, forward};
 use crate::device::cpu::{Target, View, with_float};
 use crate::num::{Float, RealNumeric};
@@ -27,6 +28,12 @@ impl LayerNorm<'_> {
         Rows { x: inputs[0].data().slice(), width: self.width, weight, centred: self.centred }
     }
 
+    fn exceeds(&self, reach: Reach) -> bool {
+        let statistics = self.statistics.expect("the forward pass left them");
+        let first_scale = statistics.len() / STATISTICS * (STATISTICS - 1);
+        with_float!(statistics.dtype(), T => reach.is_exceeded(statistics.slice::<T>()[first_scale..].iter().copied()))
+    }
+
     fn definition<'t>(&self, inputs: &[Tensor<'t>]) -> Tensor<'t> {
         let mut x = inputs[0].reshaped(&[inputs[0].len() / self.width, self.width]);
         if self.centred {
@@ -34,7 +41,11 @@ impl LayerNorm<'_> {
             x = x - x.mean_over(Keep(-1));
             x = x - x.mean_over(Keep(-1));
         }
-        let y = (x * (x.square().mean_over(Keep(-1)) + self.eps).rsqrt()).reshaped(inputs[0].shape());
+        let y = match self.exceeds(Reach::Definition) {
+            true => standardised(x, Keep(-1), self.eps),
+            false => x * (x.square().mean_over(Keep(-1)) + self.eps).rsqrt(),
+        };
+        let y = y.reshaped(inputs[0].shape());
         let [weight, bias] = self.weight_and_bias(inputs);
         let y = weight.map_or(y, |weight| y * weight);
         bias.map_or(y, |bias| y + bias)
@@ -107,6 +118,9 @@ fn normalise<'t>(input: Tensor<'t>, affine: [Option<Tensor<'t>>; 2], eps: f64, c
             });
         }));
     });
+    if op.exceeds(Reach::Kernels) {
+        return core.at_caller(|| op.definition(&inputs).converted(dtype));
+    }
     core.record(op, &inputs, y).converted(dtype)
 }
 
@@ -114,7 +128,7 @@ impl<T: RealNumeric> Var<'_, T> {
     /// `(x - mean) / √(variance + eps) * weight + bias`, in one op. The variance divides by `n`.
     ///
     /// The statistics are over as many last axes as `weight` or `bias` has, or over the last one if there is neither.
-    /// The mean is kept in two parts, so a large offset costs no accuracy. The squares of the deviations must be finite.
+    /// The mean is kept in two parts, so a large offset costs no accuracy. Nor do squares that overflow or underflow.
     ///
     /// ```
     /// let tape = wengert::Tape::new();

@@ -29,6 +29,7 @@ mod reduce;
 mod scan;
 mod softmax;
 mod sort;
+mod standardise;
 mod views;
 
 pub use attention::Attention;

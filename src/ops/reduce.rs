@@ -138,11 +138,15 @@ impl<'t> Tensor<'t> {
         let value = match statistic {
             Statistic::Sum => fold(Fold::Sum, 1.0),
             Statistic::Mean => fold(Fold::Sum, count as f64),
-            Statistic::Product if x.is_complex() => {
-                let columns = x.detach().columns_for(axes).0;
-                core.value(layout, dtype, |out| column_products(columns.data(), out))
+            Statistic::Product => {
+                let quick = (!x.is_complex()).then(|| fold(Fold::Product, 1.0));
+                quick.filter(|y| with_float!(dtype, T => y.slice::<T>().iter().all(|y| y.is_finite()))).unwrap_or_else(
+                    || {
+                        let columns = x.detach().computable().columns_for(axes).0;
+                        core.value(layout, dtype, |out| column_products(columns.data(), out))
+                    },
+                )
             }
-            Statistic::Product => fold(Fold::Product, 1.0),
             Statistic::Max | Statistic::Min => {
                 assert!(count > 0, "{} of {:?}: there are no elements to choose from", op.name(), x.shape());
                 x.expect_real(op.name());
@@ -189,7 +193,7 @@ reductions! {
     sum, sum_over: Numeric -> T, |x, axes| x.reduced(Statistic::Sum, axes);
     /// The mean of the elements, which is NaN if there are none.
     mean, mean_over: Numeric -> T, |x, axes| x.reduced(Statistic::Mean, axes);
-    /// The product of the elements. Its derivatives are exact at zeros.
+    /// The product of the elements. It overflows or underflows only if the result does, and its derivatives are exact at zeros.
     prod, prod_over: Numeric -> T, |x, axes| x.reduced(Statistic::Product, axes);
     /// The greatest element, or NaN if there is one. Ties share the gradient evenly.
     ///

@@ -74,6 +74,9 @@ fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &m
     fn on<L: Lane>(zero: L, x: &[L::Float], scale: f64, wanted: Wanted, [out, shifts, logs]: [&mut [L::Float]; 3]) {
         let width = x.len() / shifts.len();
         let rows = group_rows::<L>(width);
+        // A difference of halves cannot overflow before a small scale brings it back.
+        let unit = if scale.abs() < 1.0 { 0.5 } else { 1.0 };
+        let (unit, rest) = (zero.lit(unit), zero.lit(scale / unit));
         // Were the exponentials scaled in place, the load of each short row would wait for the store of the last.
         let (mut room, mut outs) = (Scratch::new(rows * width), out.chunks_mut(rows * width));
         for (x, (shifts, logs)) in x.chunks(rows * width).zip(shifts.chunks_mut(rows).zip(logs.chunks_mut(rows))) {
@@ -87,7 +90,8 @@ fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &m
             (peaks * scale).store(shifts);
             peaks.store(&mut each_peak);
             for ((x, powers), &peak) in x.chunks(width).zip(powers.chunks_mut(width)).zip(&each_peak) {
-                for_vectors!(L, width, |at| ((zero.load(at.of(x)) - zero.splat(peak)) * scale)
+                let shift = -zero.splat(peak) * unit;
+                for_vectors!(L, width, |at| (zero.load(at.of(x)).quick_mul_add(unit, shift) * rest)
                     .store(at.of_mut(powers)));
             }
             for powers in powers.chunks_mut(2 * L::LEN) {

@@ -3,6 +3,7 @@
 //! Values are folded in blocks and the blocks' results folded again, so the error of a sum grows with the logarithm of
 //! its length. The blocks depend on the shape and the layout alone.
 
+mod scaled;
 pub mod scan;
 pub mod sort;
 
@@ -28,7 +29,7 @@ const PIECE: usize = 4096;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fold {
     Sum,
-    /// Of real numbers only, like those below.
+    /// Of real numbers only, like those below. It is not finite if any partial product was not a normal number.
     Product,
     /// The sum of the squares.
     Squares,
@@ -139,7 +140,10 @@ macro_rules! monoids {
 }
 monoids! {
     Sum = 0.0, |a, b| a + b;
-    Product = 1.0, |a, b| a * b;
+    Product = 1.0, |a, b| {
+        let (product, least) = (a * b, a.lit_for(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE));
+        select(product.abs().lt(least), a.lit(f64::NAN), product)
+    };
     Max = f64::NEG_INFINITY, |a, b| select(b.is_nan(), b, b.max(a));
     Min = f64::INFINITY, |a, b| select(b.is_nan(), b, b.min(a));
 }

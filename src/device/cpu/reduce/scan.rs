@@ -1,10 +1,11 @@
 //! The linear recurrence behind cumulative sums and products, and products that leave one factor out.
 //!
-//! Each keeps its state in double precision.
+//! Each keeps its state in double precision. A product that leaves even that range is taken again, as a [`Scaled`].
 
 use std::array::from_fn;
 use std::ops::{Add, Mul};
 
+use super::scaled::{Scaled, is_normal, or_nan};
 use crate::device::cpu::map::stage::cast;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
@@ -48,7 +49,13 @@ pub fn scan(recurrence: Recurrence<'_>, around: Around, reverse: bool, out: Targ
     fn typed<T: Stored, W: Wide>(recurrence: Recurrence<'_>, around: Around, reverse: bool, out: &mut [T]) {
         match recurrence {
             Recurrence::Sum(x) => run([x.slice(); 2], around, reverse, out, |h: W, term, _| h + term),
-            Recurrence::Product(x) => run([x.slice(); 2], around, false, out, |h: W, factor, _| factor * h),
+            Recurrence::Product(x) => {
+                run([x.slice(); 2], around, false, out, |h: W, factor, _| factor * h);
+                // Without a factor above 1, what has underflowed is rightly zero.
+                if !are_normal(out) && x.slice::<T>().iter().any(|x| x.widen().norm_sqr() > 1.0) {
+                    scaled_scan::<T, W>(x.slice(), around, out);
+                }
+            }
             Recurrence::Linear { terms, factors } => {
                 run([terms.slice(), factors.slice()], around, reverse, out, |h: W, term, factor| {
                     let factor = if reverse { W::narrow(factor.widen().conj()) } else { factor };
@@ -59,6 +66,24 @@ pub fn scan(recurrence: Recurrence<'_>, around: Around, reverse: bool, out: Targ
     }
     if out.layout().len > 0 {
         with_wide!(out.dtype(), typed(recurrence, around, reverse, out.slice()));
+    }
+}
+
+fn are_normal<T: Stored>(x: &[T]) -> bool {
+    with_lanes!(f64, |_zero| x.iter().fold(true, |all, &x| all & is_normal(x)))
+}
+
+/// The running products again, with no limit to their range.
+#[cold]
+fn scaled_scan<T: Stored, W: Wide>(x: &[T], Around { len, inner, .. }: Around, out: &mut [T]) {
+    for (x, out) in x.chunks(len * inner).zip(out.chunks_mut(len * inner)) {
+        for column in 0..inner {
+            let mut product = Scaled::<W>::new(x[column]);
+            for at in (column..x.len()).step_by(inner).skip(1) {
+                product = product * Scaled::new(x[at]);
+                out[at] = product.value();
+            }
+        }
     }
 }
 
@@ -129,13 +154,22 @@ fn lanes<T: Stored, W: Wide, const N: usize>(
     }
 }
 
+/// Of every `step`th element, of which there is at least one.
+fn product_of<T: Stored, W: Wide>(x: &[T], step: usize) -> Scaled<W> {
+    x.iter().step_by(step).map(|&x| Scaled::new(x)).reduce(Mul::mul).expect("there is a row")
+}
+
 /// The product of each column of a contiguous matrix.
 pub fn column_products(x: View<'_>, out: Target<'_>) {
     fn typed<T: Stored, W: Wide>(x: &[T], out: &mut [T]) {
         let totals = running_products::<T, W>(x, out.len(), &mut []);
         let width = out.len();
         for (column, out) in out.iter_mut().enumerate() {
-            *out = cast(totals[column..].iter().step_by(width).copied().reduce(Mul::mul).expect("there is a row"));
+            let mut product = product_of::<W, W>(&totals[column..], width);
+            if !is_normal(product.digits) {
+                product = product_of(&x[column..], width);
+            }
+            *out = product.value();
         }
     }
     if out.layout().len > 0 {
@@ -150,26 +184,51 @@ pub fn products_of_others(x: View<'_>, out: Target<'_>) {
         let mut after = Scratch::<W>::new(totals.len());
         if totals.len() > width {
             typed::<W, W>(&totals, width, &mut after);
+            after.iter_mut().for_each(|after| *after = or_nan(*after));
         } else {
             after.fill(W::of(1.0));
         }
         let rows = x.chunks(totals.len()).zip(out.chunks_mut(totals.len())).rev();
         with_lanes!(f64, |_zero| for (x, out) in rows {
             for ((after, &x), out) in after.iter_mut().zip(x).zip(out) {
-                let (before, zero) = (cast::<T, W>(*out), W::default());
-                let both = before * *after;
-                *out = cast(if (before == zero) | (*after == zero) && both.widen().is_nan() { zero } else { both });
-                *after = *after * cast(x);
+                *out = cast(cast::<T, W>(or_nan(*out)) * *after);
+                *after = or_nan(*after * cast(x));
             }
         });
+        if !are_normal(out) {
+            scaled_others::<T, W>(x, width, out);
+        }
     }
     if x.len() > 0 {
         with_wide!(out.dtype(), typed(x.slice(), x.shape()[1], out.slice()));
     }
 }
 
+/// [`products_of_others`] again, with no limit to their range, in the columns where one is not normal.
+#[cold]
+fn scaled_others<T: Stored, W: Wide>(x: &[T], width: usize, out: &mut [T]) {
+    let (mut digits, mut steps) = (Scratch::<W>::new(x.len() / width), Scratch::<f64>::new(x.len() / width));
+    for column in 0..width {
+        let rows = (column..x.len()).step_by(width).enumerate();
+        if rows.clone().all(|(_, at)| is_normal(out[at])) {
+            continue;
+        }
+        let [mut before, mut after] = [Scaled::<W>::new(1.0); 2];
+        for (row, at) in rows.clone() {
+            (digits[row], steps[row]) = (before.digits, before.steps as f64);
+            before = before * Scaled::new(x[at]);
+        }
+        for (row, at) in rows.rev() {
+            let both = Scaled { digits: digits[row], steps: steps[row] as i64 } * after;
+            let has_zero = digits[row] == W::default() || after.digits == W::default();
+            out[at] = if has_zero && both.digits.widen().is_nan() { T::default() } else { both.value() };
+            after = after * Scaled::new(x[at]);
+        }
+    }
+}
+
 /// The product of each column, once narrow rows are side by side. If `before` has room, it gets the product of what
-/// lies above each element.
+/// lies above each element. A product is NaN from where it is first not normal.
 fn running_products<T: Stored, W: Wide>(x: &[T], width: usize, before: &mut [T]) -> Scratch<W> {
     let width = if x.len() > WIDE { width * (WIDE / width).max(1) } else { width };
     let (mut totals, mut before) = (Scratch::<W>::new(width), before.chunks_mut(width));
@@ -179,7 +238,7 @@ fn running_products<T: Stored, W: Wide>(x: &[T], width: usize, before: &mut [T])
             *before = cast(total);
         }
         for (total, &x) in totals.iter_mut().zip(x) {
-            *total = *total * cast(x);
+            *total = or_nan(*total * cast(x));
         }
     });
     totals
