@@ -3,6 +3,7 @@
 use super::axes::Keep;
 use super::elementwise::common_dtype;
 use crate::device::cpu::fused::attention::{Gradients, Heads, Problem, backward, forward};
+use crate::device::cpu::fused::update::all_finite;
 use crate::device::cpu::map::dropout::Dropout;
 use crate::device::cpu::{View, with_float};
 use crate::num::{DType, Dynamic, Float, Kind, RealNumeric};
@@ -217,10 +218,11 @@ impl Attend<'_> {
         }
         let weights = scores.softmax(-1);
         // A query with no weights sees nothing, unless all its scores overflowed: that gives NaN.
-        let mut overflowed = weights.sum_over(Keep(-1)).eq(0.0);
-        if overflowed.count() == 0 {
+        let (all, keys) = (weights.contiguous().data(), weights.len_of(-1).max(1));
+        if with_float!(dtype, T => all.slice::<T>().chunks(keys).all(|row| row.iter().any(|&weight| weight != 0.0))) {
             return (weights, hidden);
         }
+        let mut overflowed = weights.sum_over(Keep(-1)).eq(0.0);
         if let Some(hidden) = hidden {
             overflowed = overflowed & visible(hidden, weights).sum_over(Keep(-1)).gt(0.0);
         }
@@ -238,7 +240,7 @@ impl Attend<'_> {
         }
         let mut y = weights.matmul(values);
         if let Some(hidden) = hidden
-            && y.is_nan().count() > 0
+            && !with_float!(y.dtype(), T => all_finite::<T>(y.data().slice()))
         {
             // A weight of zero does not cancel a value that is not finite, so only those who see one may meet it.
             let (is_finite, one) = (values.abs().lt(f64::INFINITY), y.core().full(&[], 1.0.into(), y.dtype()));
@@ -323,6 +325,7 @@ impl<'t> Call<'t> {
         let scale = how.scale.unwrap_or(((width / heads).max(1) as f64).sqrt().recip());
         let scores: Dims = leading.iter().copied().chain([heads, queries, keys]).collect();
         let result = leading.iter().copied().chain([queries, value_width]).collect();
+        #[expect(clippy::manual_map, reason = "a closure would lose the caller's line")]
         let causal = if let Some(causal) = how.causal { Some(causal.offset(queries, keys)) } else { None };
         let op = Attend { heads, scale, causal, dropout: None, packed, statistics: None };
         Self { op, inputs, bias: how.term(&scores, dtype.compute()), scores, result, dtype }

@@ -135,6 +135,7 @@ fn empty_axes_are_allowed() {
         let (q, k) = (tape.var(normal(&[batch, queries, 4], 0)), tape.var(normal(&[batch, keys, 4], 1)));
         let y = q.attention(k, k, Attention::new().heads(2).causal_at_end());
         assert_eq!(y.to_array(), ArrayD::<f64>::zeros(vec![batch, queries, 4]));
+        assert_eq!(q.attention(k, k, Attention::new()).value(), y.value());
         assert!(y.sum().backward().wrt(k).iter().all(|&slope| slope == 0.0));
     }
 }

@@ -249,7 +249,7 @@ impl<T: Float> Head<'_, T> {
             for ((query, &weight), sums) in tile.queries.clone().zip(weights).zip(sums.chunks_mut(step)) {
                 if self.sees(query, key) {
                     for (sum, &value) in sums.iter_mut().zip(values).filter(|(_, value)| !value.as_f64().is_finite()) {
-                        *sum = *sum + weight * value;
+                        *sum += weight * value;
                     }
                 }
             }

@@ -8,6 +8,7 @@ pub mod slices;
 pub mod stage;
 pub mod transpose;
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -22,10 +23,26 @@ use crate::rules::operators::Identity;
 use crate::rules::{Functor, Rule};
 use crate::shape::{Layout, dense_strides};
 
-/// What is not contiguous, or not in the type of the arithmetic, passes through a block of scratch of this size.
+/// What is not contiguous, or not in the type of the arithmetic, passes through a block of this size.
 const BLOCK_BYTES: usize = 4096;
 /// Rows at least this long are used where they lie.
 const LONG_ROW: usize = 512;
+
+/// A block for the output and one for each input. They start as zeros.
+#[repr(align(64))]
+struct Blocks([[u8; BLOCK_BYTES]; MAX_INPUTS + 1]);
+
+thread_local! {
+    /// Empty while they are in use. A [`Scratch`] would add a third to the time of a small op.
+    static BLOCKS: Cell<Option<Box<Blocks>>> = const { Cell::new(None) };
+}
+
+impl Blocks {
+    #[cold]
+    fn new() -> Box<Self> {
+        Box::new(Self([[0; BLOCK_BYTES]; MAX_INPUTS + 1]))
+    }
+}
 
 /// A functor's loop in one type.
 #[derive(Clone, Copy)]
@@ -158,8 +175,8 @@ impl Loop {
         } else {
             capacity
         };
-        let mut blocks = Scratch::<f64>::new((inputs.len() + 1) * BLOCK_BYTES / 8);
-        let blocks = blocks.as_mut_ptr().cast::<[u8; BLOCK_BYTES]>();
+        let mut room = BLOCKS.try_with(Cell::take).ok().flatten().unwrap_or_else(Blocks::new);
+        let blocks = room.0.as_mut_ptr();
         // What each block holds, as a phase in its walk's period and a count: a bias is staged only once.
         let mut held = [(usize::MAX, 0); MAX_INPUTS + 1];
         let periods: SmallVec<[usize; MAX_INPUTS]> = inputs.iter().map(Walk::period).collect();
@@ -196,6 +213,8 @@ impl Loop {
             }
             start += count;
         }
+        // While the thread is ending there is nowhere to keep them.
+        _ = BLOCKS.try_with(|kept| kept.set(Some(room)));
     }
 }
 
