@@ -2,7 +2,7 @@
 
 use super::elementwise::{Activation, Elementwise, common_dtype};
 use crate::device::cpu::conv::Slide;
-use crate::device::cpu::conv::conv::Geometry;
+use crate::device::cpu::conv::geometry::Geometry;
 use crate::device::cpu::map::copy;
 use crate::device::cpu::{Target, View, with_float};
 use crate::num::Numeric;

@@ -6,7 +6,7 @@
 use ndarray::indices;
 
 use super::Slide;
-use super::conv::Geometry;
+use super::geometry::Geometry;
 use crate::num::Float;
 
 impl Slide {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::conv::Geometry;
+use super::geometry::Geometry;
 use super::tiles::{Offsets, offset};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::fused::update::all_finite;
