@@ -192,6 +192,17 @@ def outputs() -> Tensors:
     return {"loaded": loaded, "trained": model.eval()(TOKENS)}
 
 
+def save_narrow_types() -> None:
+    """Every 8-bit float and some unsigned integers, each beside its value in float64."""
+    every_byte = torch.arange(256, dtype=torch.uint8)
+    floats = ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
+    out = {name: every_byte.clone().view(getattr(torch, f"float8_{name}")) for name in floats}
+    for name in ["uint16", "uint32", "uint64"]:
+        out[name] = every_byte[120:136].clone().view(getattr(torch, name))
+    out |= {f"{name}.f64": value.double() for name, value in out.items()}
+    save_file(out, FIXTURES / "narrow_types.safetensors")
+
+
 def check(folder: Path) -> None:
     model = Mixed().float().eval()
     model.load_state_dict(load_file(folder / "exported.safetensors"), strict=True)
@@ -207,6 +218,7 @@ def main() -> None:
         check(folder)
         return
     torch.set_default_dtype(torch.float64)
+    save_narrow_types()
     for make in [losses, optimizers, outputs]:
         torch.manual_seed(0)
         tensors = {name: value.detach().double().contiguous() for name, value in make().items()}

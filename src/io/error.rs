@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 /// Why a checkpoint could not be saved, opened or loaded. Whatever the cause, no store or optimizer has changed.
-#[derive(Debug)]
 #[non_exhaustive]
 pub enum CheckpointError {
     /// The system could not read or write the file.
@@ -18,7 +17,7 @@ pub enum CheckpointError {
     Damaged(String),
     /// It has this format version, which this version of the library does not know.
     UnknownFormat(String),
-    /// Names and metadata take this many bytes, which is above the limit of 16 MiB.
+    /// Names and metadata take at least this many bytes, which is above safetensors' limit of 100 MB.
     HeaderTooLarge(usize),
     /// Its tensors are not those of the model.
     Mismatch(Mismatch),
@@ -33,7 +32,7 @@ pub enum CheckpointError {
     NoSuchPart(String),
 }
 
-/// How the tensors of a checkpoint differ from those of a model.
+/// How the tensors of a checkpoint differ from those of a model. It displays the first few names of each list.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mismatch {
     /// The names that only the model has.
@@ -62,7 +61,14 @@ impl fmt::Display for Mismatch {
         let lists =
             [("missing", quoted(&self.missing)), ("unexpected", quoted(&self.unexpected)), ("misshapen", misshapen)];
         let filled = lists.iter().filter(|(_, names)| !names.is_empty());
-        f.write_str(&filled.map(|(what, names)| format!("{what} {}", names.join(", "))).collect::<Vec<_>>().join("; "))
+        f.write_str(&filled.map(|(what, names)| format!("{what} {}", first_few(names))).collect::<Vec<_>>().join("; "))
+    }
+}
+
+fn first_few(names: &[String]) -> String {
+    match names.split_at_checked(3) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
     }
 }
 
@@ -72,7 +78,9 @@ impl fmt::Display for CheckpointError {
             Self::Io { path, source } => write!(f, "{}: {source}", path.display()),
             Self::Damaged(reason) => write!(f, "not a safetensors file, or a damaged one: {reason}"),
             Self::UnknownFormat(format) => write!(f, "the checkpoint has format {format:?}: it needs a newer wengert"),
-            Self::HeaderTooLarge(bytes) => write!(f, "the names and metadata take {bytes} bytes; the limit is 16 MiB"),
+            Self::HeaderTooLarge(bytes) => {
+                write!(f, "the names and metadata take {bytes} bytes or more; the limit is 100 MB")
+            }
             Self::Mismatch(mismatch) => write!(f, "the checkpoint is of another model: {mismatch}"),
             Self::OtherOptimizer { saved: Some(saved), wanted } => {
                 write!(f, "the checkpoint holds the state of {saved:?}, not of {wanted:?}")
@@ -82,6 +90,13 @@ impl fmt::Display for CheckpointError {
             }
             Self::NoSuchPart(name) => write!(f, "the checkpoint has no part named {name:?}"),
         }
+    }
+}
+
+/// The same message, since this is what `unwrap` and a failed `main` print.
+impl fmt::Debug for CheckpointError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

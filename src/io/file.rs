@@ -1,40 +1,44 @@
 //! Checkpoints to and from safetensors bytes and files.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Write};
+use std::fs::File;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 use safetensors::tensor::{Metadata, TensorView};
 
 use super::CheckpointError::{self, Damaged, HeaderTooLarge, Io, UnknownFormat};
+use super::replace::replace;
 use super::tensor::Saved;
-use super::{Checkpoint, RESERVED, reserved};
+use super::{Checkpoint, PYTORCH_LAYOUT, RESERVED, reserved};
 
 const FORMAT: &str = "1";
-/// Room for a hundred thousand tensors.
-const MAX_HEADER: usize = 16 << 20;
+/// The limit of safetensors itself.
+const MAX_HEADER: usize = 100_000_000;
 
 impl Checkpoint {
     /// The contents of a safetensors file. Equal checkpoints give equal bytes.
     ///
     /// # Errors
-    /// If names and metadata take more than 16 MiB.
+    /// If names and metadata take more than 100 MB.
     pub fn to_bytes(&self) -> Result<Vec<u8>, CheckpointError> {
         let mut metadata = self.metadata.clone();
+        metadata.entry(PYTORCH_LAYOUT.0.into()).or_insert(PYTORCH_LAYOUT.1.into());
+        self.serialize(metadata)
+    }
+
+    pub(super) fn serialize(&self, mut metadata: BTreeMap<String, String>) -> Result<Vec<u8>, CheckpointError> {
         metadata.insert(reserved("format"), FORMAT.into());
         metadata.insert(reserved("checksum"), checksum(&metadata, &self.tensors));
         let views = self.tensors.iter().map(|(name, saved)| {
             (name, TensorView::new(saved.dtype, saved.shape.clone(), &saved.bytes).expect("the bytes fill the shape"))
         });
-        let text_len = metadata.values().chain(metadata.keys()).chain(self.tensors.keys()).map(String::len).sum();
+        let text_len: usize =
+            metadata.values().chain(metadata.keys()).chain(self.tensors.keys()).map(String::len).sum();
         let mut bytes = safetensors::serialize(views, Some(metadata.into_iter().collect()))
-            .map_err(|_| HeaderTooLarge(text_len))?;
+            .map_err(|_| HeaderTooLarge(text_len.max(MAX_HEADER + 1)))?;
         let (len, rest) = bytes.split_first_chunk_mut().expect("a file starts with the length of its header");
         let header = &mut rest[..u64::from_le_bytes(*len) as usize];
-        if header.len() > MAX_HEADER {
-            return Err(HeaderTooLarge(header.len()));
-        }
         // The metadata were written in the random order of a hash map.
         let mut sorted: serde_json::Value = serde_json::from_slice(header).expect("the header is JSON");
         sorted.sort_all_objects();
@@ -42,8 +46,8 @@ impl Checkpoint {
         Ok(bytes)
     }
 
-    /// Writes a safetensors file, atomically and durably: after a crash or an error, `path` holds either all of this
-    /// checkpoint or what it held before.
+    /// Writes a safetensors file, atomically and durably: after a crash, `path` holds either all of this
+    /// checkpoint or what it held before, and after an error the latter.
     ///
     /// # Errors
     /// If the file cannot be written, or as [`to_bytes`](Self::to_bytes).
@@ -78,9 +82,10 @@ impl Checkpoint {
         };
         let mut next =
             |len| Some(up_to(len)?).filter(|bytes| bytes.len() == len).ok_or_else(|| Damaged("it is cut short".into()));
-        let len = u64::from_le_bytes(next(8)?.try_into().expect("eight bytes were read"));
+        let start = next(8)?.try_into().expect("eight bytes were read");
+        let len = u64::from_le_bytes(start);
         if len > MAX_HEADER as u64 {
-            return Err(Damaged(format!("it claims a header of {len} bytes, and the limit is 16 MiB")));
+            return Err(Damaged(other_kind(start)));
         }
         let header: Metadata =
             serde_json::from_slice(&next(len as usize)?).map_err(|error| Damaged(format!("in its header, {error}")))?;
@@ -127,22 +132,24 @@ fn checksum(metadata: &BTreeMap<String, String>, tensors: &BTreeMap<String, Save
     format!("{:08x}", crc.finalize())
 }
 
-/// Fills a new file beside `path`, flushes it to the disk, and only then gives it that name.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    // Through a link, it is the file linked to that is replaced.
-    let path = if old.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut new = tempfile::Builder::new().prefix(".wengert-").make_in(folder, |name| File::create_new(name))?;
-    if let Some(old) = old {
-        new.as_file().set_permissions(old.permissions())?;
-    }
-    new.as_file_mut().write_all(bytes)?;
-    new.as_file().sync_all()?;
-    new.persist(&path)?;
-    // The new name is part of the folder, which only Unix lets a program flush.
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+/// What a file is instead, by the eight bytes that should hold the length of a header.
+fn other_kind(start: [u8; 8]) -> String {
+    let kind = match start {
+        [b'P', b'K', 3, 4, ..] | [0x80, 2..=5, ..] => {
+            "a zip archive or a pickle, as `torch.save` writes: in Python, save the state dict with `safetensors.torch.save_file`"
+        }
+        [b'v', b'e', b'r', b's', b'i', b'o', b'n', b' '] => {
+            "a Git LFS pointer: fetch the file itself with `git lfs pull`"
+        }
+        [b'{', ..] if start.is_ascii() && !start.contains(&0) => {
+            "JSON, such as the index of a sharded model: open each shard that it names, and use `load_partial`"
+        }
+        [b'<', ..] if start.is_ascii() && !start.contains(&0) => "a web page: download the file that it links to",
+        [.., 0, 0, 0, 0] => {
+            let len = u64::from_le_bytes(start);
+            return format!("it claims a header of {len} bytes, and the limit is 100 MB");
+        }
+        _ => return format!("it starts with \"{}\", which is not the length of a header", start.escape_ascii()),
+    };
+    format!("it looks like {kind}")
 }

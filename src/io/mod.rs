@@ -2,6 +2,7 @@
 
 mod error;
 mod file;
+mod replace;
 mod restore;
 mod tensor;
 
@@ -19,6 +20,9 @@ use crate::store::{Entry, Params, Role};
 
 /// Starts the name of every tensor and metadata key that is the library's own.
 const RESERVED: &str = "__wengert__.";
+
+/// The metadata by which Hugging Face's libraries know PyTorch's layouts. They refuse a file with other metadata alone.
+const PYTORCH_LAYOUT: (&str, &str) = ("format", "pt");
 
 fn reserved(name: impl fmt::Display) -> String {
     format!("{RESERVED}{name}")
@@ -44,7 +48,7 @@ fn state_name(field: &str, owner: impl fmt::Display) -> String {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 /// To recompute a stretch of a tape instead of storing it, see the function [`checkpoint`](crate::checkpoint).
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 #[must_use]
 pub struct Checkpoint {
     tensors: BTreeMap<String, Saved>,
@@ -127,7 +131,7 @@ impl Checkpoint {
     /// # Errors
     /// As [`to_bytes`](Self::to_bytes) of `part`.
     pub fn with_part(mut self, name: &str, part: &Self) -> Result<Self, CheckpointError> {
-        let bytes = part.to_bytes()?;
+        let bytes = part.serialize(part.metadata.clone())?;
         self.tensors
             .insert(reserved(format_args!("part.{name}")), Saved { dtype: Dtype::U8, shape: vec![bytes.len()], bytes });
         Ok(self)
@@ -148,14 +152,25 @@ impl Checkpoint {
     }
 }
 
+fn is_batch_count(entry: &Entry) -> bool {
+    entry.role == Role::Buffer && entry.name.rsplit('.').next() == Some("num_batches_tracked")
+}
+
 /// Batch norm's count of batches, which is a float here and an integer in PyTorch.
 fn counter(entry: &Entry) -> Option<Saved> {
-    let is_counter = entry.role == Role::Buffer && entry.name.rsplit('.').next() == Some("num_batches_tracked");
-    if !is_counter || !entry.value.layout().shape.is_empty() || entry.value.dtype().is_complex() {
+    if !is_batch_count(entry) || !entry.value.layout().shape.is_empty() || entry.value.dtype().is_complex() {
         return None;
     }
     let count = entry.value.parts().next()?;
     (count == f64::from(count as u32)).then(|| Saved::of_count(count as u64))
+}
+
+/// Saving adds `"format": "pt"` to the metadata, so that is no difference.
+impl PartialEq for Checkpoint {
+    fn eq(&self, other: &Self) -> bool {
+        let matters = |(key, value): &(&String, &String)| (key.as_str(), value.as_str()) != PYTORCH_LAYOUT;
+        self.tensors == other.tensors && self.metadata.iter().filter(matters).eq(other.metadata.iter().filter(matters))
+    }
 }
 
 impl fmt::Debug for Checkpoint {

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use safetensors::Dtype;
 
 use super::tensor::{Saved, saved_type};
-use super::{Checkpoint, CheckpointError, Mismatch, RESERVED, reserved, state_name};
+use super::{Checkpoint, CheckpointError, Mismatch, RESERVED, is_batch_count, reserved, state_name};
 use crate::num::DType;
 use crate::optim::{Memory, Resumable};
 use crate::store::{Dense, Entry, Key, Params, Role};
 
 impl Checkpoint {
     /// Sets every parameter and buffer of `params`, converting between precisions. A tied parameter needs only one of
-    /// its names. The random state stays as it is.
+    /// its names. The random state stays as it is, and so does a `num_batches_tracked` that the checkpoint lacks.
     ///
     /// # Errors
     /// If a tensor is missing, unexpected or misshapen. The error lists them all, and nothing changes.
@@ -102,14 +102,25 @@ impl<'a> Reader<'a> {
         value.map_err(|reason| self.mismatch.misshapen.push((name.into(), reason))).ok()
     }
 
-    fn weights(&mut self, params: &Params) -> Vec<(Key, Dense)> {
-        params.entries.values().filter_map(|entry| Some((entry.key, self.weight(entry)?))).collect()
+    /// Removes the tensor that is stored for the model's `name`, under the name that `stored` makes of that.
+    fn take(&mut self, params: &Params, name: &str, stored: impl Fn(&str) -> String) -> Option<(&'a str, &'a Saved)> {
+        self.unread.remove_entry(stored(name).as_str()).or_else(|| {
+            // Version 0.2 put a dot before the names of a layer that was itself named "".
+            let dotted = Some(format!(".{name}")).filter(|dotted| !params.has_name(dotted))?;
+            self.unread.remove_entry(stored(&dotted).as_str())
+        })
     }
 
-    fn weight(&mut self, entry: &Entry) -> Option<Dense> {
-        let found: Vec<_> = entry.names().filter_map(|name| self.unread.remove_entry(name.as_str())).collect();
+    fn weights(&mut self, params: &Params) -> Vec<(Key, Dense)> {
+        params.entries.values().filter_map(|entry| Some((entry.key, self.weight(params, entry)?))).collect()
+    }
+
+    fn weight(&mut self, params: &Params, entry: &Entry) -> Option<Dense> {
+        let found: Vec<_> = entry.names().filter_map(|name| self.take(params, name, str::to_owned)).collect();
         let Some(&(name, saved)) = found.first() else {
-            self.mismatch.missing.push(entry.name.clone());
+            if self.exact || !is_batch_count(entry) {
+                self.mismatch.missing.push(entry.name.clone());
+            }
             return None;
         };
         if let Some(&(other, _)) = found[1..].iter().find(|(_, copy)| *copy != saved) {
@@ -123,10 +134,10 @@ impl<'a> Reader<'a> {
 
     fn states(&mut self, params: &Params, memory: &mut Memory) {
         for entry in params.entries.values() {
-            let steps = self.unread.remove(state_name("step", &entry.name).as_str()).and_then(Saved::count);
-            let Some(steps) = steps else { continue };
+            let steps = self.take(params, &entry.name, |name| state_name("step", name));
+            let Some(steps) = steps.and_then(|(_, saved)| saved.count()) else { continue };
             let mut field = |field: &str| {
-                let (name, saved) = self.unread.remove_entry(state_name(field, &entry.name).as_str())?;
+                let (name, saved) = self.take(params, &entry.name, |name| state_name(field, name))?;
                 self.decode(name, saved, entry.value.layout().shape, entry.value.dtype().compute(), true)
             };
             let moments = memory.moment_names.iter().map_while(|name| field(name)).collect();

@@ -33,6 +33,18 @@ fn copy_into<T, const N: usize>(numbers: &mut [T], bytes: &[u8], number: impl Fn
     numbers.iter_mut().zip(bytes.as_chunks().0).for_each(|(out, &bytes)| *out = number(bytes));
 }
 
+/// The value of a finite 8-bit float: a sign, an exponent with this bias, and so many bits of fraction.
+fn float8(byte: u8, fraction_bits: i32, bias: i32) -> f64 {
+    let (exponent, fraction) = (i32::from(byte & 0x7f) >> fraction_bits, i32::from(byte) & ((1 << fraction_bits) - 1));
+    let significand = fraction + (exponent.min(1) << fraction_bits);
+    let magnitude = f64::from(significand) * power_of_two(exponent.max(1) - bias - fraction_bits);
+    if byte < 0x80 { magnitude } else { -magnitude }
+}
+
+fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
 impl Saved {
     pub fn of(value: &Dense) -> Self {
         let bytes = match value.dtype().real() {
@@ -77,10 +89,20 @@ impl Saved {
             Dtype::F32 | Dtype::C64 => decode!(f32, f64::from),
             Dtype::F64 => decode!(f64, f64::from),
             Dtype::BOOL | Dtype::U8 => decode!(u8, f64::from),
+            Dtype::U16 => decode!(u16, f64::from),
+            Dtype::U32 => decode!(u32, f64::from),
+            Dtype::U64 => decode!(u64, |integer| integer as f64),
             Dtype::I8 => decode!(i8, f64::from),
             Dtype::I16 => decode!(i16, f64::from),
             Dtype::I32 => decode!(i32, f64::from),
             Dtype::I64 => decode!(i64, |integer| integer as f64),
+            Dtype::F8_E5M2 => decode!(u8, |byte| f16::from_le_bytes([0, byte]).into()),
+            Dtype::F8_E4M3 => decode!(u8, |byte| if byte & 0x7f == 0x7f { f64::NAN } else { float8(byte, 3, 7) }),
+            Dtype::F8_E4M3FNUZ => decode!(u8, |byte| if byte == 0x80 { f64::NAN } else { float8(byte, 3, 8) }),
+            Dtype::F8_E5M2FNUZ => decode!(u8, |byte| if byte == 0x80 { f64::NAN } else { float8(byte, 2, 16) }),
+            Dtype::F8_E8M0 => {
+                decode!(u8, |byte| if byte == 0xff { f64::NAN } else { power_of_two(i32::from(byte) - 127) })
+            }
             _ => return None,
         })
     }
@@ -92,7 +114,12 @@ impl Saved {
             (true, false) => false,
             _ => self.shape == shape,
         };
-        let Some(numbers) = self.numbers().filter(|_| fits) else { return Err(self.contrast(shape, dtype)) };
+        let Some(numbers) = self.numbers() else {
+            return Err(format!("its type, {}, cannot be read: save it in one of 8 bits or more", self.dtype));
+        };
+        if !fits {
+            return Err(self.contrast(shape, dtype));
+        }
         let mut value = Dense::zeros(shape, dtype);
         if self.dtype == saved_type(dtype) {
             match dtype.real() {

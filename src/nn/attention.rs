@@ -1,6 +1,6 @@
 //! Multi-head attention, and the transformer block around it.
 
-use super::layer::layers;
+use super::layer::{layers, path};
 use super::{LayerNorm, Linear};
 use crate::num::RealElement;
 use crate::ops::{Activation, Attention};
@@ -73,7 +73,7 @@ impl<T: RealElement> MultiheadAttention<T> {
         assert!(heads > 0 && width.is_multiple_of(heads), "{heads} heads cannot share a width of {width} evenly");
         let mut glorot = |kind: &str, rows: usize, columns: usize| {
             params.uniform(
-                &format!("{name}.{kind}_proj_weight"),
+                &path(name, format_args!("{kind}_proj_weight")),
                 &[rows, columns],
                 (6.0 / (rows + columns) as f64).sqrt(),
             )
@@ -84,9 +84,9 @@ impl<T: RealElement> MultiheadAttention<T> {
                 Projections::Apart([glorot("q", width, width), glorot("k", width, keys), glorot("v", width, values)])
             }
         };
-        let in_proj_bias = options.bias.then(|| params.zeros(&format!("{name}.in_proj_bias"), &[3 * width]));
-        let mut out_proj = Linear::without_bias(params, &format!("{name}.out_proj"), width, width);
-        out_proj.bias = options.bias.then(|| params.zeros(&format!("{name}.out_proj.bias"), &[width]));
+        let in_proj_bias = options.bias.then(|| params.zeros(&path(name, "in_proj_bias"), &[3 * width]));
+        let mut out_proj = Linear::without_bias(params, &path(name, "out_proj"), width, width);
+        out_proj.bias = options.bias.then(|| params.zeros(&path(name, "out_proj.bias"), &[width]));
         Self { in_proj_weight, in_proj_bias, out_proj, heads, options }
     }
 
@@ -227,11 +227,11 @@ impl<T: RealElement> TransformerBlock<T> {
         let linear = if bias { Linear::new } else { Linear::without_bias };
         let norm = if bias { LayerNorm::new } else { LayerNorm::without_bias };
         Self {
-            self_attn: MultiheadAttention::with(params, &format!("{name}.self_attn"), width, heads, attention),
-            linear1: linear(params, &format!("{name}.linear1"), width, feedforward),
-            linear2: linear(params, &format!("{name}.linear2"), feedforward, width),
-            norm1: LayerNorm { eps, ..norm(params, &format!("{name}.norm1"), width) },
-            norm2: LayerNorm { eps, ..norm(params, &format!("{name}.norm2"), width) },
+            self_attn: MultiheadAttention::with(params, &path(name, "self_attn"), width, heads, attention),
+            linear1: linear(params, &path(name, "linear1"), width, feedforward),
+            linear2: linear(params, &path(name, "linear2"), feedforward, width),
+            norm1: LayerNorm { eps, ..norm(params, &path(name, "norm1"), width) },
+            norm2: LayerNorm { eps, ..norm(params, &path(name, "norm2"), width) },
             options,
         }
     }

@@ -2,7 +2,7 @@
 
 use ndarray::Array1;
 
-use super::layer::layers;
+use super::layer::{layers, path};
 use crate::num::RealElement;
 use crate::store::{Key, Param, Params};
 use crate::tape::{Tensor, Var};
@@ -10,8 +10,8 @@ use crate::tape::{Tensor, Var};
 /// Adds `name.weight`, of ones, and `name.bias`, of zeros.
 #[track_caller]
 fn affine<T: RealElement>(params: &mut Params, name: &str, channels: usize) -> [Option<Param<T>>; 2] {
-    let weight = params.add(&format!("{name}.weight"), &Array1::from_elem(channels, T::of(1.0)));
-    [Some(weight), Some(params.zeros(&format!("{name}.bias"), &[channels]))]
+    let weight = params.add(&path(name, "weight"), &Array1::from_elem(channels, T::of(1.0)));
+    [Some(weight), Some(params.zeros(&path(name, "bias"), &[channels]))]
 }
 
 /// [`Var::batch_norm`] of `[batch, channels, ..]` with running statistics: PyTorch's `BatchNorm1d` and `BatchNorm2d`.
@@ -52,9 +52,9 @@ impl<T: RealElement> BatchNorm<T> {
         Self {
             weight: None,
             bias: None,
-            running_mean: params.buffer(&format!("{name}.running_mean"), &[channels], 0.0),
-            running_var: params.buffer(&format!("{name}.running_var"), &[channels], 1.0),
-            num_batches_tracked: params.buffer(&format!("{name}.num_batches_tracked"), &[], 0.0),
+            running_mean: params.buffer(&path(name, "running_mean"), &[channels], 0.0),
+            running_var: params.buffer(&path(name, "running_var"), &[channels], 1.0),
+            num_batches_tracked: params.buffer(&path(name, "num_batches_tracked"), &[], 0.0),
             eps: 1e-5,
             momentum: Some(0.1),
         }

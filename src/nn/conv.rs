@@ -1,6 +1,6 @@
 //! Convolutional layers.
 
-use super::layer::layers;
+use super::layer::{layers, path};
 use super::linear::bound;
 use crate::num::Element;
 use crate::ops::{Activation, ConvOptions, PerAxis, per_axis_setters};
@@ -76,8 +76,8 @@ impl<T: Element, const D: usize, const TRANSPOSED: bool> Conv<T, D, TRANSPOSED> 
         let channels = if TRANSPOSED { [inputs, outputs / groups] } else { [outputs, inputs / groups] };
         let shape = [&channels[..], &kernel.per_axis()].concat();
         let bound = bound(shape[1..].iter().product());
-        let weight = params.uniform(&format!("{name}.weight"), &shape, bound);
-        let bias = if bias { Some(params.uniform(&format!("{name}.bias"), &[outputs], bound)) } else { None };
+        let weight = params.uniform(&path(name, "weight"), &shape, bound);
+        let bias = if bias { Some(params.uniform(&path(name, "bias"), &[outputs], bound)) } else { None };
         Self { weight, bias, options: ConvOptions::new().groups(groups) }
     }
 

@@ -1,5 +1,6 @@
 //! A table of learned vectors.
 
+use super::layer::path;
 use crate::num::Element;
 use crate::store::{Param, Params};
 use crate::tape::{Indices, Var};
@@ -17,7 +18,7 @@ impl<T: Element> Embedding<T> {
     /// Adds `name.weight`, from the standard normal distribution.
     #[track_caller]
     pub fn new(params: &mut Params, name: &str, tokens: usize, width: usize) -> Self {
-        Self { weight: params.normal(&format!("{name}.weight"), &[tokens, width], 1.0), padding: None }
+        Self { weight: params.normal(&path(name, "weight"), &[tokens, width], 1.0), padding: None }
     }
 
     /// Like [`new`](Self::new), with a row for the token `padding` that starts at zero and is not learned.

@@ -32,6 +32,11 @@ pub trait Layer<T: Element = f32> {
     }
 }
 
+/// The name of a part of a layer. A layer named `""` adds nothing to it, like the outermost module in PyTorch.
+pub(super) fn path(layer: &str, part: impl fmt::Display) -> String {
+    if layer.is_empty() { part.to_string() } else { format!("{layer}.{part}") }
+}
+
 /// What [`Sequential`] knows of a layer, to save passes over memory.
 #[derive(Clone, Copy)]
 pub enum Fusion {

@@ -1,13 +1,13 @@
 //! Layers that normalise each position by its own statistics.
 
-use super::layer::layers;
+use super::layer::{layers, path};
 use crate::num::{DType, RealElement};
 use crate::store::{Param, Params};
 use crate::tape::Var;
 
 #[track_caller]
 fn ones<T: RealElement>(params: &mut Params, name: &str, width: usize) -> Param<T> {
-    let weight = params.zeros(&format!("{name}.weight"), &[width]);
+    let weight = params.zeros(&path(name, "weight"), &[width]);
     params.get_mut(weight).fill(T::of(1.0));
     weight
 }
@@ -28,7 +28,7 @@ impl<T: RealElement> LayerNorm<T> {
     #[track_caller]
     pub fn new(params: &mut Params, name: &str, width: usize) -> Self {
         let layer = Self::without_bias(params, name, width);
-        Self { bias: Some(params.zeros(&format!("{name}.bias"), &[width])), ..layer }
+        Self { bias: Some(params.zeros(&path(name, "bias"), &[width])), ..layer }
     }
 
     /// Adds only `name.weight`.

@@ -1,6 +1,6 @@
 //! Fully connected layers.
 
-use super::layer::layers;
+use super::layer::{layers, path};
 use crate::num::Element;
 use crate::ops::Activation;
 use crate::store::{Param, Params};
@@ -20,13 +20,13 @@ impl<T: Element> Linear<T> {
     #[track_caller]
     pub fn new(params: &mut Params, name: &str, inputs: usize, outputs: usize) -> Self {
         let layer = Self::without_bias(params, name, inputs, outputs);
-        Self { bias: Some(params.uniform(&format!("{name}.bias"), &[outputs], bound(inputs))), ..layer }
+        Self { bias: Some(params.uniform(&path(name, "bias"), &[outputs], bound(inputs))), ..layer }
     }
 
     /// Adds only `name.weight`.
     #[track_caller]
     pub fn without_bias(params: &mut Params, name: &str, inputs: usize, outputs: usize) -> Self {
-        Self { weight: params.uniform(&format!("{name}.weight"), &[outputs, inputs], bound(inputs)), bias: None }
+        Self { weight: params.uniform(&path(name, "weight"), &[outputs, inputs], bound(inputs)), bias: None }
     }
 
     #[track_caller]
@@ -75,7 +75,7 @@ impl<T: Element> Mlp<T> {
         assert!(sizes.len() >= 2, "an Mlp with sizes {sizes:?} has no layer: it needs an input and an output size");
         let mut layers = Vec::new();
         for (i, pair) in sizes.windows(2).enumerate() {
-            layers.push(Linear::new(params, &format!("{name}.{i}"), pair[0], pair[1]));
+            layers.push(Linear::new(params, &path(name, i), pair[0], pair[1]));
         }
         Self { layers, activation: activation.into() }
     }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::layer::layers;
+use super::layer::{layers, path};
 use crate::num::RealElement;
 use crate::ops::recurrent::{Cell, Sequences, Weights, name};
 use crate::ops::{concat, stack};
@@ -67,7 +67,7 @@ impl Network {
         let (rows, bound, mut all) = (self.cell.gates() * hidden, (hidden as f64).sqrt().recip(), Vec::new());
         for layer in 0..layers {
             for direction in &["", "_reverse"][..self.directions()] {
-                let full = |kind: &str| format!("{prefix}.{kind}_l{layer}{direction}");
+                let full = |kind: &str| path(prefix, format_args!("{kind}_l{layer}{direction}"));
                 let columns = if layer == 0 { inputs } else { self.directions() * hidden };
                 let weight_ih = params.uniform(&full("weight_ih"), &[rows, columns], bound);
                 let weight_hh = params.uniform(&full("weight_hh"), &[rows, hidden], bound);

@@ -40,6 +40,16 @@ impl PerParam {
         held
     }
 
+    fn get(&self, key: Key) -> Option<&Dense> {
+        let held = self.0.get(key.index)?.as_ref()?;
+        (held.in_use && held.key == key).then_some(&held.value)
+    }
+
+    fn get_mut(&mut self, key: Key) -> Option<&mut Dense> {
+        let held = self.0.get_mut(key.index)?.as_mut()?;
+        (held.in_use && held.key == key).then_some(&mut held.value)
+    }
+
     /// Those in use, in the store's order.
     pub fn iter(&self) -> impl Iterator<Item = (Key, &Dense)> {
         self.0.iter().flatten().filter(|held| held.in_use).map(|held| (held.key, &held.value))
@@ -95,7 +105,7 @@ impl Grads {
 
     /// The gradient of a parameter, or `None` if no loss has reached it.
     pub fn get<T: Element>(&self, param: Param<T>) -> Option<ArrayViewD<'_, T::Compute>> {
-        let (_, value) = self.gradients.iter().find(|(key, _)| *key == param.into())?;
+        let value = self.gradients.get(param.into())?;
         Some(ArrayViewD::from_shape(value.layout().shape, value.slice()).expect("a dense tensor fills its shape"))
     }
 
@@ -104,7 +114,7 @@ impl Grads {
     where
         T::Compute: Element,
     {
-        let (_, value) = self.gradients.iter_mut().find(|(key, _)| *key == param.into())?;
+        let value = self.gradients.get_mut(param.into())?;
         let shape = IxDyn(value.layout().shape);
         Some(ArrayViewMutD::from_shape(shape, value.slice_mut()).expect("a dense tensor fills its shape"))
     }
@@ -136,13 +146,15 @@ impl Grads {
     /// Scales the gradients by `limit / (norm + 1e-6)` if that is below 1, as PyTorch does, and returns the
     /// [`norm`](Self::norm) from before. If one is not finite, all stay as they are, for the optimizer to refuse.
     ///
+    /// For a limit below 1e-3, a thousandth of it takes the place of 1e-6, which would outweigh it.
+    ///
     /// # Panics
     /// If `limit` is negative or NaN.
     #[track_caller]
     pub fn clip_norm(&mut self, limit: f64) -> f64 {
         assert!(limit >= 0.0, "clip_norm to {limit}: the limit must be 0 or more");
         let (norm, unit) = self.norm_in_units();
-        let factor = limit / (norm + 1e-6 / unit);
+        let factor = limit / (norm + (limit / 1000.0).min(1e-6) / unit);
         if norm.is_finite() && factor < unit {
             let per_unit = unit.recip();
             self.map_parts(|x| x * per_unit * factor);

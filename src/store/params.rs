@@ -150,7 +150,7 @@ impl Params {
 
     #[track_caller]
     fn check_unused(&self, name: &str) {
-        assert!(!self.names.contains_key(name), "there is already a parameter named {name:?}");
+        assert!(!self.has_name(name), "there is already a parameter named {name:?}");
     }
 
     /// Adds a trainable parameter drawn uniformly from `[-bound, bound)`, in each part if it is complex.
@@ -196,6 +196,10 @@ impl Params {
     pub fn find<T: Element>(&self, name: &str) -> Option<Param<T>> {
         let key = *self.names.get(name)?;
         (self.entry(key).value.dtype() == T::DTYPE).then_some(Param { key, element: PhantomData })
+    }
+
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.names.contains_key(name)
     }
 
     /// Every key, in the order of addition.

@@ -118,7 +118,7 @@ fn loading_converts_precision_but_drops_no_range_and_no_imaginary_part() {
     assert_eq!(load::<Complex64>(Dtype::C64, &singles(&[1.0, 2.0])), Some(Complex64::new(1.0, 2.0)));
     assert_eq!(load::<f16>(Dtype::F32, &singles(&[1e5])), None);
     assert_eq!(load::<f32>(Dtype::C64, &singles(&[1.0, 2.0])), None);
-    assert_eq!(load::<f32>(Dtype::F8_E4M3, &[1]), None);
+    assert_eq!(load::<f32>(Dtype::F8_E4M3, &[1]), Some((1.0 / 512.0).into()));
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn a_save_that_fails_leaves_the_old_file_and_no_other() {
     let folder = tempfile::tempdir().unwrap();
     let (path, good) = (folder.path().join("run"), Checkpoint::from_bytes(&small()).unwrap());
     good.save(&path).unwrap();
-    let unreadable = good.clone().with_metadata("text", "x".repeat(16 << 20));
+    let unreadable = good.clone().with_metadata("text", "x".repeat(100_000_000));
     assert!(matches!(unreadable.save(&path), Err(CheckpointError::HeaderTooLarge(_))));
     for place in [folder.path().join("no/such/folder"), folder.path().into()] {
         assert!(good.save(&place).unwrap_err().to_string().contains(place.to_str().unwrap()));
@@ -125,4 +125,57 @@ fn saving_keeps_a_link_and_the_files_permissions() {
     Checkpoint::from_bytes(&small()).unwrap().save(&link).unwrap();
     assert!(link.is_symlink() && fs::read(&file).unwrap() == small());
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[cfg(unix)]
+#[test]
+fn saving_through_a_dangling_link_makes_the_file_that_it_names() {
+    use std::os::unix::fs::symlink;
+    let (folder, saved) = (tempfile::tempdir().unwrap(), Checkpoint::from_bytes(&small()).unwrap());
+    let at = |name: &str| folder.path().join(name);
+    fs::create_dir(at("runs")).unwrap();
+    for (link, target) in [("latest", "runs/last"), ("runs/last", "7"), ("lost", "gone/7"), ("circle", "circle")] {
+        symlink(target, at(link)).unwrap();
+    }
+    saved.save(at("latest")).unwrap();
+    assert!(fs::read(at("runs/7")).unwrap() == small());
+    assert!(saved.save(at("lost")).is_err() && saved.save(at("circle")).is_err());
+    assert!(["latest", "runs/last", "lost", "circle"].iter().all(|link| at(link).is_symlink()));
+}
+
+#[cfg(unix)]
+#[test]
+fn saving_keeps_the_owner() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    fs::write(&path, "old").unwrap();
+    // Only root can give a file away.
+    _ = chown(&path, Some(1234), Some(5678));
+    let owner = || fs::metadata(&path).map(|file| (file.uid(), file.gid())).unwrap();
+    let before = owner();
+    Checkpoint::from_bytes(&small()).unwrap().save(&path).unwrap();
+    assert_eq!(owner(), before);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn saving_succeeds_in_a_folder_that_cannot_be_read() {
+    use std::os::unix::fs::PermissionsExt;
+    unsafe extern "C" {
+        safe fn setfsuid(user: u32) -> i32;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (path, saved) = (folder.path().join("run"), Checkpoint::from_bytes(&small()).unwrap());
+    fs::write(&path, "old").unwrap();
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o333)).unwrap();
+    let save = || {
+        // Permissions do not bind root, so there this one thread acts as an ordinary user.
+        setfsuid(65534);
+        saved.save(&path)
+    };
+    let outcome = std::thread::scope(|scope| scope.spawn(save).join().unwrap());
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).unwrap();
+    outcome.unwrap();
+    assert!(fs::read(&path).unwrap() == small());
 }

@@ -90,3 +90,12 @@ fn one_bad_number_is_found_wherever_it_lies() {
         }
     }
 }
+
+#[test]
+fn a_tiny_limit_clips_to_that_limit() {
+    for (unit, expected) in [(1e-9, 5e-9), (1e-7, 1e-8)] {
+        let (_, _, mut grads) = with_gradient::<f64>(3.0 * unit, 4.0 * unit);
+        grads.clip_norm(1e-8);
+        assert_near(grads.norm(), expected, 1e-4);
+    }
+}

@@ -7,6 +7,7 @@ mod checkpoints;
 mod counting;
 mod crashes;
 mod damage;
+mod exchange;
 mod gradients;
 mod lbfgs;
 mod losses;

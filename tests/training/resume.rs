@@ -59,7 +59,7 @@ fn only_the_same_kind_of_optimizer_and_precision_can_resume() {
     for (saved, message) in [
         (Checkpoint::new(&other), "holds weights only"),
         (Checkpoint::with_optimizer(&other, &Adam::new(0.1)), "of \"Adam\", not of \"Sgd\""),
-        (Checkpoint::with_optimizer(&Noisy::<f64>::new(1).0, &sgd), "F64 [] in the checkpoint, f32 [] in the model"),
+        (Checkpoint::with_optimizer(&Noisy::<f64>::new(1).0, &sgd), "F64 [3] in the checkpoint, f32 [3] in the model"),
     ] {
         let error = saved.resume(&mut params, &mut sgd).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
