@@ -52,7 +52,7 @@ pub enum LbfgsStop {
     SmallGradient,
     /// The loss or the parameters changed by less than [`change_tolerance`](Lbfgs::change_tolerance).
     SmallChange,
-    /// A search down the gradient made neither the loss nor the gradient smaller. For a smooth loss, this is the
+    /// The loss no longer falls, and the gradient no longer shrinks. For a smooth loss, this is the
     /// minimum as far as the precision can tell.
     NoProgress,
 }
@@ -140,7 +140,8 @@ impl Lbfgs {
     ) -> LbfgsStop {
         let mut position = self.position(params);
         let mut evaluations_left = self.iterations.saturating_add(self.iterations / 4).saturating_sub(1);
-        let mut stop = LbfgsStop::Iterations;
+        let noise = |loss: f64| (2.0 * loss_precision * loss.abs()).max(f64::MIN_POSITIVE);
+        let (first_loss, first_steepness, mut stop) = (here.loss, largest(&here.gradient), LbfgsStop::Iterations);
         for _ in 0..self.iterations {
             let steepness = largest(&here.gradient);
             if steepness <= self.gradient_tolerance {
@@ -153,7 +154,7 @@ impl Lbfgs {
             let limits = Limits {
                 retries: evaluations_left,
                 resolution: resolution(params, &position, &direction).max(small_step),
-                noise: 2.0 * loss_precision * here.loss.abs(),
+                noise: noise(here.loss),
             };
             let found = search(&here, self.rate, limits, |step| {
                 evaluations_left = evaluations_left.saturating_sub(1);
@@ -182,7 +183,9 @@ impl Lbfgs {
         }
         place(params, &position, 0.0, &here.gradient);
         self.memory.vectors[0] = position;
-        stop
+        // Below the loss's last digit, searches can go round in circles.
+        let is_stuck = first_loss - here.loss <= noise(first_loss) && largest(&here.gradient) > 0.5 * first_steepness;
+        if is_stuck && stop == LbfgsStop::Iterations { LbfgsStop::NoProgress } else { stop }
     }
 
     /// The parameters, with the digits that rounding took from those that nothing else has changed since.
@@ -221,7 +224,7 @@ impl Lbfgs {
     /// Where a step of length 1 goes: as the history suggests if that is downhill, and otherwise down the gradient.
     fn direction(&mut self, position: &[f64], gradient: &[f64]) -> Vec<f64> {
         if !self.pairs().is_empty() {
-            let direction = self.newton_direction(gradient);
+            let direction = self.newton_direction(position, gradient);
             if (f64::MIN..0.0).contains(&dot(gradient, &direction)) {
                 return direction;
             }
@@ -230,12 +233,14 @@ impl Lbfgs {
         // The size of the gradient says nothing of how far to go. Move by 1 in all, or less if the parameters are small.
         let size: f64 = position.iter().map(|x| x.abs()).sum();
         let (length, unit) = (if size > 0.0 { size.min(1.0) } else { 1.0 }, largest(gradient));
-        let total: f64 = gradient.iter().map(|g| g.abs() / unit).sum();
-        gradient.iter().map(|g| -g / unit * (length / total)).collect()
+        let direction =
+            Vec::from_iter(gradient.iter().zip(boosts(position, gradient)).map(|(g, boost)| -g / unit * boost));
+        let total: f64 = direction.iter().map(|d| d.abs()).sum();
+        direction.iter().map(|d| d * (length / total)).collect()
     }
 
     /// The estimated inverse Hessian times minus the gradient, by the two-loop recursion.
-    fn newton_direction(&self, gradient: &[f64]) -> Vec<f64> {
+    fn newton_direction(&self, position: &[f64], gradient: &[f64]) -> Vec<f64> {
         let mut direction: Vec<f64> = gradient.iter().map(|g| -g).collect();
         let mut shares = Vec::new();
         for [moved, change] in self.pairs().iter().rev() {
@@ -248,7 +253,7 @@ impl Lbfgs {
             // In units of the largest change, whose square could overflow or vanish.
             let unit = largest(change);
             let scale = dot(moved, change) / unit / change.iter().map(|y| (y / unit).powi(2)).sum::<f64>();
-            direction.iter_mut().for_each(|d| *d = *d / unit * scale);
+            direction.iter_mut().zip(boosts(position, change)).for_each(|(d, boost)| *d = *d / unit * scale * boost);
         }
         for ([moved, change], (share, curvature)) in self.pairs().iter().zip(shares.into_iter().rev()) {
             let correction = share - dot(change, &direction) / curvature;
@@ -262,6 +267,16 @@ resumable! { Lbfgs => memory; }
 
 /// The loss and the gradient at the parameters as they stand.
 type Objective<'a> = dyn FnMut(&mut Params) -> (f64, Vec<f64>) + 'a;
+
+/// A factor on each parameter's share of a move. It is 1, but grows with the square of a parameter that is over a hundred
+/// times as large as those that dominate `gradient`. Beside those, such a one would otherwise never move.
+fn boosts(position: &[f64], gradient: &[f64]) -> impl Iterator<Item = f64> {
+    let unit = largest(gradient);
+    let total: f64 = gradient.iter().map(|g| g.abs() / unit).sum();
+    let weighted = position.iter().zip(gradient).filter(|(x, _)| x.is_finite()).map(|(x, g)| (x * (g / unit)).abs());
+    let large = 100.0 * weighted.sum::<f64>() / total;
+    position.iter().map(move |x| if large > 0.0 { (x / large).powi(2).clamp(1.0, 1e100) } else { 1.0 })
+}
 
 /// Sets the parameters to `position + step * direction`, and says whether none has overflowed.
 fn place(params: &mut Params, position: &[f64], step: f64, direction: &[f64]) -> bool {

@@ -31,6 +31,22 @@ fn a_time_constant_is_fitted_in_any_unit() {
 }
 
 #[test]
+fn parameters_of_very_different_sizes_are_fitted_together() {
+    fn in_type<T: RealElement>(tolerance: f64) {
+        for amplitude in [1e-6, 1.0, 1e12] {
+            let found = minimize::<T>(&[2.0 * amplitude, 1000.0], |w| {
+                let ([a, tau], t) = (w.chunks(0), w.tape().linspace(T::of(0.0), T::of(99.0), 100));
+                (a * (-t / tau).exp()).mse(amplitude * (-t / 2000.0).exp())
+            });
+            assert_near(found[0], amplitude, tolerance);
+            assert_near(found[1], 2000.0, tolerance);
+        }
+    }
+    in_type::<f64>(1e-10);
+    in_type::<f32>(1e-3);
+}
+
+#[test]
 fn one_step_solves_a_parabola_however_flat_or_far() {
     for (height, goal) in [(1e-6, 3.0), (1e-200, 3.0), (1e200, 3.0), (1.0, 3e-40), (1.0, 3e40)] {
         let (mut params, mut lbfgs) = (Params::new(0), Lbfgs::new().with_iterations(100));
