@@ -4,6 +4,8 @@
 
 mod error;
 mod every_op;
+#[path = "../common/file.rs"]
+mod file;
 mod formula;
 mod inputs;
 mod npy;
@@ -59,7 +61,7 @@ fn check_formula(formula: &str, options: &Options) -> Result<Outcome, String> {
 }
 
 fn write(path: &Path, text: &str) -> Result<(), String> {
-    std::fs::write(path, text).map_err(|error| format!("cannot write {path:?}: {error}"))
+    file::write_whole(path, text).map_err(|error| format!("cannot write {path:?}: {error}"))
 }
 
 fn print(text: &str) -> Result<(), String> {

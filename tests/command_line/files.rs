@@ -32,6 +32,57 @@ fn it_reads_what_numpy_writes() {
 }
 
 #[test]
+fn it_reads_the_other_headers_that_numpy_loads() {
+    // NumPy 2.4 gives these values for these headers.
+    let native = 1.5_f64.to_ne_bytes();
+    let cases: [(&str, &[u8], f64); 6] = [
+        ("=f8 |f8 f8 d =d float64 double", &native, 1.5),
+        (">f >f4", &2.5_f32.to_be_bytes(), 2.5),
+        ("=i2 |i2 h int16", &(-300_i16).to_ne_bytes(), -300.0),
+        ("|u1 =u1 <u1 >u1 u1 B uint8", &[200], 200.0),
+        ("b =i1 int8", &[200], -56.0),
+        ("? =? b1 <b1 bool", &[1], 1.0),
+    ];
+    let path = scratch("spelled.npy");
+    for (types, data, value) in cases {
+        for (descr, shape) in types.split(' ').zip(["(1,)", "(1L,)"].into_iter().cycle()) {
+            let file = headed(descr, shape);
+            fs::write(&path, [&file[..file.len() - 16], data].concat()).unwrap();
+            assert_eq!(evaluated(&["x", "--at", &format!("x={path}")])["value"]["re"], json!([value]), "{descr}");
+        }
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_full_disk_leaves_a_drawing_as_it_was() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).display().to_string();
+    fs::write(path("old.svg"), "<svg/>").unwrap();
+    for option in ["--plot", "--dot"] {
+        for name in ["old.svg", "new.svg"] {
+            let run = crate::run_as(crate::capped::without_disk_space(&crate::PROGRAM), &["x", option, &path(name)]);
+            assert!(run.status == 2 && run.err.contains("cannot write"), "{run:?}");
+        }
+    }
+    assert_eq!(fs::read_to_string(path("old.svg")).unwrap(), "<svg/>");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_drawing_goes_through_a_link_or_to_a_stream() {
+    let folder = tempfile::tempdir().unwrap();
+    let link = folder.path().join("link.dot");
+    std::os::unix::fs::symlink("tape.dot", &link).unwrap();
+    for function in ["sin", "cos"] {
+        assert_eq!(run(&[&format!("{function}(x)"), "--dot", link.to_str().unwrap()]).status, 0);
+        assert!(link.is_symlink() && fs::read_to_string(folder.path().join("tape.dot")).unwrap().contains(function));
+    }
+    assert!(run(&["x", "--dot", "/dev/stdout"]).out.starts_with("digraph"));
+}
+
+#[test]
 fn other_files_are_refused() {
     for name in ["text.npy", "record.npy"] {
         assert_refused(&["x", "--at", &format!("x={}", fixture(name))], "does not hold a plain array");

@@ -14,3 +14,12 @@ pub fn command(program: &Path) -> Command {
     shell.env("WENGERT_THREADS", "1");
     shell
 }
+
+/// The program can create files but write nothing to them, as on a full disk.
+#[cfg(unix)]
+#[allow(dead_code, reason = "not every test program writes files")]
+pub fn without_disk_space(program: &Path) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"trap '' XFSZ && ulimit -f 0 && exec "$0" "$@""#]).arg(program);
+    shell
+}
