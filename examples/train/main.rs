@@ -1,6 +1,8 @@
 //! Trains a small network on embedded handwritten digits, or on your own data. See docs/train.md.
 
 mod data;
+#[path = "../common/file.rs"]
+mod file;
 mod model;
 mod options;
 mod plot;
@@ -62,7 +64,8 @@ fn train(options: &Options) -> Result<String> {
     let (mut run, data, checkpoint) = match &options.resume {
         Some(path) => {
             let (run, checkpoint) = Run::open(path, &options.choices)?;
-            let data = same_data(&run, options).map_err(about(path))?;
+            let advice = "the checkpoint may be of another model: --resume needs the --data that it was trained on";
+            let data = run.data(options.data.as_deref()).map_err(|cause| about(path)(format!("{advice}; {cause}")))?;
             (run, data, Some((path, checkpoint)))
         }
         None => {
@@ -86,18 +89,28 @@ fn train(options: &Options) -> Result<String> {
         checkpoint.resume(&mut trainer.params, &mut trainer.optimizer).map_err(run::describe(path))?;
     }
 
-    finish(&mut trainer, model::batches(data.train.len()).per_epoch(), options)?;
+    finish(&mut trainer, &data, options)?;
     if let Some(path) = &options.plot {
-        std::fs::write(path, plot::learning_curves(&trainer.run, &data.name)).map_err(about(path))?;
+        file::write_whole(path, &plot::learning_curves(&trainer.run, &data)).map_err(about(path))?;
     }
     let seconds = start.elapsed().as_secs_f64();
-    Ok(if options.json { report::json(&trainer.run, seconds) } else { report::summary(&trainer, &data, done, seconds) })
+    Ok(if options.json {
+        report::json(&trainer.run, &data, seconds)
+    } else {
+        report::summary(&trainer, &data, done, seconds)
+    })
 }
 
 /// Trains for the epochs that are left.
-fn finish(trainer: &mut Trainer, steps: usize, options: &Options) -> Result<()> {
+fn finish(trainer: &mut Trainer, data: &Data, options: &Options) -> Result<()> {
     let (done, total) = (trainer.run.history.len(), trainer.run.epochs);
-    let save = |trainer: &Trainer| options.save.as_ref().map_or(Ok(()), |path| trainer.save(path));
+    let (steps, baseline) = (model::batches(data.train.len()).per_epoch(), data.baseline());
+    // A run that is repeated does not replace its own later epochs with earlier ones.
+    let saved = options.save.as_ref().map_or(Ok(0), |path| trainer.run.epochs_saved_in(path))?;
+    let save = |trainer: &Trainer| match &options.save {
+        Some(path) if trainer.run.history.len() >= saved => trainer.save(path),
+        _ => Ok(()),
+    };
     let bar = if options.json {
         ProgressBar::hidden()
     } else {
@@ -106,20 +119,10 @@ fn finish(trainer: &mut Trainer, steps: usize, options: &Options) -> Result<()> 
     let bar = bar.with_finish(ProgressFinish::AndClear);
     for _ in done..total {
         let epoch = trainer.train_epoch(|| bar.inc(1))?;
-        bar.set_message(report::progress(&trainer.run, epoch));
+        bar.set_message(report::progress(&trainer.run, epoch, baseline));
         save(trainer)?;
     }
     if done == total { save(trainer) } else { Ok(()) }
-}
-
-/// The data of `--data`, if it is what `run` was trained on.
-fn same_data(run: &Run, options: &Options) -> Result<Data> {
-    let advice = "--resume needs the --data that it was trained on";
-    match Data::load(options.data.as_deref(), &run.choices) {
-        Ok(data) if run.was_trained_on(&data) => Ok(data),
-        Ok(data) => Err(format!("the checkpoint is of another model than one of {}: {advice}", data.name)),
-        Err(cause) => Err(format!("the checkpoint may be of another model: {advice}; {cause}")),
-    }
 }
 
 /// Finds out before training, rather than after it, that a file has nowhere to go.
@@ -137,5 +140,5 @@ fn check_outputs(options: &Options) -> Result<()> {
     {
         return Err(about(path)("the plot would replace the checkpoint; choose another name"));
     }
-    options.save.as_deref().map_or(Ok(()), run::check_replaceable)
+    Ok(())
 }

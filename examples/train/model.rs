@@ -3,10 +3,11 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use wengert::nn::Batch;
 use wengert::prelude::*;
 
 use crate::Result;
-use crate::data::{Encoding, Task};
+use crate::data::{Encoding, InputRows, Task};
 
 /// The width of the last hidden layer. Either network has at least this many weights for each input and output.
 pub const HIDDEN: usize = 128;
@@ -84,12 +85,12 @@ pub fn optimizer(params: &Params, rows: usize, decay_epochs: usize) -> AdamW {
         .with_schedule(Schedule::cosine(steps, 0.01).with_warm_up(steps / 30))
 }
 
-/// The outputs in evaluation mode, computed a few rows at a time so that memory stays flat.
-pub fn infer(network: &Sequential, params: &Params, inputs: &Array2<f32>) -> ArrayD<f32> {
-    let block = |rows: ArrayView2<f32>| network.forward(Tape::with_params(params).constant(rows)).to_array();
-    let blocks: Vec<_> = inputs.axis_chunks_iter(Axis(0), 128).map(block).collect();
-    let views: Vec<_> = blocks.iter().map(|block| block.view()).collect();
-    ndarray::concatenate(Axis(0), &views).expect("there is a row, and all blocks are equally wide")
+/// A few rows at a time, so that memory stays flat: their positions, and their outputs in evaluation mode.
+pub fn infer(network: &Sequential, params: &Params, inputs: &InputRows) -> impl Iterator<Item = (Batch, ArrayD<f32>)> {
+    Batches::new(inputs.len(), 128).epoch(0).map(|rows| {
+        let outputs = network.forward(Tape::with_params(params).constant(&inputs.select(&rows))).to_array();
+        (rows, outputs)
+    })
 }
 
 /// The position of the largest output.

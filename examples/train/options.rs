@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Task, fold};
+use crate::data::{Format, Task, fold};
 use crate::model::Kind;
 
 /// Trains a small network on a CSV file, on a folder of IDX images or, by default, on embedded handwritten digits.
@@ -16,8 +16,6 @@ pub struct Options {
     /// A CSV file, of which a fifth is held out, or a folder of MNIST-style IDX files with their own test split
     #[arg(long, value_name = "PATH")]
     pub data: Option<PathBuf>,
-    #[command(flatten)]
-    pub choices: Choices,
     /// How many passes to make over the training rows, in all [default: --decay-epochs]
     #[arg(long, value_name = "N")]
     pub epochs: Option<NonZero<usize>>,
@@ -39,6 +37,8 @@ pub struct Options {
     /// Print one JSON object, without a progress bar or a summary
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub choices: Choices,
 }
 
 /// The options that make a run what it is. A checkpoint remembers them.
@@ -50,12 +50,24 @@ pub struct Choices {
     /// What kind of target it is [default: classification for text or a few distinct integers]
     #[arg(long, ignore_case = true)]
     pub task: Option<Task>,
-    /// Take this column as categories, whatever it holds (repeatable)
+    /// Take this column as categories, each exactly as it is written (repeatable)
     #[arg(long, value_name = "COLUMN")]
     pub text: Vec<String>,
+    /// Take this column as categories, with Red and RED, or 1 and 1.0, as one (repeatable)
+    #[arg(long, value_name = "COLUMN")]
+    #[serde(default)]
+    pub merge: Vec<String>,
+    /// Take this column as numbers, even if it looks like a row number (repeatable)
+    #[arg(long, value_name = "COLUMN")]
+    #[serde(default)]
+    pub number: Vec<String>,
     /// Leave this column out (repeatable)
     #[arg(long, value_name = "COLUMN")]
     pub ignore: Vec<String>,
+    /// Take cells that hold exactly this text as empty (repeatable)
+    #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
+    #[serde(default)]
+    pub missing: Vec<String>,
     /// The network [default: mlp]
     #[arg(long, ignore_case = true)]
     pub model: Option<Kind>,
@@ -65,6 +77,9 @@ pub struct Choices {
     /// Over how many epochs the learning rate falls, to stay low after [default: chosen for the model and the data]
     #[arg(long, value_name = "N")]
     pub decay_epochs: Option<NonZero<usize>>,
+    #[command(flatten)]
+    #[serde(default)]
+    pub format: Format,
 }
 
 impl Choices {
@@ -76,27 +91,32 @@ impl Choices {
         self.seed.unwrap_or(0)
     }
 
+    /// The options that can be repeated.
+    pub fn lists(&self) -> [(&'static str, &[String]); 5] {
+        let Self { text, merge, number, ignore, missing, .. } = self;
+        [("text", text), ("merge", merge), ("number", number), ("ignore", ignore), ("missing", missing)]
+    }
+
     /// The first of these options that differs from a saved run's, as that run had it. One that is not given agrees.
     pub fn conflict_with(&self, saved: &Self) -> Option<String> {
-        let mut pairs = self.spelled().into_iter().zip(saved.spelled());
+        let mut pairs = self.spelled().zip(saved.spelled());
         let ((name, _), (_, values)) = pairs.find(|((_, ours), (_, theirs))| !ours.is_empty() && ours != theirs)?;
         let values = Vec::from_iter(values.iter().map(|value| format!("--{name} {value:?}")));
         Some(if values.is_empty() { format!("no --{name}") } else { values.join(" ") })
     }
 
-    fn spelled(&self) -> [(&'static str, BTreeSet<String>); 7] {
+    fn spelled(&self) -> impl Iterator<Item = (&'static str, BTreeSet<String>)> {
         fn set(values: impl IntoIterator<Item: ToString>) -> BTreeSet<String> {
             values.into_iter().map(|value| fold(&value.to_string())).collect()
         }
-        [
+        let single = [
             ("model", set(self.model)),
             ("target", set(&self.target)),
             ("task", set(self.task.map(|task| format!("{task:?}")))),
-            ("text", set(&self.text)),
-            ("ignore", set(&self.ignore)),
             ("seed", set(self.seed)),
             ("decay-epochs", set(self.decay_epochs)),
-        ]
+        ];
+        single.into_iter().chain(self.lists().map(|(name, list)| (name, set(list))))
     }
 }
 

@@ -1,10 +1,11 @@
 //! Learning curves as SVG.
 
-use crate::data::{Task, round};
+use crate::data::{Data, Task, round};
 use crate::run::{Epoch, Run};
 
 const TRAINING: &str = "#0072b2";
 const HELD_OUT: &str = "#d55e00";
+const BASELINE: &str = "#888";
 /// The size of the area inside a panel's axes.
 const SIZE: [f64; 2] = [370.0, 260.0];
 
@@ -15,8 +16,8 @@ struct Curve {
     values: Vec<f64>,
 }
 
-/// The losses beside the held-out score.
-pub fn learning_curves(run: &Run, data_name: &str) -> String {
+/// The losses beside the held-out score and its baseline.
+pub fn learning_curves(run: &Run, data: &Data) -> String {
     let curve = |name, colour, value: fn(&Epoch) -> f64| Curve {
         name,
         colour,
@@ -28,7 +29,10 @@ pub fn learning_curves(run: &Run, data_name: &str) -> String {
         Task::Classification => ("Cross entropy", "Accuracy, %", curve("held out", HELD_OUT, |e| 100.0 * e.score)),
         Task::Regression => ("Squared error, scaled", "RMSE", curve("held out", HELD_OUT, |epoch| epoch.score)),
     };
-    let title = format!("{}: {} by {}", shorten(data_name), shorten(&run.encoding.target_name), run.choices.kind());
+    let unit = if run.encoding.target.task() == Task::Classification { 100.0 } else { 1.0 };
+    let baseline =
+        Curve { name: "baseline", colour: BASELINE, values: vec![unit * data.baseline(); run.history.len()] };
+    let title = format!("{}: {} by {}", shorten(&data.name), shorten(&run.encoding.target_name), run.choices.kind());
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="940" height="400" viewBox="0 0 940 400" font-family="sans-serif" font-size="12" fill="#222">
 <title>{title}</title>
@@ -37,7 +41,7 @@ pub fn learning_curves(run: &Run, data_name: &str) -> String {
 {}{}</svg>
 "##,
         panel(80.0, loss_title, &losses),
-        panel(545.0, score_title, &[score]),
+        panel(545.0, score_title, &[score, baseline]),
         title = escape(&title),
     )
 }

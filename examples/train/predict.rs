@@ -6,7 +6,7 @@ use serde_json::json;
 use wengert::prelude::*;
 
 use crate::data::{Scale, Target, fold};
-use crate::options::Options;
+use crate::options::{Choices, Options};
 use crate::run::{Run, describe};
 use crate::{Result, model, report};
 
@@ -17,18 +17,21 @@ pub fn predict(examples: &Path, saved: &Path, options: &Options) -> Result<Strin
     let network = model::network(choices.kind(), &encoding, &mut params)?;
     checkpoint.load(&mut params).map_err(describe(saved))?;
     let mut notes = Vec::new();
-    let inputs = encoding.inputs.read_new(examples, &mut notes)?;
+    // The new file need not be written as the training file was.
+    let choices = Choices { format: options.choices.format, ..choices };
+    let inputs = encoding.inputs.read_new(examples, &choices, &mut notes)?;
     report::notes(&notes);
 
-    let (outputs, name) = (model::infer(&network, &params, &inputs), as_text(&encoding.target_name));
+    let blocks = model::infer(&network, &params, &inputs).map(|(_, outputs)| outputs);
+    let name = as_text(&encoding.target_name);
     Ok(match &encoding.target {
         Target::Classes(classes) => {
-            let chances = Tape::new().constant(&outputs).softmax(-1).to_array();
             let answer = |chances: ArrayViewD<f32>| {
                 let class = model::most_likely(chances.view());
                 (&classes[class], (f64::from(chances[class]) * 1e4).round() / 1e4)
             };
-            let answers = chances.outer_iter().map(answer);
+            let chances = blocks.map(|outputs| Tape::new().constant(&outputs).softmax(-1).to_array());
+            let answers = chances.flat_map(|chances| Vec::from_iter(chances.outer_iter().map(answer)));
             if options.json {
                 let (classes, chances): (Vec<_>, Vec<_>) = answers.unzip();
                 format!("{}\n", json!({"predictions": classes, "probabilities": chances}))
@@ -37,7 +40,7 @@ pub fn predict(examples: &Path, saved: &Path, options: &Options) -> Result<Strin
             }
         }
         Target::Number(scale) => {
-            let numbers = outputs.iter().map(|&output| without_noise(output, *scale));
+            let numbers = blocks.flatten().map(|output| without_noise(output, *scale));
             if options.json {
                 format!("{}\n", json!({"predictions": Vec::from_iter(numbers)}))
             } else {

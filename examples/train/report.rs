@@ -7,11 +7,7 @@ use crate::data::{Data, Target, Task, count, list, round};
 use crate::run::{Epoch, Run, Trainer};
 
 pub fn notes(notes: &[String]) {
-    const SHOWN: usize = 40;
-    notes.iter().take(SHOWN).for_each(|note| eprintln!("note: {note}"));
-    if notes.len() > SHOWN {
-        eprintln!("note: and {} more like these", notes.len() - SHOWN);
-    }
+    notes.iter().for_each(|note| eprintln!("note: {note}"));
 }
 
 /// Which task it is, in words.
@@ -36,24 +32,48 @@ pub fn progress_bar(done: usize, total: usize) -> ProgressBar {
     bar
 }
 
-pub fn progress(run: &Run, epoch: Epoch) -> String {
-    format!("epoch {}/{}, loss {:.4}, {}", run.history.len(), run.epochs, epoch.train_loss, score(run, epoch))
+pub fn progress(run: &Run, epoch: Epoch, baseline: f64) -> String {
+    let (done, scores) =
+        (run.history.len(), format!("{} (baseline {})", score(run, epoch.score), figure(run, baseline)));
+    format!("epoch {done}/{}, loss {:.4}, {scores}", run.epochs, epoch.train_loss)
 }
 
-fn score(run: &Run, epoch: Epoch) -> String {
+fn score(run: &Run, score: f64) -> String {
+    let measure = if run.encoding.target.task() == Task::Classification { "accuracy" } else { "RMSE" };
+    format!("{measure} {}", figure(run, score))
+}
+
+fn figure(run: &Run, score: f64) -> String {
     match run.encoding.target.task() {
-        Task::Classification => format!("accuracy {:.2}%", 100.0 * epoch.score),
-        Task::Regression => format!("RMSE {}", round(epoch.score)),
+        Task::Classification => format!("{:.2}%", 100.0 * score),
+        Task::Regression => round(score).to_string(),
     }
+}
+
+/// The score without a model, how it is reached, and whether the model beats it.
+fn baseline(run: &Run, data: &Data) -> String {
+    let (baseline, reached) = (data.baseline(), last(run).score);
+    let (answer, beaten) = match (&data.encoding.target, data.train.targets.commonest()) {
+        (Target::Classes(classes), Some(class)) => (list(&classes[class..=class]), reached > baseline),
+        _ => ("the training mean".into(), reached < baseline),
+    };
+    let verdict = if beaten { "" } else { "; the model is no better" };
+    format!("{}, by always answering {answer}{verdict}", score(run, baseline))
 }
 
 fn last(run: &Run) -> Epoch {
     *run.history.last().expect("a run has at least one epoch")
 }
 
-pub fn json(run: &Run, seconds: f64) -> String {
-    let measure = if run.encoding.target.task() == Task::Classification { "test_accuracy" } else { "test_rmse" };
-    format!("{}\n", json!({measure: last(run).score, "final_loss": last(run).train_loss, "seconds": seconds}))
+pub fn json(run: &Run, data: &Data, seconds: f64) -> String {
+    let measure = if run.encoding.target.task() == Task::Classification { "accuracy" } else { "rmse" };
+    let object = json!({
+        format!("baseline_{measure}"): data.baseline(),
+        "final_loss": last(run).train_loss,
+        "seconds": seconds,
+        format!("test_{measure}"): last(run).score,
+    });
+    format!("{object}\n")
 }
 
 /// `resumed` is the number of epochs that were done before this process started.
@@ -66,10 +86,11 @@ pub fn summary(trainer: &Trainer, data: &Data, resumed: usize, seconds: f64) -> 
     let lines = [
         ("data", format!("{}: {} examples to train on, {} held out", data.name, data.train.len(), data.test.len())),
         ("task", task(data)),
-        ("model", format!("{}, {}, {size} parameters", run.choices.kind(), count(data.train.inputs.ncols(), "input"))),
+        ("model", format!("{}, {}, {size} parameters", run.choices.kind(), count(data.train.inputs.width, "input"))),
         ("training", format!("{} in {seconds:.2} s{before}", count(run.epochs - resumed, "epoch"))),
         ("final loss", format!("{:.4}", last(run).train_loss)),
-        ("held out", score(run, last(run))),
+        ("held out", score(run, last(run).score)),
+        ("baseline", baseline(run, data)),
     ];
     lines.map(|(label, text)| format!("{label:<12}{text}\n")).concat()
 }

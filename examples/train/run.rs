@@ -73,8 +73,25 @@ impl Run {
         self.epochs > 0 && widths.iter().all(|width| (1..=weights / model::HIDDEN).contains(width))
     }
 
-    pub fn was_trained_on(&self, data: &Data) -> bool {
-        self.checksum == data.checksum() && self.encoding.outline() == data.encoding.outline()
+    /// The examples at `path`, as this run saw them.
+    pub fn data(&self, path: Option<&Path>) -> Result<Data> {
+        Data::reload(path, &self.choices, &self.encoding, self.checksum)
+    }
+
+    /// How many of this run's epochs the file that `--save` names holds already. It must hold nothing else.
+    pub fn epochs_saved_in(&self, path: &Path) -> Result<usize> {
+        if !path.metadata().is_ok_and(|file| file.len() > 0) {
+            return Ok(0);
+        }
+        let saved = Checkpoint::open(path).ok().and_then(|file| serde_json::from_str::<Self>(file.metadata(KEY)?).ok());
+        let identity = |run: &Self| serde_json::json!([run.choices, run.encoding, run.checksum]);
+        let cause = match saved {
+            None => "it is not a checkpoint of train".into(),
+            Some(saved) if identity(&saved) != identity(self) => "it holds another run".into(),
+            Some(saved) if saved.history.len() > self.epochs => format!("it holds {} epochs", saved.history.len()),
+            Some(saved) => return Ok(saved.history.len()),
+        };
+        Err(about(path)(format!("--save would replace this, and {cause}; choose another name, or delete it first")))
     }
 }
 
@@ -105,7 +122,7 @@ impl<'a> Trainer<'a> {
         let (examples, done) = (&self.data.train, self.run.history.len());
         let mut total = 0.0;
         for batch in model::batches(examples.len()).shuffled(self.run.choices.seed()).epoch(done) {
-            let (inputs, targets) = (batch.of(&examples.inputs), examples.targets.select(&batch));
+            let (inputs, targets) = (examples.inputs.select(&batch), examples.targets.select(&batch));
             let step = self
                 .optimizer
                 .step(&mut self.params, |tape| loss(self.network.forward(tape.constant(&inputs)), &targets));
@@ -119,17 +136,19 @@ impl<'a> Trainer<'a> {
     }
 
     fn evaluate(&self, examples: &Examples) -> (f64, f64) {
-        let outputs = model::infer(&self.network, &self.params, &examples.inputs);
-        let loss = f64::from(loss(Tape::new().constant(&outputs), &examples.targets).item());
-        let score = match (&examples.targets, &self.run.encoding.target) {
-            (Targets::Labels(labels), _) => {
-                let guesses = outputs.outer_iter().map(model::most_likely);
-                guesses.zip(labels).filter(|(guess, label)| guess == *label).count() as f64 / labels.len() as f64
+        let (mut total, mut right) = (0.0, 0);
+        for (rows, outputs) in model::infer(&self.network, &self.params, &examples.inputs) {
+            let targets = examples.targets.select(&rows);
+            total += f64::from(loss(Tape::new().constant(&outputs), &targets).item()) * rows.len() as f64;
+            if let Targets::Labels(labels) = targets {
+                right += outputs.outer_iter().map(model::most_likely).zip(labels).filter(|(a, b)| a == b).count();
             }
-            (_, Target::Number(scale)) => loss.sqrt() * scale.deviation,
-            (_, Target::Classes(_)) => unreachable!("classes have labels"),
-        };
-        (loss, score)
+        }
+        let loss = total / examples.len() as f64;
+        match self.run.encoding.target {
+            Target::Classes(_) => (loss, right as f64 / examples.len() as f64),
+            Target::Number(scale) => (loss, loss.sqrt() * scale.deviation),
+        }
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
@@ -137,15 +156,6 @@ impl<'a> Trainer<'a> {
         let checkpoint = Checkpoint::with_optimizer(&self.params, &self.optimizer).with_metadata(KEY, run);
         checkpoint.save(path).map_err(describe(path))
     }
-}
-
-/// Refuses to let `--save` replace what is not a checkpoint of this program, such as the data.
-pub fn check_replaceable(path: &Path) -> Result<()> {
-    let is_ours = || Checkpoint::open(path).is_ok_and(|checkpoint| checkpoint.metadata(KEY).is_some());
-    if path.metadata().is_ok_and(|file| file.len() > 0) && !is_ours() {
-        return Err(about(path)("--save would replace this, and it is not a checkpoint of train; choose another name"));
-    }
-    Ok(())
 }
 
 fn loss<'t>(outputs: Var<'t>, targets: &Targets) -> Var<'t> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use wengert::prelude::*;
 
 use crate::images;
-use crate::program::{Folder, fruit, houses, with_line};
+use crate::program::{Folder, assert_mentions, fruit, houses, with_line};
 
 #[test]
 fn a_run_that_is_stopped_and_resumed_ends_with_the_same_bits() {
@@ -70,6 +70,42 @@ fn a_checkpoint_of_another_run_is_refused() {
         folder.refuses(&format!("--data d.csv --resume {file}"), &[file, cause]);
         folder.refuses(&format!("--predict d.csv --resume {file}"), &[file, cause]);
     }
+}
+
+#[test]
+fn saving_replaces_no_other_run_and_no_later_epoch() {
+    let folder = Folder::with("d.csv", fruit());
+    folder.write("houses.csv", houses());
+    folder.run("--data d.csv --epochs 3 --save m");
+    folder.run("--data houses.csv --epochs 1 --save other");
+    let saved = folder.read("m");
+    for (options, cause) in [
+        ("--data houses.csv", "another run"),
+        ("--data d.csv --seed 1", "another run"),
+        ("--data houses.csv --resume other", "another run"),
+        ("--data d.csv --epochs 2", "holds 3 epochs"),
+    ] {
+        folder.refuses(&format!("{options} --save m"), &["would replace", cause]);
+    }
+    folder.run("--data d.csv --epochs 3 --save m");
+    assert!(folder.read("m") == saved);
+}
+
+/// `train --data flats.tsv --epochs 10 --save` of 0.2.0 wrote the checkpoint, and that release gave the numbers here.
+/// It used the row number, took dates as categories, `NA` as a class and `1.056` as a fraction, merged spellings, let
+/// a quotation mark swallow two rows, and split copies.
+#[test]
+fn a_run_of_release_0_2_0_predicts_and_resumes_with_its_own_split_and_encoding() {
+    let folder = Folder::with("flats.tsv", include_bytes!("fixtures/flats.tsv"));
+    folder.write("m", include_bytes!("fixtures/flats-0.2.0.safetensors"));
+    folder.write("new.csv", "id,day,rent,door,note\n3,2024-01-02,1.5,RED,plain\n30,2024-01-04,700,blue,plain\n");
+    let expected = serde_json::json!({"predictions": ["dear", "Cheap"], "probabilities": [0.7731, 0.8244]});
+    assert_eq!(folder.json("--resume m --predict new.csv"), expected);
+
+    let summary = folder.run("--data flats.tsv --resume m --epochs 11 --save m").out;
+    assert_mentions(&summary, &["31 examples to train on, 7 held out", "10 inputs", "\"Cheap\", \"dear\", \"NA\""]);
+    let loss = folder.json("--data flats.tsv --resume m --epochs 12")["final_loss"].as_f64().unwrap();
+    assert!((loss - 0.415_762).abs() < 1e-5, "{loss}");
 }
 
 #[test]

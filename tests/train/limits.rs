@@ -5,7 +5,7 @@ use std::fs::File;
 use serde_json::{Value, json};
 use wengert::prelude::*;
 
-use crate::program::{Folder, fruit};
+use crate::program::{Folder, PROGRAM, assert_mentions, fruit, table};
 
 fn line(cells: impl Iterator<Item: ToString>) -> String {
     Vec::from_iter(cells.map(|cell| cell.to_string())).join(",") + "\n"
@@ -25,9 +25,22 @@ fn a_table_has_limits() {
 #[test]
 fn categories_do_not_expand_without_bound() {
     let categories =
-        |row: usize| line((0..13_200).map(|column| format!("v{}", if column == 0 { row % 2 } else { row })));
-    let table = line((0..13_200).map(|column| format!("c{column}"))) + &String::from_iter((0..25).map(categories));
-    Folder::with("d.csv", table).refuses("--data d.csv --target c0", &["25 rows of 263980 inputs", "limits of 262144"]);
+        |row: usize| line((0..13_200).map(|column| char::from(b'a' + ((row + column * (row / 20)) % 20) as u8)));
+    let table = line((0..13_200).map(|column| format!("c{column}"))) + &String::from_iter((0..100).map(categories));
+    Folder::with("d.csv", table).refuses("--data d.csv --target c0", &["263980 inputs", "limits of 1 to 262144"]);
+}
+
+#[test]
+fn a_category_takes_no_memory_in_the_rows_that_lack_it() {
+    // As dense rows, these 100,000 times 768 inputs would not fit under the cap.
+    let rows =
+        table("a,b,c,y", 100_000, |i, random| format!("a{},b{},c{},{}", i % 256, random.u8(..), random.u8(..), i % 2));
+    let folder = Folder::with("d.csv", rows);
+    let capped = crate::capped::command(&PROGRAM);
+    // That the checkpoint's name is taken is found out once the data is in memory, and spares the test the training.
+    folder.write("taken", "text");
+    let output = folder.command_as(capped, "--data d.csv --save taken").output().unwrap();
+    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["and 244 more", "would replace"]);
 }
 
 #[test]

@@ -7,4 +7,6 @@ mod images;
 mod limits;
 mod output;
 mod program;
+mod readings;
+mod scores;
 mod tables;

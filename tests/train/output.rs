@@ -16,7 +16,7 @@ fn the_digits_reach_97_percent_over_seeds() {
 fn json_is_one_object_and_nothing_else() {
     let printed = Folder::new().run("--epochs 1 --json");
     let object: serde_json::Map<String, Value> = serde_json::from_str(&printed.out).unwrap();
-    assert_eq!(Vec::from_iter(object.keys()), ["final_loss", "seconds", "test_accuracy"]);
+    assert_eq!(Vec::from_iter(object.keys()), ["baseline_accuracy", "final_loss", "seconds", "test_accuracy"]);
     assert!(object.values().all(Value::is_f64));
     assert_eq!(printed.notes, "");
 }
@@ -73,13 +73,27 @@ fn no_spreadsheet_finds_a_formula_in_a_prediction() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_full_disk_leaves_the_plot_as_it_was() {
+    let folder = Folder::with("d.csv", fruit());
+    folder.write("old.svg", "<svg/>");
+    for name in ["old.svg", "new.svg"] {
+        let program = crate::capped::without_disk_space(&crate::program::PROGRAM);
+        let output = folder.command_as(program, &format!("--data d.csv --epochs 1 --plot {name}")).output().unwrap();
+        assert_eq!(output.status.code(), Some(2));
+    }
+    assert_eq!(folder.read("old.svg"), b"<svg/>");
+    assert_eq!(folder.path(".").read_dir().unwrap().count(), 2);
+}
+
+#[test]
 fn the_plot_has_a_point_inside_its_axes_for_each_epoch() {
     let folder = Folder::with("d.csv", fruit());
     for epochs in [1, 12] {
         folder.run(&format!("--data d.csv --epochs {epochs} --plot p.svg"));
         let svg = String::from_utf8(folder.read("p.svg")).unwrap();
         let curves = Vec::from_iter(svg.split("points=\"").skip(1).map(|rest| rest.split('"').next().unwrap()));
-        assert_eq!(curves.len(), 3);
+        assert_eq!(curves.len(), 4);
         for curve in &curves {
             let heights =
                 Vec::from_iter(curve.split(' ').map(|point| point.split(',').nth(1).unwrap().parse().unwrap()));

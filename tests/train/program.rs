@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 /// Cargo tells a test nothing of examples, so ask it. After a plain `cargo test` there is nothing left to build.
-static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--quiet", "--example=train", "--message-format=json-render-diagnostics", "--target-dir"]);
     cargo.arg(Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
@@ -51,7 +51,7 @@ impl Folder {
         self.command_as(Command::new(&*PROGRAM), arguments)
     }
 
-    fn command_as(&self, mut command: Command, arguments: &str) -> Command {
+    pub fn command_as(&self, mut command: Command, arguments: &str) -> Command {
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).env("WENGERT_THREADS", "1");
         command
     }
@@ -114,6 +114,12 @@ pub fn houses() -> String {
         format!("{area},{},{}\n", ["north", "south"][side], 1000 * area + 50_000 * side)
     };
     format!("area,side,price\n{}", String::from_iter((0..300).map(&mut row)))
+}
+
+/// A header, and rows that are made from their position and from seeded random numbers.
+pub fn table(header: &str, rows: usize, mut row: impl FnMut(usize, &mut fastrand::Rng) -> String) -> String {
+    let mut random = fastrand::Rng::with_seed(3);
+    format!("{header}\n{}", String::from_iter((0..rows).map(|i| row(i, &mut random) + "\n")))
 }
 
 /// Rewrites each line, given its number from 1.

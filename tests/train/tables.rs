@@ -24,7 +24,8 @@ fn other_ways_to_save_a_table_give_the_same_result() {
         ("aligned with spaces", clean.replace(',', "   ")),
         ("spaces around cells", clean.replace(',', " , ")),
         ("spaces around quoted cells", quoted.replace(',', " , ")),
-        ("letter case", each_line(&clean, |i, line| if i % 2 == 1 { line.to_uppercase() } else { line.into() })),
+        ("capitals", clean.to_uppercase()),
+        ("CR CR LF", clean.replace('\n', "\r\r\n")),
         ("empty rows", each_line(&clean, |i, line| format!("{line}\n{}", ["", ",,,", "  "][i % 3]))),
         ("separator at the end", each_line(&clean, |_, line| format!("{line},"))),
         ("title", format!("Fruit\n{clean}")),
@@ -39,7 +40,7 @@ fn other_ways_to_save_a_table_give_the_same_result() {
             "an unnamed index",
             each_line(&clean, |i, line| if i == 1 { format!(",{line}") } else { format!("{i},{line}") }),
         ),
-        ("dates", each_line(&clean, |i, line| if i == 1 { format!("day,{line}") } else { format!("1.2.{i},{line}") })),
+        ("codes", each_line(&clean, |i, line| if i == 1 { format!("day,{line}") } else { format!("1.2.{i},{line}") })),
         ("identifiers", each_line(&clean, |i, line| format!("id{i},{line}"))),
     ];
     for (name, text) in variants {
@@ -53,9 +54,9 @@ fn other_ways_to_save_a_table_give_the_same_result() {
 fn one_letter_written_in_two_ways_is_one_letter() {
     let spelled = |lime: [&str; 2]| each_line(&fruit(), |i, line| line.replace("lime", lime[i % 2]));
     let expected = Folder::with("d.csv", fruit()).json(BRIEFLY);
-    for lime in [["lim\u{e9}", "lime\u{301}"], ["lime", "\u{ff4c}ime"]] {
-        assert_eq!(Folder::with("d.csv", spelled(lime)).json(BRIEFLY), expected);
-    }
+    assert_eq!(Folder::with("d.csv", spelled(["lim\u{e9}", "lime\u{301}"])).json(BRIEFLY), expected);
+    let full_width = Folder::with("d.csv", spelled(["lime", "\u{ff4c}ime"]));
+    assert_eq!(full_width.json(&format!("{BRIEFLY} --merge kind")), expected);
 }
 
 #[test]
@@ -63,7 +64,7 @@ fn what_may_be_misread_is_pointed_out() {
     let misspelt = Folder::with("d.csv", with_line(&fruit(), 6, "4.5,3.5,red,plum."));
     assert_mentions(&misspelt.run(BRIEFLY).notes, &["line 6", "no other row has the class \"plum.\""]);
     let grouped = Folder::with("d.csv", with_line(&houses(), 6, "1.250,north,5").replace(',', ";"));
-    assert_mentions(&grouped.run(BRIEFLY).notes, &["1.250 is read as a decimal point"]);
+    grouped.refuses(BRIEFLY, &["line 6", "\"1.250\"", "--decimal"]);
     let totalled = each_line(&houses(), |i, line| format!("id{i},{line}")) + "Total,30000,,38000000\n";
     Folder::with("d.csv", totalled).refuses(BRIEFLY, &["line 302", "totals"]);
 }
@@ -76,7 +77,7 @@ fn a_fault_is_reported_with_its_file_line_column_and_cause() {
         ("4.5,wide,red,plum", &["column 2 (\"width\")", "\"wide\" is not a number"]),
         ("inf,3.1,red,plum", &["column 1 (\"length\")", "finite"]),
         ("\"1,234\",3.1,red,plum", &["column 1 (\"length\")", "\"1,234\"", "grouping"]),
-        ("length,width,colour,kind", &["column 1 (\"length\")", "not a number"]),
+        ("length,width,colour,kind", &["column 1 (\"length\")", "header is repeated"]),
         ("4.5,3.1,red,\"plum", &["quotation mark"]),
     ];
     for (row, words) in faults {

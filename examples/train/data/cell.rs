@@ -1,5 +1,8 @@
 //! What the text of one cell means.
 
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 /// How other programs write a number that is missing.
@@ -16,23 +19,47 @@ pub enum Cell {
     Word,
 }
 
+impl Cell {
+    /// With whichever decimal mark makes it a number.
+    pub fn of(text: &str) -> Self {
+        let with_comma = text.contains(',').then(|| Decimal::Comma.read(text));
+        with_comma.filter(|cell| matches!(cell, Self::Number(_))).unwrap_or_else(|| Decimal::Point.read(text))
+    }
+
+    pub fn number(self) -> Option<f64> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
+}
+
+pub fn is_missing(text: &str) -> bool {
+    MISSING.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
 /// The character between a number's whole part and its fraction.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Decimal {
     Point,
     Comma,
 }
 
 impl Decimal {
-    /// The mark that most of these cells use. One that could as well group thousands, as in `1,234`, has no vote.
-    pub fn of<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Self> {
-        let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        let votes = |cell: &str, mark: char| {
-            cell.trim_start_matches(['-', '−', '+']).split_once(mark).is_some_and(|(whole, fraction)| {
-                digits(whole) && digits(fraction) && (fraction.len() != 3 || whole.len() > 3 || whole == "0")
-            })
+    /// This mark, and the other one.
+    fn marks(self) -> [char; 2] {
+        if self == Self::Point { ['.', ','] } else { [',', '.'] }
+    }
+
+    /// The mark in a number such as `1,234`, where it could as well group thousands.
+    pub fn doubtful(text: &str) -> Option<Self> {
+        [Self::Point, Self::Comma].into_iter().find(|decimal| is_grouped(unsigned(text), &decimal.marks()[..1], 2))
+    }
+
+    /// The mark that most of these cells use beyond doubt.
+    pub fn shown_by<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let vote = |decimal: Self, text: &str| {
+            let has_mark = text.contains(['.', ',']) && Self::doubtful(text).is_none();
+            i64::from(has_mark && decimal.read_grouped(text).number().is_some())
         };
-        let lead: i64 = cells.map(|cell| i64::from(votes(cell, ',')) - i64::from(votes(cell, '.'))).sum();
+        let lead: i64 = cells.map(|text| vote(Self::Comma, text) - vote(Self::Point, text)).sum();
         (lead != 0).then_some(if lead > 0 { Self::Comma } else { Self::Point })
     }
 
@@ -44,26 +71,86 @@ impl Decimal {
         };
         match parsed {
             Some(number) if number.abs() <= LARGEST => Cell::Number(number),
-            _ if MISSING.iter().any(|word| word.eq_ignore_ascii_case(text)) => Cell::Missing,
+            _ if is_missing(text) => Cell::Missing,
             Some(_) => Cell::Garbled,
             None if is_decorated_number(text) => Cell::Garbled,
             None => Cell::Word,
         }
     }
 
-    /// What two spellings of one category have in common: `Red` and `RED`, or `1` and `1.0`.
-    pub fn category(self, text: &str) -> String {
-        match self.read(text) {
-            // Longer codes would lose digits in an `f64`. Adding zero drops the sign of -0.
-            Cell::Number(number) if number.abs() < 1e15 => (number + 0.0).to_string(),
-            _ => fold(text),
+    /// Whether `text` is a number whose thousands the other mark groups beyond doubt, as in `1,234.5`.
+    pub fn shows_grouping(self, text: &str) -> bool {
+        text.contains(self.marks()[1]) && Self::doubtful(text).is_none() && self.read_grouped(text).number().is_some()
+    }
+
+    /// Also reads thousands that are grouped by the other mark, by spaces or by apostrophes.
+    pub fn read_grouped(self, text: &str) -> Cell {
+        let [mark, other] = self.marks();
+        let between = [other, ' ', '\u{a0}', '\u{202f}', '\'', '’'];
+        let (whole, fraction) = text.split_at(text.find(mark).unwrap_or(text.len()));
+        if is_grouped(unsigned(whole), &between, usize::MAX) {
+            self.read(&(whole.replace(between, "") + fraction))
+        } else {
+            self.read(text)
         }
     }
 }
 
+fn unsigned(text: &str) -> &str {
+    text.trim_start_matches(['-', '−', '+'])
+}
+
+/// Whether `text` is 2 to `most` groups of digits, as thousands are written.
+fn is_grouped(text: &str, between: &[char], most: usize) -> bool {
+    let digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+    text.split_once(between).is_some_and(|(first, rest)| {
+        let leads = (1..=3).contains(&first.len()) && digits(first) && !first.starts_with('0');
+        leads && rest.splitn(most - 1, between).all(|group| group.len() == 3 && digits(group))
+    })
+}
+
+/// What counts as the same category or class.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spelling {
+    /// Texts that look the same.
+    Exact,
+    /// Also `Red` and `RED`, or `1` and `1.0`.
+    Loose,
+}
+
+impl Spelling {
+    /// What two spellings of one category have in common.
+    pub fn key(self, text: &str) -> String {
+        match self {
+            Self::Exact => single_spaced(text.nfc()),
+            Self::Loose => as_number(Decimal::Point, text).unwrap_or_else(|| fold(text)),
+        }
+    }
+
+    /// The entry for `text`, which may come from a file with another decimal mark than the keys.
+    pub fn find(self, text: &str, keys: &HashMap<&str, usize>) -> Option<usize> {
+        let get = |key: String| keys.get(&*key).copied();
+        match self {
+            Self::Exact => get(self.key(text)),
+            Self::Loose => {
+                get(fold(text)).or_else(|| get(self.key(text))).or_else(|| get(as_number(Decimal::Comma, text)?))
+            }
+        }
+    }
+}
+
+fn as_number(decimal: Decimal, text: &str) -> Option<String> {
+    // Longer codes would lose digits in an `f64`. Adding zero drops the sign of -0.
+    decimal.read(text).number().filter(|number| number.abs() < 1e15).map(|number| (number + 0.0).to_string())
+}
+
+fn single_spaced(text: impl Iterator<Item = char>) -> String {
+    String::from_iter(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// Text without its letter case, its choice of spaces, and its choice among Unicode's ways to write one letter.
 pub fn fold(text: &str) -> String {
-    String::from_iter(text.nfkc()).split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    single_spaced(text.nfkc()).to_lowercase()
 }
 
 fn is_decorated_number(text: &str) -> bool {
@@ -79,9 +166,9 @@ fn is_decorated_number(text: &str) -> bool {
 }
 
 /// Whether these are the cells of a column of numbers: at least half of those that say anything are meant as one.
-pub fn mostly_numbers(cells: impl Iterator<Item = Cell>) -> bool {
+pub fn mostly_numbers<'a>(texts: impl Iterator<Item = &'a str>) -> bool {
     let (mut numbers, mut words) = (0_usize, 0);
-    for cell in cells {
+    for cell in texts.map(Cell::of) {
         numbers += usize::from(matches!(cell, Cell::Number(_) | Cell::Garbled));
         words += usize::from(cell == Cell::Word);
     }

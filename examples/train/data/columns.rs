@@ -1,272 +1,344 @@
 //! Turns the columns of a table into a network's inputs and targets.
 
-use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
 use wengert::prelude::*;
 
-use super::cell::{Cell, mostly_numbers};
-use super::table::{Row, Table};
-use super::{
-    Data, Encoding, Examples, FEW, Inputs, MOST_CLASSES, MOST_INPUTS, MOST_VALUES, Scale, Target, Targets, Task, count,
-    list, quote, round,
-};
+use super::cell::{Cell, Decimal, Spelling, is_missing, mostly_numbers};
+use super::feature::{Column, Feature, Values};
+use super::header::Wanted;
+use super::rows::Row;
+use super::split::{Copies, Split};
+use super::table::{Answer, Format, Table};
+use super::target::{self, Plan};
+use super::{Data, Encoding, Examples, FEW, InputRows, Inputs, MOST_INPUTS, Scale, Target, Targets, count, date, list};
 use crate::Result;
 use crate::model::Kind;
 use crate::options::Choices;
 
-/// A column's rarer categories share the input of all zeros.
-const MOST_CATEGORIES: usize = 256;
+/// For how many columns the notes list the categories.
+const MOST_DESCRIBED: usize = 12;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Column {
-    name: String,
-    feature: Feature,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-enum Feature {
-    /// A missing number becomes the mean. If `flagged`, a second input says where that happened.
-    Number {
-        scale: Scale,
-        flagged: bool,
-    },
-    /// One input for each.
-    Categories(Vec<String>),
-    Target,
-    Unused,
-}
-
-impl Column {
-    /// How many of the network's inputs it fills.
-    pub fn width(&self) -> usize {
-        match &self.feature {
-            Feature::Number { flagged, .. } => 1 + usize::from(*flagged),
-            Feature::Categories(categories) => categories.len(),
-            Feature::Target | Feature::Unused => 0,
-        }
-    }
-}
-
-/// Holds out a seeded fifth of the rows, and learns the encoding from the rest.
+/// Decides the kind of each column from all rows, holds out a fifth of them, and learns the encoding from the rest.
 pub fn prepare(mut table: Table, choices: &Choices) -> Result<Data> {
-    let mut notes = std::mem::take(&mut table.notes);
-    let target = choices.target.as_ref().map_or(Ok(table.names.len() - 1), |name| table.column(name))?;
-    let positions = |names: &[String]| names.iter().map(|name| table.column(name)).collect::<Result<Vec<_>>>();
-    let (text, ignored) = (positions(&choices.text)?, positions(&choices.ignore)?);
-    let numeric = !text.contains(&target) && mostly_numbers(table.cells(target));
-    drop_unlabelled(&mut table, target, numeric, &mut notes)?;
-
-    let mut order: Vec<usize> = (0..table.rows.len()).collect();
-    Random::new(choices.seed()).shuffle(&mut order);
-    let (test, train) = order.split_at(order.len() / 5);
-
-    let mut columns = Vec::new();
-    for (column, name) in table.names.iter().enumerate() {
-        let feature = match column {
-            _ if column == target => Feature::Target,
-            _ if ignored.contains(&column) => Feature::Unused,
-            _ => learn(&table, column, text.contains(&column), train, &mut notes)?,
-        };
-        columns.push(Column { name: name.clone(), feature });
-    }
-    let (kind, targets) = read_target(&table, target, numeric, choices.task, train)?;
-    if let Targets::Labels(labels) = &targets {
-        notes.extend(lone_classes(&table, target, labels));
-    }
-    if test.is_empty() {
-        return Err(format!(
-            "{}: a fifth is held out, which needs 5 rows; it has {}",
-            table.file,
-            count(train.len(), "row")
-        ));
-    }
-    if columns.iter().all(|column| column.width() == 0) {
-        return Err(format!("{}: no column is left to predict {:?} from", table.file, table.names[target]));
-    }
-    if choices.kind() == Kind::Cnn {
-        share_scale(&table, &mut columns, train)?;
-    }
-    let inputs = encode(&table, &columns, &(0..columns.len()).collect::<Vec<_>>(), &mut notes)?;
-    let part = |rows: &[usize]| Examples { inputs: inputs.select(Axis(0), rows), targets: targets.select(rows) };
-    let encoding =
-        Encoding { inputs: Inputs::Columns(columns), target_name: table.names[target].clone(), target: kind };
-    Ok(Data { name: table.file, train: part(train), test: part(test), encoding, notes })
-}
-
-fn drop_unlabelled(table: &mut Table, target: usize, numeric: bool, notes: &mut Vec<String>) -> Result<()> {
-    let (before, decimal, name) = (table.rows.len(), table.decimal, &table.names[target]);
-    let is_missing = |text: &str| text.is_empty() || numeric && decimal.read(text) == Cell::Missing;
-    table.rows.retain(|row| !is_missing(&row.cells[target]));
-    let left = table.rows.len();
-    if left == 0 {
-        return Err(format!("{}: {name:?} is empty in every row; choose another column with --target", table.file));
-    }
-    notes.extend((left < before).then(|| format!("{} left out: {name:?} is empty", count(before - left, "row"))));
-    Ok(())
-}
-
-fn read_target(
-    table: &Table,
-    column: usize,
-    numeric: bool,
-    task: Option<Task>,
-    train: &[usize],
-) -> Result<(Target, Targets)> {
-    let keys: Vec<String> = table.texts(column).map(|text| table.decimal.category(text)).collect();
-    let mut spellings = BTreeMap::new();
-    for (key, text) in keys.iter().zip(table.texts(column)) {
-        spellings.entry(key).or_insert(text);
-    }
-    let whole = |cause: String| format!("{}, column {} ({:?}): {cause}", table.file, column + 1, table.names[column]);
-    let repeats = spellings.len() * 2 <= keys.len();
-    if task == Some(Task::Regression) || task.is_none() && numeric {
-        let advice = "; correct it or, if this column holds classes, pass --task classification";
-        let numbers = table.numbers(column, advice)?;
-        if let Some(row) = numbers.iter().position(Option::is_none) {
-            return Err(table.fault(table.rows[row].line, column, "regression needs a number here"));
-        }
-        let numbers: Vec<f64> = numbers.into_iter().flatten().collect();
-        let few_integers = spellings.len() <= FEW && repeats && numbers.iter().all(|number| number.fract() == 0.0);
-        if task.is_some() || !few_integers {
-            let scale = Scale::of(train.iter().map(|&row| numbers[row]));
-            return Ok((Target::Number(scale), Targets::scaled(&numbers, scale)));
-        }
-    } else if task.is_none() && spellings.len() > FEW && !repeats {
-        let advice = "choose another with --target, or insist with --task classification";
-        return Err(whole(format!("{} texts in {} rows are hardly classes; {advice}", spellings.len(), keys.len())));
-    }
-    let mut classes: Vec<(&String, &str)> = spellings.into_iter().collect();
-    let value = |key: &str| key.parse().unwrap_or(f64::INFINITY);
-    classes.sort_by(|a, b| value(a.0).total_cmp(&value(b.0)));
-    let labels: HashMap<&String, usize> = classes.iter().enumerate().map(|(label, class)| (class.0, label)).collect();
-    let target = Target::classes(classes.iter().map(|class| class.1.to_owned()).collect());
-    let target = target.map_err(|cause| whole(format!("{cause}; choose another column with --target")))?;
-    Ok((target, Targets::Labels(keys.iter().map(|key| labels[key]).collect())))
-}
-
-/// A class with one example is often a misspelling of another.
-fn lone_classes(table: &Table, column: usize, labels: &[usize]) -> Vec<String> {
-    let mut sizes = vec![0_usize; MOST_CLASSES];
-    labels.iter().for_each(|&label| sizes[label] += 1);
-    let lone = table.rows.iter().zip(labels).filter(|&(_, &label)| sizes[label] == 1);
-    let cause = |text| format!("no other row has the class {}; is it misspelt?", quote(text));
-    lone.take(5).map(|(row, _)| table.fault(row.line, column, cause(&row.cells[column]))).collect()
-}
-
-/// Decides how a column becomes inputs. Its kind is judged on all rows; its scale or categories on `train` alone.
-fn learn(table: &Table, column: usize, as_text: bool, train: &[usize], notes: &mut Vec<String>) -> Result<Feature> {
-    let name = &table.names[column];
-    let mut unused = |reason: &str| {
-        notes.push(format!("column {} ({name:?}) is not used: {reason}", column + 1));
-        Ok(Feature::Unused)
+    check_header_is_not_repeated(&table)?;
+    table.blank(&choices.missing);
+    let (plan, mut columns) = choose(&mut table, choices)?;
+    let numeric = |&column: &usize| {
+        columns[column].feature.has_decimal_mark() || column == plan.column && (plan.numeric || plan.needs_numbers())
     };
-    if name.is_empty() {
-        return unused("it has no name");
+    table.settle_decimal(&Vec::from_iter((0..columns.len()).filter(numeric)))?;
+    let mut notes = std::mem::take(&mut table.notes);
+
+    let merged = positions(&table, &choices.merge)?;
+    let mut values = Vec::new();
+    for (position, Column { name, feature }) in columns.iter_mut().enumerate().filter(|(_, c)| c.feature.is_input()) {
+        let advice = format!("; correct it, or pass it to --missing, or pass --text {name:?} or --ignore {name:?}");
+        let read = feature.read(&table, position, &advice)?;
+        if let (Feature::Categories(_), Values::Texts(texts), false) = (feature, &read, merged.contains(&position)) {
+            texts.check_spellings(&table, position)?;
+        }
+        values.push(read);
     }
-    if !as_text && train.iter().all(|&row| table.decimal.read(&table.rows[row].cells[column]) == Cell::Missing) {
-        return unused("it is empty in every training row");
+    let copies = copies(&table, &columns, &values);
+    let (split, rows, distinct) = (copies.split(), table.rows.len(), copies.distinct_rows);
+    notes.extend((distinct < rows).then(|| match split {
+        Split::Copies => format!("the {rows} rows have {distinct} distinct inputs; copies are held out together"),
+        Split::Rows => {
+            format!("the inputs take only {distinct} values, so held-out rows repeat those of training rows")
+        }
+    }));
+    let [train, test] = hold_out(&table, split, || copies, choices)?;
+
+    inputs_mut(&mut columns).zip(&values).for_each(|(column, values)| column.feature.learn(values, &train));
+    if choices.kind() == Kind::Cnn {
+        share_scale(&table, &mut columns, &values, &train)?;
     }
-    if !as_text && mostly_numbers(table.cells(column)) {
-        let numbers = table.numbers(column, &format!("; correct it, or pass --text {name:?} or --ignore {name:?}"))?;
-        let scale = Scale::of(train.iter().filter_map(|&row| numbers[row]));
-        return Ok(Feature::Number { scale, flagged: train.iter().any(|&row| numbers[row].is_none()) });
+    notes.extend(describe(&columns));
+    let (target, targets) = plan.learn(&table, &train)?;
+    notes.extend(target::rare_classes(&table, plan.column, &target, &targets, &test));
+    let [train, test] = examples(&table, &columns, &values, &targets, [&train, &test], &mut notes)?;
+    let target_name = table.names[plan.column].clone();
+    let encoding = Encoding { inputs: Inputs::Columns(columns), target_name, target, split };
+    Ok(Data { name: table.file.clone(), train, test, encoding, notes })
+}
+
+/// Files that were joined end to end would otherwise make an example of a header.
+fn check_header_is_not_repeated(table: &Table) -> Result<()> {
+    let has_words = table.has_header && table.names.iter().any(|name| Cell::of(name) == Cell::Word);
+    let is_header = |row: &&Row| row.cells.iter().zip(&table.names).all(|(cell, name)| cell == name || name.is_empty());
+    match table.rows.iter().find(is_header).filter(|_| has_words) {
+        Some(row) => Err(table.fault(
+            row.line,
+            0,
+            "the header is repeated; delete it or, if both are examples, pass --header no",
+        )),
+        None => Ok(()),
     }
-    let mut counts = BTreeMap::new();
-    for text in train.iter().map(|&row| &table.rows[row].cells[column]).filter(|text| !text.is_empty()) {
-        *counts.entry(table.decimal.category(text)).or_insert(0_usize) += 1;
+}
+
+fn positions(table: &Table, names: &[String]) -> Result<Vec<usize>> {
+    names.iter().map(|name| table.column(name)).collect()
+}
+
+/// Finds the target, leaves out the rows without one, and gives each column its kind.
+fn choose(table: &mut Table, choices: &Choices) -> Result<(Plan, Vec<Column>)> {
+    let target = choices.target.as_ref().map_or(Ok(table.names.len() - 1), |name| table.column(name))?;
+    let (text, merged) = (positions(table, &choices.text)?, positions(table, &choices.merge)?);
+    let (numbers, ignored) = (positions(table, &choices.number)?, positions(table, &choices.ignore)?);
+    if ignored.contains(&target) {
+        return Err(table.column_fault(target, "--ignore leaves out the target; choose another with --target"));
     }
-    if !as_text && counts.len() > FEW && counts.len() * 2 > counts.values().sum() {
-        return unused("its texts hardly repeat, like names or identifiers (--text uses it all the same)");
+    let spelling = |column: usize| {
+        merged.contains(&column).then_some(Spelling::Loose).or(text.contains(&column).then_some(Spelling::Exact))
+    };
+    let numeric = spelling(target).is_none() && mostly_numbers(table.texts(target));
+    target::drop_unlabelled(table, target, |text| text.is_empty() || numeric && is_missing(text))?;
+
+    let (mut columns, mut unused) = (Vec::new(), Vec::new());
+    for (column, name) in table.names.iter().enumerate() {
+        let feature = match spelling(column) {
+            _ if column == target => Ok(Feature::Target),
+            _ if ignored.contains(&column) => Ok(Feature::Unused),
+            _ if name.is_empty() => Err("it has no name".into()),
+            Some(Spelling::Exact) => Ok(Feature::Texts(Vec::new())),
+            Some(Spelling::Loose) => Ok(Feature::Categories(Vec::new())),
+            None if numbers.contains(&column) => Ok(Feature::number(&[])),
+            None => Feature::choose(table, column),
+        };
+        let feature =
+            feature.map_err(|reason| unused.push(format!("column {} ({name:?}) is not used: {reason}", column + 1)));
+        columns.push(Column { name: name.clone(), feature: feature.unwrap_or(Feature::Unused) });
     }
-    let mut counts: Vec<(String, usize)> = counts.into_iter().collect();
-    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    let categories: Vec<String> = counts.into_iter().take(MOST_CATEGORIES).map(|(category, _)| category).collect();
-    notes.push(format!("{name:?} is text, with the categories {}", list(&categories)));
-    Ok(Feature::Categories(categories))
+    if inputs(&columns).next().is_none() {
+        let reasons = match columns.len() {
+            1 => "; it is the only one".into(),
+            _ if unused.is_empty() => "; --ignore leaves out the others".into(),
+            _ => String::from_iter(unused.iter().map(|reason| format!("\n  {reason}"))),
+        };
+        return Err(format!("{}: no column is left to predict {:?} from{reasons}", table.file, table.names[target]));
+    }
+    table.notes.extend(unused);
+    let plan = Plan {
+        column: target,
+        numeric,
+        task: choices.task,
+        spelling: spelling(target),
+        any_text: text.contains(&target),
+    };
+    Ok((plan, columns))
+}
+
+/// The columns that are read as inputs. Each has one [`Values`], in this order.
+fn inputs(columns: &[Column]) -> impl Iterator<Item = &Column> + Clone {
+    columns.iter().filter(|column| column.feature.is_input())
+}
+
+fn inputs_mut(columns: &mut [Column]) -> impl Iterator<Item = &mut Column> {
+    columns.iter_mut().filter(|column| column.feature.is_input())
+}
+
+fn copies(table: &Table, columns: &[Column], values: &[Values]) -> Copies {
+    Copies::find(table.rows.len(), inputs(columns).zip(values).map(|(column, values)| column.feature.codes(values)))
+}
+
+/// The training rows and the held-out ones.
+fn hold_out(
+    table: &Table,
+    split: Split,
+    copies: impl FnOnce() -> Copies,
+    choices: &Choices,
+) -> Result<[Vec<usize>; 2]> {
+    let rows = table.rows.len();
+    let parts = if split == Split::Copies { copies() } else { Copies::none(rows) }.hold_out(choices.seed());
+    if parts[1].is_empty() {
+        return Err(format!("{}: a fifth is held out, which needs 5 rows; it has {}", table.file, count(rows, "row")));
+    }
+    Ok(parts)
 }
 
 /// Gives all columns one scale, since a convolution takes them as the pixels of one image.
-fn share_scale(table: &Table, columns: &mut [Column], train: &[usize]) -> Result<()> {
+fn share_scale(table: &Table, columns: &mut [Column], values: &[Values], train: &[usize]) -> Result<()> {
     let mut pixels = Vec::new();
-    for (position, column) in columns.iter().enumerate().filter(|(_, column)| column.width() > 0) {
-        let numbers = table.numbers(position, &format!("; --model cnn takes {:?} as a pixel", column.name))?;
-        pixels.extend(train.iter().filter_map(|&row| numbers[row]));
+    for (column, values) in inputs(columns).zip(values) {
+        match values {
+            Values::Numbers(numbers) if column.feature.has_decimal_mark() => pixels.push(numbers),
+            _ => return Err(format!("{}: --model cnn needs pixels, but {:?} is not numbers", table.file, column.name)),
+        }
     }
-    let scale = Scale::of(pixels.iter().copied());
-    for column in columns.iter_mut().filter(|column| column.width() > 0) {
-        column.feature = Feature::Number { scale, flagged: false };
-    }
+    let pixels = pixels.iter().flat_map(|numbers| train.iter().map(|&row| numbers[row]));
+    let scale = Scale::of(pixels.filter(|pixel| !pixel.is_nan()));
+    inputs_mut(columns)
+        .for_each(|column| column.feature = Feature::Number { scale, flagged: false, dates: Vec::new() });
     Ok(())
 }
 
-/// The inputs for new rows. Columns are matched by name or, without a header, by their order in the training file.
-pub fn read_new(path: &Path, columns: &[Column], notes: &mut Vec<String>) -> Result<Array2<f32>> {
-    let table = Table::read(path, columns.iter().filter(|column| column.width() > 0).count())?;
-    notes.extend_from_slice(&table.notes);
-    let target = columns.iter().position(|column| matches!(column.feature, Feature::Target)).unwrap_or(columns.len());
-    let source = |(position, column): (usize, &Column)| match table.names.len() {
-        _ if column.width() == 0 => Ok(0),
-        _ if table.has_header => table.column(&column.name),
-        width if width == columns.len() => Ok(position),
-        width if width + 1 == columns.len() => Ok(position - usize::from(position > target)),
-        width => Err(format!(
-            "{}: without a header, rows need the {} cells of the training file, or all but the target; these have {width}",
-            table.file,
-            columns.len()
-        )),
+/// Notes on the columns that are not plain numbers.
+fn describe(columns: &[Column]) -> Vec<String> {
+    let (dates, texts): (Vec<_>, Vec<_>) = inputs(columns)
+        .filter(|column| !column.feature.has_decimal_mark())
+        .partition(|column| matches!(column.feature, Feature::Number { .. }));
+    let (first, others) = texts.split_at(texts.len().min(MOST_DESCRIBED));
+    let others = Vec::from_iter(others.iter().map(|column| column.name.clone()));
+    let dates = dates.iter().map(|column| format!("{:?} holds dates, which are used as a number of days", column.name));
+    let text = |column: &&Column| {
+        format!("{:?} is text, with the categories {}", column.name, list(column.feature.categories()))
     };
-    let sources = columns.iter().enumerate().map(source).collect::<Result<Vec<_>>>()?;
-    let used = || sources.iter().zip(columns).filter(|(_, column)| column.width() > 0).map(|(&source, _)| source);
-    let is_blank = |row: &&Row| used().all(|source| table.decimal.read(&row.cells[source]) == Cell::Missing);
-    let note = |row: &Row| format!("line {} has no values, but gets an answer; is it a row of units?", row.line);
-    notes.extend(table.rows.iter().filter(is_blank).take(5).map(note));
-    encode(&table, columns, &sources, notes)
+    let others = (!others.is_empty()).then(|| format!("also text: {}", list(&others)));
+    dates.chain(first.iter().map(text)).chain(others).collect()
 }
 
-/// One row of inputs for each row of the table, in which `columns[i]` is at `sources[i]`.
-fn encode(table: &Table, columns: &[Column], sources: &[usize], notes: &mut Vec<String>) -> Result<Array2<f32>> {
-    let (rows, width) = (table.rows.len(), columns.iter().map(Column::width).sum::<usize>());
-    if width > MOST_INPUTS || rows.saturating_mul(width) > MOST_VALUES {
-        let limits = format!("{MOST_INPUTS} inputs and {MOST_VALUES} values in all; each category is an input");
-        return Err(format!("{}: {rows} rows of {width} inputs are beyond the limits of {limits}", table.file));
+fn examples(
+    table: &Table,
+    columns: &[Column],
+    values: &[Values],
+    targets: &Targets,
+    parts: [&[usize]; 2],
+    notes: &mut Vec<String>,
+) -> Result<[Examples; 2]> {
+    let [train, test] = encode(table, columns, values, parts, notes)?;
+    Ok([(train, parts[0]), (test, parts[1])].map(|(inputs, rows)| Examples { inputs, targets: targets.select(rows) }))
+}
+
+/// The inputs for each of several lists of rows.
+fn encode<const N: usize>(
+    table: &Table,
+    columns: &[Column],
+    values: &[Values],
+    parts: [&[usize]; N],
+    notes: &mut Vec<String>,
+) -> Result<[InputRows; N]> {
+    let used = inputs(columns).zip(values).filter(|(column, _)| column.width() > 0);
+    let (slots, width) = (used.clone().count(), columns.iter().map(Column::width).sum::<usize>());
+    if !(1..=MOST_INPUTS).contains(&width) {
+        let limits = format!("1 to {MOST_INPUTS}; each category is an input");
+        return Err(format!("{}: the training rows make {width} inputs, beyond the limits of {limits}", table.file));
     }
-    let mut inputs = Array2::zeros((rows, width));
+    let mut encoded = parts.map(|rows| {
+        let shape = (rows.len(), slots);
+        InputRows { width, values: Array2::zeros(shape), places: (slots < width).then(|| Array2::zeros(shape)) }
+    });
     let mut start = 0;
-    for (column, &source) in columns.iter().zip(sources) {
-        let mut note = |cells: usize, noun: &str, treatment: String| {
-            notes.extend((cells > 0).then(|| format!("{:?} has {}, {treatment}", column.name, count(cells, noun))));
-        };
-        match &column.feature {
-            Feature::Number { scale, flagged } => {
-                let numbers = table.numbers(source, "")?;
-                for (row, number) in numbers.iter().enumerate() {
-                    match number {
-                        Some(number) => inputs[[row, start]] = scale.apply(*number),
-                        None if *flagged => inputs[[row, start + 1]] = 1.0,
-                        None => {}
-                    }
+    for (slot, (column, values)) in used.enumerate() {
+        let entries = column.encode(values, notes);
+        for (part, rows) in encoded.iter_mut().zip(parts) {
+            for (i, (offset, value)) in rows.iter().map(|&row| entries[row]).enumerate() {
+                part.values[[i, slot]] = value;
+                if let Some(places) = &mut part.places {
+                    places[[i, slot]] = (start + offset) as u32;
                 }
-                let empty = numbers.iter().filter(|number| number.is_none()).count();
-                note(empty, "empty cell", format!("filled with the training mean, {}", round(scale.mean)));
             }
-            Feature::Categories(categories) => {
-                let offsets: HashMap<&String, usize> = categories.iter().zip(start..).collect();
-                let (mut empty, mut unknown) = (0, 0);
-                for (row, text) in table.texts(source).enumerate() {
-                    match offsets.get(&table.decimal.category(text)) {
-                        Some(&offset) => inputs[[row, offset]] = 1.0,
-                        None if text.is_empty() => empty += 1,
-                        None => unknown += 1,
-                    }
-                }
-                note(empty, "empty cell", "taken as none of its categories".into());
-                note(unknown, "unfamiliar value", "taken as none of its categories".into());
-            }
-            Feature::Target | Feature::Unused => {}
         }
         start += column.width();
     }
-    Ok(inputs)
+    Ok(encoded)
+}
+
+/// The columns that a model needs from a file: its inputs and, to go on training, its target.
+fn wanted(columns: &[Column], with_target: bool) -> Wanted<'_> {
+    let is_wanted = |column: &&Column| column.feature.is_input() || with_target && is_target(column);
+    let named = (1_usize..).zip(columns).any(|(number, column)| column.name != number.to_string());
+    Wanted { names: columns.iter().filter(is_wanted).map(|column| &*column.name).collect(), named }
+}
+
+fn is_target(column: &Column) -> bool {
+    matches!(column.feature, Feature::Target)
+}
+
+/// Where the table has each wanted column: by name or, without names, by the order in the training file.
+fn sources(table: &Table, columns: &[Column], wanted: &Wanted) -> Result<Vec<usize>> {
+    let by_name = table.has_header && (wanted.named || table.names[0] == "1");
+    let lacks_target = table.names.len() < columns.len();
+    let in_order = Vec::from_iter(columns.iter().filter(|column| !(lacks_target && is_target(column))));
+    if by_name {
+        inputs(columns).map(|column| table.column(&column.name)).collect()
+    } else if in_order.len() == table.names.len() {
+        Ok((0..in_order.len()).filter(|&position| in_order[position].feature.is_input()).collect())
+    } else {
+        let needs = format!("the {} cells of the training file, or all but the target", columns.len());
+        Err(format!("{}: without a header, rows need {needs}; these have {}", table.file, table.names.len()))
+    }
+}
+
+/// Settles the decimal mark from the inputs at `sources` and from one more column, if that is given.
+fn settle_decimal(table: &mut Table, columns: &[Column], sources: &[usize], other: Option<usize>) -> Result<()> {
+    let numeric = inputs(columns).zip(sources).filter(|(column, _)| column.feature.has_decimal_mark());
+    table.settle_decimal(&Vec::from_iter(numeric.map(|(_, &source)| source).chain(other)))
+}
+
+fn read<'a>(table: &'a Table, columns: &[Column], sources: &[usize]) -> Result<Vec<Values<'a>>> {
+    inputs(columns).zip(sources).map(|(column, &source)| column.feature.clone().read(table, source, "")).collect()
+}
+
+/// The examples of a saved run, with its split and its encoding. Of the ways to read the file, `check` knows the right one.
+pub fn restore(
+    path: Option<&Path>,
+    choices: &Choices,
+    encoding: &Encoding,
+    columns: &[Column],
+    check: impl Fn(Data) -> Result<Data>,
+) -> Result<Data> {
+    let wanted = wanted(columns, true);
+    let attempt = |header, decimal| {
+        let format = Format { header, decimal, quotes: choices.format.quotes.or(Some(Answer::Yes)), ..choices.format };
+        let mut table = super::table(path, format, Some(&wanted))?;
+        table.blank(&choices.missing);
+        let (sources, target) = (sources(&table, columns, &wanted)?, table.column(&encoding.target_name)?);
+        let is_number = matches!(encoding.target, Target::Number(_));
+        if is_number {
+            target::drop_unlabelled(&mut table, target, is_missing)?;
+        }
+        settle_decimal(&mut table, columns, &sources, is_number.then_some(target))?;
+        let targets = target::restore(&mut table, target, &encoding.target)?;
+        let (mut notes, values) = (table.notes.clone(), read(&table, columns, &sources)?);
+        let [train, test] = hold_out(&table, encoding.split, || copies(&table, columns, &values), choices)?;
+        let [train, test] = examples(&table, columns, &values, &targets, [&train, &test], &mut notes)?;
+        check(Data { name: table.file.clone(), train, test, encoding: encoding.clone(), notes })
+    };
+    let headers: &[_] = if wanted.named { &[None] } else { &[Some(Answer::No), Some(Answer::Yes)] };
+    let decimals = [choices.format.decimal, Some(Decimal::Point), Some(Decimal::Comma)];
+    let mut attempts =
+        headers.iter().flat_map(|&header| decimals.map(|decimal| (header, decimal))).map(|(h, d)| attempt(h, d));
+    let first = attempts.next().expect("there is a way to read it");
+    first.or_else(|cause| attempts.find_map(Result::ok).ok_or(cause))
+}
+
+/// The inputs for new rows: one row for each of the file's, even if that is empty.
+pub fn read_new(path: &Path, choices: &Choices, columns: &[Column], notes: &mut Vec<String>) -> Result<InputRows> {
+    let wanted = wanted(columns, false);
+    let mut table = Table::read(path, choices.format, Some(&wanted))?;
+    table.blank(&choices.missing);
+    if !table.has_header && choices.format.header.is_none() {
+        check_is_example(&table, columns, &wanted)?;
+    }
+    table.keep_empty_rows();
+    let sources = sources(&table, columns, &wanted)?;
+    settle_decimal(&mut table, columns, &sources, None)?;
+    notes.append(&mut table.notes);
+    let is_blank = |row: &&Row| sources.iter().all(|&source| is_missing(&row.cells[source]));
+    let note = |row: &Row| {
+        format!("line {} has no values, but gets an answer, so that the others keep their places", row.line)
+    };
+    notes.extend(table.rows.iter().filter(is_blank).take(5).map(note));
+    let all = Vec::from_iter(0..table.rows.len());
+    encode(&table, columns, &read(&table, columns, &sources)?, [&all], notes).map(|[inputs]| inputs)
+}
+
+/// Refuses a first row of unknown words, which may be a header with other names than the model's.
+fn check_is_example(table: &Table, columns: &[Column], wanted: &Wanted) -> Result<()> {
+    let row = &table.rows[0];
+    let texts = Vec::from_iter(row.cells.iter().filter(|text| !is_missing(text)));
+    let is_value = |text: &&str| Cell::of(text) != Cell::Word || date::is_date(text);
+    let mut with_categories = columns.iter().filter(|column| !column.feature.categories().is_empty());
+    if texts.is_empty()
+        || texts.iter().any(is_value)
+        || with_categories
+            .any(|column| column.feature.offsets(&texts[..texts.len().min(FEW)]).iter().any(Option::is_some))
+    {
+        return Ok(());
+    }
+    let names = Vec::from_iter(wanted.names.iter().map(|&name| name.to_owned()));
+    let cause = format!("this row has neither the model's columns, {}, nor values that it knows", list(&names));
+    let advice = if wanted.named { "" } else { "--header yes if it is a header, or " };
+    Err(format!("{}, line {}: {cause}; pass {advice}--header no if it is an example", table.file, row.line))
 }

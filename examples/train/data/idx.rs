@@ -8,16 +8,19 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::MultiGzDecoder;
 use wengert::prelude::*;
 
-use super::{Data, Encoding, Examples, Inputs, MOST_EXAMPLES, MOST_VALUES, Scale, Target, Targets, Task};
+use super::{Data, Encoding, Examples, InputRows, Inputs, MOST_EXAMPLES, Scale, Target, Targets, Task};
 use crate::options::Choices;
 use crate::{Result, about};
 
 const MOST_PIXELS: usize = 1 << 16;
+/// Of all the images in a file. Compression can make a small file hold that many.
+const MOST_VALUES: usize = 1 << 30;
 
 /// Reads a folder's four files, which bring their own test split.
 pub fn prepare(folder: &Path, choices: &Choices) -> Result<Data> {
-    if choices.target.is_some() || !choices.text.is_empty() || !choices.ignore.is_empty() {
-        return Err(about(folder)("--target, --text and --ignore name columns of a CSV file, but this is a folder"));
+    if choices.target.is_some() || choices.lists().iter().any(|(_, list)| !list.is_empty()) {
+        let options = "--target, --text, --merge, --number, --ignore and --missing";
+        return Err(about(folder)(format!("{options} are for a CSV file, but this is a folder")));
     }
     let mut train = Split::read(folder, &["train"], None)?;
     let mut test = Split::read(folder, &["t10k", "test"], Some(train.shape))?;
@@ -38,7 +41,7 @@ pub fn prepare(folder: &Path, choices: &Choices) -> Result<Data> {
         }
         _ => {
             let scale = Scale::of(train.labels.iter().copied());
-            (Target::Number(scale), labels.map(|labels| Targets::scaled(labels, scale)))
+            (Target::number(scale).map_err(about(folder))?, labels.map(|labels| Targets::scaled(labels, scale)))
         }
     };
     Ok(Data {
@@ -47,9 +50,10 @@ pub fn prepare(folder: &Path, choices: &Choices) -> Result<Data> {
             inputs: Inputs::Pixels { shape: train.shape, scale },
             target_name: "label".into(),
             target,
+            split: Default::default(),
         },
-        train: Examples { inputs: train.images, targets: train_targets },
-        test: Examples { inputs: test.images, targets: test_targets },
+        train: Examples { inputs: InputRows::dense(train.images), targets: train_targets },
+        test: Examples { inputs: InputRows::dense(test.images), targets: test_targets },
         notes: Vec::new(),
     })
 }

@@ -2,17 +2,28 @@
 
 mod cell;
 mod columns;
+mod date;
+mod examples;
+mod feature;
+mod header;
 mod idx;
+mod rows;
+mod split;
 mod table;
+mod target;
 
+use std::collections::HashMap;
+use std::hash::Hash;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use wengert::prelude::*;
 
 use crate::Result;
 use crate::options::Choices;
 pub use cell::fold;
+pub use examples::{Examples, InputRows, Targets};
+use split::Split;
+pub use table::Format;
 use table::Table;
 
 /// See CREDIT.md.
@@ -23,8 +34,6 @@ const MOST_CLASSES: usize = 1000;
 const MOST_EXAMPLES: usize = 1 << 24;
 /// Of a table's columns, and of the network's inputs.
 const MOST_INPUTS: usize = 1 << 18;
-/// Of all the inputs of all the examples in a file. Compression or categories can make a small file hold that many.
-const MOST_VALUES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Task {
@@ -46,57 +55,52 @@ impl Data {
     pub fn load(path: Option<&Path>, choices: &Choices) -> Result<Self> {
         match path {
             Some(folder) if folder.is_dir() => idx::prepare(folder, choices),
-            Some(file) => columns::prepare(Table::read(file, 2)?, choices),
-            None => columns::prepare(Table::parse("handwritten digits", DIGITS, 2)?, choices),
+            file => columns::prepare(table(file, choices.format, None)?, choices),
+        }
+    }
+
+    /// The examples of a saved run, which have this checksum. A table gets the run's own split and encoding.
+    pub fn reload(path: Option<&Path>, choices: &Choices, encoding: &Encoding, checksum: u32) -> Result<Self> {
+        let checked = |data: Self| {
+            let is_same = data.checksum() == checksum && data.encoding.outline() == encoding.outline();
+            if is_same { Ok(data) } else { Err(format!("{} holds other examples", data.name)) }
+        };
+        match &encoding.inputs {
+            Inputs::Pixels { .. } => Self::load(path, choices).and_then(checked),
+            Inputs::Columns(columns) => columns::restore(path, choices, encoding, columns, checked),
         }
     }
 
     /// Tells whether a resumed run sees the same examples.
     pub fn checksum(&self) -> u32 {
-        let (mut crc, mut bytes) = (crc32fast::Hasher::new(), Vec::new());
-        for part in [&self.train, &self.test] {
-            for (row, inputs) in part.inputs.rows().into_iter().enumerate() {
-                bytes.clear();
-                bytes.extend(inputs.iter().flat_map(|input| input.to_le_bytes()));
-                bytes.extend(match &part.targets {
-                    Targets::Labels(labels) => (labels[row] as u32).to_le_bytes(),
-                    Targets::Values(values) => values[row].to_le_bytes(),
-                });
-                crc.update(&bytes);
-            }
-        }
+        let mut crc = crc32fast::Hasher::new();
+        self.train.hash(&mut crc);
+        self.test.hash(&mut crc);
         crc.finalize()
     }
-}
 
-pub struct Examples {
-    /// One example in each row.
-    pub inputs: Array2<f32>,
-    pub targets: Targets,
-}
-
-impl Examples {
-    pub fn len(&self) -> usize {
-        self.inputs.nrows()
-    }
-}
-
-pub enum Targets {
-    Labels(Vec<usize>),
-    /// Scaled like the inputs.
-    Values(Vec<f32>),
-}
-
-impl Targets {
-    fn scaled(numbers: &[f64], scale: Scale) -> Self {
-        Self::Values(numbers.iter().map(|&number| scale.apply(number)).collect())
-    }
-
-    pub fn select(&self, rows: &[usize]) -> Self {
-        match self {
-            Self::Labels(labels) => Self::Labels(rows.iter().map(|&row| labels[row]).collect()),
-            Self::Values(values) => Self::Values(rows.iter().map(|&row| values[row]).collect()),
+    /// The held-out score of always giving the training rows' commonest class, or their mean.
+    pub fn baseline(&self) -> f64 {
+        let held_out = self.test.len() as f64;
+        match (&self.test.targets, &self.encoding.target) {
+            (Targets::Labels(labels), _) => {
+                let commonest = self.train.targets.commonest();
+                labels.iter().filter(|&&label| Some(label) == commonest).count() as f64 / held_out
+            }
+            (Targets::Values(values), Target::Number(scale)) => {
+                let squares: f64 = values.iter().map(|&value| f64::from(value).powi(2)).sum();
+                (squares / held_out).sqrt() * scale.deviation
+            }
+            (Targets::Values(_), Target::Classes(_)) => unreachable!("classes have labels"),
         }
+    }
+}
+
+/// The table in a file, or else the embedded digits.
+fn table(path: Option<&Path>, format: Format, wanted: Option<&header::Wanted>) -> Result<Table> {
+    match path {
+        Some(file) => Table::read(file, format, wanted),
+        None => Table::parse("handwritten digits", DIGITS, format, wanted),
     }
 }
 
@@ -106,18 +110,20 @@ pub struct Encoding {
     pub inputs: Inputs,
     pub target_name: String,
     pub target: Target,
+    #[serde(default)]
+    split: Split,
 }
 
 impl Encoding {
     /// What the network's form depends on.
-    pub fn outline(&self) -> (usize, Option<[usize; 2]>, Task, usize) {
+    fn outline(&self) -> (usize, Option<[usize; 2]>, Task, usize) {
         (self.inputs.width(), self.inputs.image(), self.target.task(), self.target.width())
     }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Inputs {
-    Columns(Vec<columns::Column>),
+    Columns(Vec<feature::Column>),
     Pixels { shape: [usize; 2], scale: Scale },
 }
 
@@ -125,7 +131,7 @@ impl Inputs {
     /// The number of inputs of the network.
     pub fn width(&self) -> usize {
         match self {
-            Self::Columns(columns) => columns.iter().map(columns::Column::width).sum(),
+            Self::Columns(columns) => columns.iter().map(feature::Column::width).sum(),
             Self::Pixels { shape, .. } => shape[0].saturating_mul(shape[1]),
         }
     }
@@ -139,10 +145,10 @@ impl Inputs {
     }
 
     /// Encodes a file of new examples, which is of the kind that the model was trained on.
-    pub fn read_new(&self, path: &Path, notes: &mut Vec<String>) -> Result<Array2<f32>> {
+    pub fn read_new(&self, path: &Path, choices: &Choices, notes: &mut Vec<String>) -> Result<InputRows> {
         match self {
-            Self::Columns(columns) => columns::read_new(path, columns, notes),
-            Self::Pixels { shape, scale } => idx::read_new(path, *shape, *scale),
+            Self::Columns(columns) => columns::read_new(path, choices, columns, notes),
+            Self::Pixels { shape, scale } => idx::read_new(path, *shape, *scale).map(InputRows::dense),
         }
     }
 }
@@ -159,6 +165,17 @@ impl Target {
             2..=MOST_CLASSES => Ok(Self::Classes(names)),
             found => Err(format!("classification needs 2 to {MOST_CLASSES} classes, but there are {found}")),
         }
+    }
+
+    /// A regression, given the scale of the training targets.
+    fn number(scale: Scale) -> Result<Self> {
+        if scale.deviation == 0.0 {
+            return Err(format!(
+                "the target is {} in every training example, so there is nothing to learn",
+                scale.mean
+            ));
+        }
+        Ok(Self::Number(scale))
     }
 
     pub fn task(&self) -> Task {
@@ -202,6 +219,19 @@ impl Scale {
     pub fn undo(self, scaled: f32) -> f64 {
         self.mean + self.deviation * f64::from(scaled)
     }
+}
+
+/// The distinct items in the order in which they first appear, and the position of each item among those.
+fn distinct<T: Hash + Eq + Clone>(items: impl Iterator<Item = T>) -> (Vec<T>, Vec<usize>) {
+    let (mut found, mut positions) = (Vec::new(), HashMap::new());
+    let position = |item: T| {
+        *positions.entry(item).or_insert_with_key(|item| {
+            found.push(item.clone());
+            found.len() - 1
+        })
+    };
+    let codes = items.map(position).collect();
+    (found, codes)
 }
 
 /// `1 row`, `2 rows`.
