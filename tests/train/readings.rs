@@ -225,3 +225,12 @@ fn what_r_and_numpy_write_is_read() {
     }
     assert_eq!(result(&format!("# measured\n{}", without_header(&spaced)), "--target 1"), expected);
 }
+
+#[test]
+fn a_category_is_matched_under_either_decimal_mark_unless_one_is_given() {
+    let folder = Folder::with("d.csv", table("size;y", 30, |i, _| format!("{};{}", ["S", "M", "2.5"][i % 3], i % 2)));
+    folder.run(&format!("{BRIEFLY} --save m"));
+    folder.write("new.csv", "size;note\n2,5;a\n");
+    assert_eq!(folder.run("--resume m --predict new.csv").notes, "");
+    assert_mentions(&folder.run("--resume m --predict new.csv --decimal point").notes, &["1 unfamiliar value"]);
+}

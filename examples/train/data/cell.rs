@@ -119,23 +119,20 @@ pub enum Spelling {
 }
 
 impl Spelling {
-    /// What two spellings of one category have in common.
-    pub fn key(self, text: &str) -> String {
+    /// What two spellings of one category have in common. `decimal` is the option, if it was given.
+    pub fn key(self, text: &str, decimal: Option<Decimal>) -> String {
         match self {
             Self::Exact => single_spaced(text.nfc()),
-            Self::Loose => as_number(Decimal::Point, text).unwrap_or_else(|| fold(text)),
+            Self::Loose => as_number(decimal.unwrap_or(Decimal::Point), text).unwrap_or_else(|| fold(text)),
         }
     }
 
     /// The entry for `text`, which may come from a file with another decimal mark than the keys.
-    pub fn find(self, text: &str, keys: &HashMap<&str, usize>) -> Option<usize> {
+    pub fn find(self, text: &str, decimal: Option<Decimal>, keys: &HashMap<&str, usize>) -> Option<usize> {
         let get = |key: String| keys.get(&*key).copied();
-        match self {
-            Self::Exact => get(self.key(text)),
-            Self::Loose => {
-                get(fold(text)).or_else(|| get(self.key(text))).or_else(|| get(as_number(Decimal::Comma, text)?))
-            }
-        }
+        let with = |usual: Decimal| get(self.key(text, decimal.or(Some(usual))));
+        let folded = (self == Self::Loose).then(|| fold(text));
+        folded.and_then(get).or_else(|| with(Decimal::Point)).or_else(|| with(Decimal::Comma))
     }
 }
 

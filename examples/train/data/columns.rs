@@ -333,7 +333,7 @@ fn check_is_example(table: &Table, columns: &[Column], wanted: &Wanted) -> Resul
     if texts.is_empty()
         || texts.iter().any(is_value)
         || with_categories
-            .any(|column| column.feature.offsets(&texts[..texts.len().min(FEW)]).iter().any(Option::is_some))
+            .any(|column| column.feature.offsets(&texts[..texts.len().min(FEW)], None).iter().any(Option::is_some))
     {
         return Ok(());
     }

@@ -50,17 +50,18 @@ pub struct Texts<'a> {
     pub written: Vec<&'a str>,
     /// Which of those each row has.
     pub codes: Vec<usize>,
+    decimal: Option<Decimal>,
 }
 
 impl<'a> Texts<'a> {
     pub fn of(table: &'a Table, column: usize) -> Self {
         let (written, codes) = distinct(table.texts(column));
-        Self { written, codes }
+        Self { written, codes, decimal: table.format.decimal }
     }
 
     /// The distinct keys, and which of those each row has.
     pub fn keys(&self, spelling: Spelling) -> (Vec<String>, Vec<usize>) {
-        let (keys, merged) = distinct(self.written.iter().map(|text| spelling.key(text)));
+        let (keys, merged) = distinct(self.written.iter().map(|text| spelling.key(text, self.decimal)));
         (keys, self.codes.iter().map(|&code| merged[code]).collect())
     }
 
@@ -68,8 +69,8 @@ impl<'a> Texts<'a> {
     pub fn check_spellings(&self, table: &Table, column: usize) -> Result<()> {
         let mut firsts = HashMap::new();
         for (code, &text) in self.written.iter().enumerate() {
-            let first = *firsts.entry(Spelling::Loose.key(text)).or_insert(text);
-            if first != text && Spelling::Exact.key(first) != Spelling::Exact.key(text) {
+            let first = *firsts.entry(Spelling::Loose.key(text, self.decimal)).or_insert(text);
+            if first != text && Spelling::Exact.key(first, None) != Spelling::Exact.key(text, None) {
                 let (row, name) = (self.codes.iter().position(|&of_row| of_row == code), &table.names[column]);
                 let advice = format!("pass --merge {name:?} if they mean the same, or --text {name:?} if they differ");
                 let cause = format!("{} may be another spelling of {}; {advice}", quote(text), quote(first));
@@ -103,8 +104,8 @@ impl Column {
                 let gap = if *flagged { (1, 1.0) } else { (0, 0.0) };
                 numbers.iter().map(|&number| if number.is_nan() { gap } else { (0, scale.apply(number)) }).collect()
             }
-            (feature, Values::Texts(Texts { written, codes })) => {
-                let offsets = feature.offsets(written);
+            (feature, Values::Texts(Texts { written, codes, decimal })) => {
+                let offsets = feature.offsets(written, *decimal);
                 let empty = codes.iter().filter(|&&code| written[code].is_empty()).count();
                 let unknown =
                     codes.iter().filter(|&&code| offsets[code].is_none() && !written[code].is_empty()).count();
@@ -158,9 +159,9 @@ impl Feature {
     }
 
     /// The position of each text among the categories.
-    pub fn offsets(&self, texts: &[&str]) -> Vec<Option<usize>> {
+    pub fn offsets(&self, texts: &[&str], decimal: Option<Decimal>) -> Vec<Option<usize>> {
         let keys = self.categories().iter().map(String::as_str).zip(0..).collect();
-        texts.iter().map(|text| self.spelling().find(text, &keys)).collect()
+        texts.iter().map(|text| self.spelling().find(text, decimal, &keys)).collect()
     }
 
     /// Reads a column as this kind, and keeps the orders that fit its dates. An error about a cell ends with `advice`.

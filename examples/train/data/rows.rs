@@ -80,7 +80,8 @@ impl Sheet {
     pub fn skip_comments(&mut self) -> Option<usize> {
         let is_comment = |row: &Row| &row.cells[0] == "#" || row.cells[0].starts_with("# ");
         let comments = self.rows.iter().position(|row| !is_comment(row))?;
-        let (cells, extent) = (self.rows[comments].cells.len(), self.rows[comments].extent());
+        let below = &self.rows[comments..self.rows.len().min(comments + SAMPLE)];
+        let (cells, extent) = (below[0].cells.len(), usual_width(below).0);
         let (mut kept, mut skipped) = (Vec::new(), None);
         for mut row in self.rows.drain(..comments) {
             if self.separator == ' ' && row.extent() == extent + 1 {

@@ -118,16 +118,17 @@ pub fn restore(table: &mut Table, column: usize, target: &Target) -> Result<Targ
         Target::Classes(_) => return Err(format!("it has more than {MOST_CLASSES} classes")),
         Target::Number(scale) => return Ok(Targets::scaled(&numbers(table, column)?, *scale)),
     };
-    let spellings = [Spelling::Exact, Spelling::Loose];
-    let keys = spellings.map(|spelling| Vec::from_iter(classes.iter().map(|class| spelling.key(class))));
+    let (spellings, decimal) = ([Spelling::Exact, Spelling::Loose], table.format.decimal);
+    let keys = spellings.map(|spelling| Vec::from_iter(classes.iter().map(|class| spelling.key(class, decimal))));
     let labels = keys.each_ref().map(|keys| keys.iter().map(String::as_str).zip(0..).collect::<HashMap<_, _>>());
     let value = |text: &str| Cell::of(text).number();
     let label = |text: &str| {
-        let by_spelling = spellings.iter().zip(&labels).find_map(|(spelling, labels)| spelling.find(text, labels));
+        let by_spelling =
+            spellings.iter().zip(&labels).find_map(|(spelling, labels)| spelling.find(text, decimal, labels));
         by_spelling.or_else(|| classes.iter().position(|class| value(text).is_some() && value(class) == value(text)))
     };
     drop_unlabelled(table, column, |text| is_missing(text) && label(text).is_none())?;
-    let Texts { written, codes } = Texts::of(table, column);
+    let Texts { written, codes, .. } = Texts::of(table, column);
     let known =
         |text: &&str| label(text).ok_or_else(|| table.column_fault(column, format!("{} is no class", quote(text))));
     let labels = written.iter().map(known).collect::<Result<Vec<_>>>()?;
