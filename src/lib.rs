@@ -13,18 +13,24 @@
 //! optimizers. [`rules`] lists the elementwise functions, [`check`] tests gradients, and [`inspect`] looks inside a tape.
 
 pub mod check;
+#[allow(missing_docs, reason = "public only through `seam`")]
 mod device;
 pub mod inspect;
 mod io;
+mod memory;
 pub mod nn;
 mod num;
 mod ops;
 pub mod optim;
 pub mod prelude;
+#[allow(missing_docs, reason = "public only through `seam`")]
+mod prim;
 pub mod rules;
+#[allow(missing_docs, reason = "public only through `seam`")]
 mod shape;
 mod store;
 mod tape;
+mod transform;
 
 pub use device::cpu::map::slices;
 pub use device::cpu::runtime::threads::{set_threads, threads};
@@ -34,12 +40,22 @@ pub use num::{DType, Dynamic, Element, Float, Isa, Kind, Numeric, RealElement, R
 pub use num_complex::{self, Complex, Complex32, Complex64};
 pub use ops::Attention;
 pub use ops::{
-    Activation, Axes, Branch, CustomOp, INFER, Keep, NamedFunction, Operand, Promote, Scalar, Size, add_n, checkpoint,
-    concat, custom, einsum, mul_n, stack, value_and_grad,
+    Activation, Axes, Branch, INFER, Keep, NamedFunction, Operand, Promote, Scalar, Size, add_n, concat, einsum, mul_n,
+    stack,
 };
 pub use ops::{ConvOptions, PerAxis, Pool};
 pub use store::{Grads, Key, Param, Params, Random, Role};
-pub use tape::{Gradients, Indices, Input, Item, Mask, Tape, Var, Wrt};
+pub use tape::{Indices, Input, Item, Mask, Tape, Var};
+pub use transform::{CustomOp, Gradients, Wrt, checkpoint, custom, value_and_grad};
+
+/// What a device of one's own is written against. It may change in any release.
+#[doc(hidden)]
+pub mod seam {
+    pub use crate::device::{BadIndex, Device};
+    pub use crate::prim::*;
+    pub use crate::shape::{Layout, Reduced, Step, Steps, Window};
+    pub use crate::transform::replay;
+}
 
 /// Runs the code in the README and the manual as doctests.
 #[cfg(doctest)]

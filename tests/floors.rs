@@ -3,12 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const FLOORS: [&[&str]; 6] = [
+const FLOORS: [&[&str]; 9] = [
     &["num"],
-    &["rules", "shape"],
-    &["device", "store"],
+    &["memory", "rules", "shape"],
+    &["prim"],
+    &["device"],
+    &["store"],
     &["tape"],
     &["ops"],
+    &["transform"],
     &["io", "nn", "optim", "check", "inspect"],
 ];
 

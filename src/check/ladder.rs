@@ -31,7 +31,7 @@ impl Row {
     /// The engine's gradient by each of `x`, from the sweep that `backward` runs.
     pub fn pull<'t>(&self, x: &[Tensor<'t>], y: Tensor<'t>) -> Vec<Vec<f64>> {
         let gradients = y.sweep_to_all(tensor_like(y, &self.weights, self.gain));
-        x.iter().map(|&x| reals(gradients.of(x).data()).into_iter().map(|slope| slope / self.gain).collect()).collect()
+        x.iter().map(|&x| reals(gradients.of(x).host()).into_iter().map(|slope| slope / self.gain).collect()).collect()
     }
 }
 

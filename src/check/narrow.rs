@@ -3,8 +3,7 @@
 use super::ladder::Row;
 use super::rounding::{nodes, op_error};
 use super::subject::{
-    Direction, Sparse, Subject, epsilon, generic, largest, narrower, nature, reals, recorded_gradients, rounded,
-    tensor_like,
+    Direction, Sparse, Subject, epsilon, generic, largest, narrower, reals, recorded_gradients, rounded, tensor_like,
 };
 use super::{Finding, LostPrecision, Mode, Reason, Report, Verdict};
 use crate::num::DType;
@@ -18,7 +17,7 @@ fn with_gradient<'t>(x: &[Tensor<'t>], y: Tensor<'t>, cotangent: &Sparse) -> Vec
 
 /// Whether a node's value may come from outside the tape.
 fn may_be_foreign(node: &Tensor<'_>) -> bool {
-    nature(*node) == Nature::Foreign
+    node.nature() == Nature::Foreign
 }
 
 fn narrowest<'t>(nodes: impl Iterator<Item = Tensor<'t>>) -> DType {
@@ -28,9 +27,9 @@ fn narrowest<'t>(nodes: impl Iterator<Item = Tensor<'t>>) -> DType {
 /// The branches that were taken: a recorded pullback states each as a mask, an index or a step function. Which values
 /// on the way to `y` are finite counts too, since rounding can make a `0 / 0`.
 fn branches(y: Tensor<'_>, nodes: &[Tensor<'_>]) -> Vec<Vec<f64>> {
-    let finite = |node: Tensor<'_>| reals(node.data()).into_iter().map(|value| value.is_finite().into()).collect();
-    let is_branch = |node: &&Tensor<'_>| !node.dtype().is_numeric() || nature(**node) == Nature::Staircase;
-    nodes.iter().filter(is_branch).map(|node| reals(node.data())).chain(y.history().map(finite)).collect()
+    let finite = |node: Tensor<'_>| reals(node.host()).into_iter().map(|value| value.is_finite().into()).collect();
+    let is_branch = |node: &&Tensor<'_>| !node.dtype().is_numeric() || node.nature() == Nature::Staircase;
+    nodes.iter().filter(is_branch).map(|node| reals(node.host())).chain(y.history().map(finite)).collect()
 }
 
 /// Whether `dtype` holds the value to its full precision.
@@ -57,7 +56,7 @@ impl Subject<'_, '_> {
             let weights = known.values.iter().map(|&x| size(x) * generic(&mut random)).enumerate().collect();
             Direction { variable, weights }
         });
-        let is_narrow = |node: Tensor<'_>| reals(node.data()).iter().all(|&y| y.is_nan() || rounded(y, foreign) == y);
+        let is_narrow = |node: Tensor<'_>| reals(node.host()).iter().all(|&y| y.is_nan() || rounded(y, foreign) == y);
         let stays_narrow = self.moved_all(&nudges.collect::<Vec<_>>(), 1e-9, || {
             self.run(|x, y| with_gradient(x, y, &Vec::new()).into_iter().filter(may_be_foreign).any(is_narrow))
         });
@@ -70,14 +69,14 @@ impl Subject<'_, '_> {
     pub fn is_finite(&self) -> bool {
         let finite = |values: &[f64]| values.iter().all(|value| value.is_finite());
         self.variables.iter().all(|variable| finite(&variable.values))
-            && (self.own_type == DType::F64 || self.order > 1 || self.run_narrow(|_, y| finite(&reals(y.data()))))
+            && (self.own_type == DType::F64 || self.order > 1 || self.run_narrow(|_, y| finite(&reals(y.host()))))
     }
 
     /// Whether the narrow run takes the branches of the wide one, within range and on the accurate kernels.
     fn runs_alike(&self, cotangent: &Sparse) -> bool {
         let wide = self.run(|x, y| {
             let nodes = with_gradient(x, y, cotangent);
-            let fits = |node: &Tensor<'_>| reals(node.data()).iter().all(|&value| is_in_range(value, self.own_type));
+            let fits = |node: &Tensor<'_>| reals(node.host()).iter().all(|&value| is_in_range(value, self.own_type));
             (nodes.iter().all(fits) && !y.core().context().fast_math).then(|| branches(y, &nodes))
         });
         wide.is_some_and(|wide| wide == self.run_narrow(|x, y| branches(y, &with_gradient(x, y, cotangent))))
@@ -89,7 +88,7 @@ impl Subject<'_, '_> {
         if dtype == DType::F64 {
             return;
         }
-        let narrow = self.run_narrow(|x, y| (reals(y.data()).len() == outputs).then(|| row.pull(x, y)));
+        let narrow = self.run_narrow(|x, y| (reals(y.host()).len() == outputs).then(|| row.pull(x, y)));
         for (variable, (narrow, wide)) in narrow.unwrap_or_default().iter().zip(&row.gradients).enumerate() {
             let gap = |entry: &usize| (narrow[*entry] - wide[*entry]).abs();
             let Some(entry) = (0..wide.len()).max_by(|a, b| gap(a).total_cmp(&gap(b))) else { continue };

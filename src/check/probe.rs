@@ -192,8 +192,8 @@ impl<'env> Survey<'_, 'env> {
         let slope_here = || {
             subject.run(|x, y| {
                 let gradient = match subject.claim(variable) {
-                    Some(Claim::Formula(_)) => subject.claimed(variable, x).map(|claimed| reals(claimed.data())),
-                    _ => (reals(y.data()).len() == self.centre.len()).then(|| row.pull(&[x[variable]], y).remove(0)),
+                    Some(Claim::Formula(_)) => subject.claimed(variable, x).map(|claimed| reals(claimed.host())),
+                    _ => (reals(y.host()).len() == self.centre.len()).then(|| row.pull(&[x[variable]], y).remove(0)),
                 };
                 gradient.map_or(f64::NAN, |gradient| dot(&direction.weights, &gradient))
             })

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::subject::{
-    Direction, Subject, epsilon, has_last_derivative, largest, nature, reals, recorded_gradients, tensor_like,
+    Direction, Subject, epsilon, has_last_derivative, largest, reals, recorded_gradients, tensor_like,
 };
 use crate::num::DType;
-use crate::tape::{Nature, Sweep, Tensor};
+use crate::tape::{Mode, Nature, Tensor};
 
 /// The relative error that one op may add to a value or a derivative. A half type computes in `f32` and rounds once.
 pub fn op_error(dtype: DType) -> f64 {
@@ -14,7 +14,7 @@ pub fn op_error(dtype: DType) -> f64 {
 }
 
 fn is_exact(node: Tensor<'_>) -> bool {
-    nature(node) == Nature::Exact
+    node.nature() == Nature::Exact
 }
 
 /// Every node up to `y`, oldest first, so that a node's id is its index.
@@ -26,13 +26,13 @@ pub fn nodes(y: Tensor<'_>) -> Vec<Tensor<'_>> {
 
 /// The results of every op up to `y` that rounds or ranks, as bits so that a NaN equals itself.
 pub fn stair_values(y: Tensor<'_>) -> Vec<u64> {
-    let stairs = y.history().filter(|node| nature(*node) == Nature::Staircase || node.dtype() == DType::Index);
-    stairs.flat_map(|node| reals(node.data())).map(f64::to_bits).collect()
+    let stairs = y.history().filter(|node| node.nature() == Nature::Staircase || node.dtype() == DType::Index);
+    stairs.flat_map(|node| reals(node.host())).map(f64::to_bits).collect()
 }
 
-/// A sweep that keeps the cotangent of every node.
-pub fn sweep_keeping<'t>(y: Tensor<'t>) -> Sweep<'t> {
-    Sweep::to(y, y.history().filter(|node| !node.is_constant()), false)
+/// The nodes up to `y` that have cotangents.
+pub fn tracked(y: Tensor<'_>) -> Vec<Tensor<'_>> {
+    y.history().filter(|node| !node.is_constant()).collect()
 }
 
 /// The Euclidean norm of the finite terms, whose squares may be out of range.
@@ -45,11 +45,8 @@ pub fn norm(terms: impl Iterator<Item = f64> + Clone) -> f64 {
 fn sensitivities<'t>(y: Tensor<'t>, seed: Tensor<'t>, mut each: impl FnMut(Tensor<'t>, &[f64])) {
     /// A value below the normal range may have been flushed to zero.
     const FLUSHED: f64 = f64::MIN_POSITIVE / f64::EPSILON;
-    let mut sweep = sweep_keeping(y);
-    sweep.run(y, seed, |_, _| {});
-    for node in y.history() {
-        let Some(cotangent) = sweep.cotangent(node) else { continue };
-        let (cotangent, value) = (reals(cotangent), reals(node.data()));
+    for &(node, cotangent) in y.swept(seed, Some(&tracked(y)), Mode::InPlace).results.iter().rev() {
+        let (cotangent, value) = (reals(y.core().read(cotangent)), reals(node.host()));
         let parts = 1 + usize::from(node.dtype().is_complex());
         let size = |element: &[f64]| element.iter().map(|part| part.abs()).sum::<f64>();
         // An exact zero or infinity has no last digit, even under an infinite slope.
@@ -92,7 +89,7 @@ impl Subject<'_, '_> {
     pub fn inner_noise(&self, cotangent: &[(usize, f64)], variable: usize) -> f64 {
         self.run(|x, y| {
             let combines = |node: &Tensor<'_>| {
-                nature(*node) == Nature::Rounded && (!node.node().op.is_elementwise() || node.node().inputs.len() > 2)
+                node.nature() == Nature::Rounded && (!node.is_elementwise() || node.node().inputs.len() > 2)
             };
             let inputs = y.history().filter(combines).flat_map(|node| node.node().inputs);
             let terms: HashSet<u32> = inputs.map(|input| input.node().id).collect();

@@ -93,11 +93,10 @@ pub fn reals(view: View<'_>) -> Vec<f64> {
 
 /// A constant in the shape of `like`, with these real entries times `gain`.
 pub fn tensor_like<'t>(like: Tensor<'t>, weights: &[(usize, f64)], gain: f64) -> Tensor<'t> {
-    let value = like.core().value(like.dense_layout(), wide(like.dtype()), |out| {
-        let out = out.zeroed().slice::<f64>();
-        weights.iter().for_each(|&(entry, weight)| out[entry] = weight * gain);
-    });
-    like.core().constant(value).converted(like.dtype().compute())
+    let mut dense = Dense::zeros(like.shape(), wide(like.dtype()));
+    let entries = dense.slice_mut::<f64>();
+    weights.iter().for_each(|&(entry, weight)| entries[entry] = weight * gain);
+    like.core().constant(like.core().upload(dense.view(&dense.layout()), like.dtype().compute()))
 }
 
 pub fn dot(weights: &[(usize, f64)], values: &[f64]) -> f64 {
@@ -146,13 +145,9 @@ pub fn recorded_gradients<'t>(x: &[Tensor<'t>], y: Tensor<'t>, cotangent: Tensor
     gradients
 }
 
-pub fn nature(node: Tensor<'_>) -> Nature {
-    node.node().op.nature(node)
-}
-
 /// Whether the tape holds the pullback of a `CustomOp`, which cannot be differentiated.
 pub fn has_last_derivative(core: &Core) -> bool {
-    core.last().is_some_and(|last| last.history().any(|y| nature(y) == Nature::LastDerivative))
+    core.last().is_some_and(|last| last.history().any(|y| y.nature() == Nature::LastDerivative))
 }
 
 pub struct Subject<'a, 'env> {
@@ -258,20 +253,18 @@ impl<'a, 'env> Subject<'a, 'env> {
     }
 
     pub fn values(&self) -> Vec<f64> {
-        self.run(|_, y| reals(y.data()))
+        self.run(|_, y| reals(y.host()))
     }
 
     /// The claimed gradient by a variable, on the tape of `x`, in the variable's shape and type.
     pub fn claimed<'t>(&self, variable: usize, x: &[Tensor<'t>]) -> Option<Tensor<'t>> {
         let (like, name) = (x[variable], &self.variables[variable].name);
         let claimed = match self.claim(variable)? {
-            Claim::Array(array) => {
-                like.core().constant(like.core().copy_of(array.view(&array.layout()), array.dtype()))
-            }
+            Claim::Array(array) => like.core().constant(like.core().upload(array.view(&array.layout()), array.dtype())),
             Claim::Formula(formula) => formula(like.tape(), x),
         };
         if claimed.dtype().is_complex() && !like.dtype().is_complex() {
-            let parts = reals(claimed.data());
+            let parts = reals(claimed.host());
             let negligible = largest(parts.iter().copied()) * epsilon(claimed.dtype()).sqrt();
             let is_real = largest(parts.into_iter().skip(1).step_by(2)) <= negligible;
             assert!(is_real, "the gradient claimed for {name:?} is complex, but that of a real input is real");
@@ -289,7 +282,7 @@ impl<'a, 'env> Subject<'a, 'env> {
     pub fn pushed(&self, direction: &Direction) -> Vec<f64> {
         self.run(|x, y| {
             let x = x[direction.variable];
-            reals(y.push_forward(x, tensor_like(x, &direction.weights, 1.0)).data())
+            reals(y.push_forward(x, tensor_like(x, &direction.weights, 1.0)).host())
         })
     }
 }

@@ -84,7 +84,7 @@ fn cotangents(subject: &Subject<'_, '_>, output: &Space, centre: &[f64], by_elem
 
 impl<'a, 'env> Survey<'a, 'env> {
     fn new(subject: &'a Subject<'a, 'env>, options: &Check<'_>) -> Result<Self, Reason> {
-        let (output, centre) = subject.run(|_, y| (Space::of(y.data()), reals(y.data())));
+        let (output, centre) = subject.run(|_, y| (Space::of(y.host()), reals(y.host())));
         let inputs: usize = subject.variables.iter().map(|variable| variable.values.len()).sum();
         if inputs == 0 || centre.is_empty() {
             return Err(Reason::NothingToCheck);
@@ -101,7 +101,7 @@ impl<'a, 'env> Survey<'a, 'env> {
                 row.gradients = row.pull(x, y);
                 for (variable, gradient) in row.gradients.iter_mut().enumerate() {
                     if let Some(claimed) = subject.claimed(variable, x) {
-                        *gradient = reals(claimed.data());
+                        *gradient = reals(claimed.host());
                     }
                 }
                 row

@@ -45,7 +45,7 @@ impl<'t> Graph<'t> {
         let (mut wanted, mut nodes) = (HashSet::from([y.node().id]), Vec::new());
         for node in y.history() {
             if wanted.remove(&node.node().id) {
-                wanted.extend(node.node().inputs.iter().map(|input| input.node().id));
+                wanted.extend(node.sources().iter().map(|input| input.node().id));
                 nodes.push(node);
             }
         }
@@ -83,9 +83,9 @@ impl<'t> Graph<'t> {
         let mut dot =
             String::from("digraph tape {\n  node [shape=box, style=\"rounded,filled\", fontname=\"Helvetica\"];\n");
         for &y in &self.nodes {
-            let (own, inputs) = (symbol(y), y.node().inputs);
-            let fill = match (y.is_constant(), inputs.is_empty()) {
-                _ if numbers(y.data()).any(|number| !number.is_finite()) => "#f8c9c4",
+            let (own, inputs) = (symbol(y), y.sources());
+            let fill = match (y.is_constant(), y.is_variable()) {
+                _ if numbers(y.host()).any(|number| !number.is_finite()) => "#f8c9c4",
                 (true, _) => "#eeeeee",
                 (false, true) => "#cfe2f7",
                 (false, false) => "#ffffff",
@@ -103,15 +103,15 @@ impl<'t> Graph<'t> {
 
     fn cells(&self, y: Tensor<'_>) -> [String; 4] {
         let node = y.node();
-        let mut definition = format!("{} = {}", symbol(y), node.op.name());
-        if !node.inputs.is_empty() {
-            definition += &format!("({})", node.inputs.iter().map(|&x| symbol(x)).collect::<Vec<_>>().join(", "));
+        let mut definition = format!("{} = {}", symbol(y), y.name());
+        if !y.sources().is_empty() {
+            definition += &format!("({})", y.sources().iter().map(|&x| symbol(x)).collect::<Vec<_>>().join(", "));
         }
         if let Some(name) = self.names.get(&node.id) {
             definition += &format!(" {name:?}");
         }
         let more = (y.len() > SHOWN).then(|| "...".to_owned());
-        let elements = numbers(y.data()).take(SHOWN).map(brief).chain(more).collect::<Vec<_>>().join(", ");
+        let elements = numbers(y.host()).take(SHOWN).map(brief).chain(more).collect::<Vec<_>>().join(", ");
         let line = if self.lines { node.site.to_string() } else { String::new() };
         [definition, format!("{}{:?}", y.dtype(), y.shape()), elements, line]
     }

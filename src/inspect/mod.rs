@@ -24,7 +24,7 @@ use num_complex::Complex64;
 
 use crate::device::cpu::View;
 use crate::num::{Stored, with_stored};
-use crate::tape::Core;
+use crate::tape::{Core, Tensor};
 
 /// The elements in row-major order, whatever their type.
 fn numbers(view: View<'_>) -> Box<dyn Iterator<Item = Complex64> + '_> {
@@ -41,4 +41,11 @@ fn brief(z: Complex64) -> String {
 /// The name of each parameter that the tape has read, by the id of its node.
 fn param_names(core: &Core) -> HashMap<u32, &str> {
     core.known_params().filter_map(|(key, x)| Some((x.node().id, core.params()?.name(key)))).collect()
+}
+
+impl<'t> Tensor<'t> {
+    /// Its inputs, unless it is a variable: to the user, a computation starts at those.
+    fn sources(self) -> &'t [Self] {
+        if self.is_variable() { &[] } else { self.node().inputs }
+    }
 }

@@ -9,7 +9,10 @@ use num_complex::Complex64;
 use super::{brief, numbers, param_names};
 use crate::device::cpu::View;
 use crate::num::{Numeric, Stored, with_stored};
-use crate::tape::{Sweep, Tensor, Var};
+use crate::prim::Prim;
+use crate::rules::operators::Where;
+use crate::rules::{Rule, Sqrt};
+use crate::tape::{Leaf, Mode, Op, Tensor, Var};
 
 /// A value or a gradient held an infinity or a NaN.
 #[derive(Clone, Debug)]
@@ -42,6 +45,8 @@ pub struct BadElement {
     pub operands: Vec<Complex64>,
     /// For an infinity that a later op turned into NaN, that op and its line.
     pub became_nan: Option<(&'static str, &'static Location<'static>)>,
+    /// Whether it came from the infinite slope of a square root at 0.
+    is_root_of_zero: bool,
 }
 
 /// Explains an infinity or a NaN in `y` or, if `y` is finite, in the gradient of `Re(sum(y))` by any variable or
@@ -61,12 +66,12 @@ pub struct BadElement {
 /// ```
 pub fn first_not_finite<T: Numeric>(y: Var<'_, T>) -> Option<NotFinite> {
     let y = y.erased();
-    if worst(y.data()).is_some() {
+    if worst(y.host()).is_some() {
         return Some(NotFinite::in_value("the value".into(), y));
     }
     let seed = y.core().full(y.shape(), Complex64::ONE, y.dtype().compute());
-    let mut origins = origins_in_sweep(Sweep::to_all(y), y, seed);
-    let variables = y.history().filter(|x| x.node().inputs.is_empty());
+    let mut origins = origins_in_sweep(y, seed, None);
+    let variables = y.history().filter(|x| x.is_variable());
     let (x, origin) = variables.filter_map(|x| Some((x, origins.remove(&x.node().id)?))).last()?;
     let what = match param_names(y.core()).get(&x.node().id) {
         Some(name) => format!("the gradient of {name:?}"),
@@ -92,7 +97,7 @@ impl Spot {
     fn under(x: Tensor<'_>, index: &[usize]) -> Self {
         let trailing = index[index.len() - x.ndim()..].iter().zip(x.shape());
         let index: Vec<_> = trailing.map(|(&at, &size)| at.min(size - 1)).collect();
-        Self { number: with_stored!(x.dtype(), T => x.data().array::<T>()[&index[..]].widen()), index }
+        Self { number: with_stored!(x.dtype(), T => x.host().array::<T>()[&index[..]].widen()), index }
     }
 }
 
@@ -109,23 +114,29 @@ fn worst(view: View<'_>) -> Option<Spot> {
 
 /// The arguments that an elementwise op had for the element at `index`.
 fn operands(y: Tensor<'_>, index: &[usize]) -> Option<Vec<Spot>> {
-    let inputs = y.node().inputs;
-    let broadcast = inputs.iter().all(|x| x.data().layout().broadcast(y.shape()).is_some());
-    (y.node().op.is_elementwise() && broadcast).then(|| inputs.iter().map(|&x| Spot::under(x, index)).collect())
+    let inputs = y.sources();
+    let broadcast = inputs.iter().all(|x| x.layout().broadcast(y.shape()).is_some());
+    (y.is_elementwise() && broadcast).then(|| inputs.iter().map(|&x| Spot::under(x, index)).collect())
+}
+
+fn applies<F: Rule<N>, const N: usize>(y: Tensor<'_>) -> bool {
+    matches!(y.prim(), Some(Prim::Map(map)) if map.is::<F, N>())
 }
 
 /// The input, and its element, that handed `y` the number at `spot`.
 fn source<'t>(y: Tensor<'t>, spot: &Spot) -> Option<(Tensor<'t>, Spot)> {
-    let inputs = y.node().inputs.iter().copied();
+    let inputs = y.sources().iter().copied();
     let mut suspects: Vec<_> = match operands(y, &spot.index) {
         Some(operands) => inputs.zip(operands).collect(),
-        None => inputs.filter_map(|x| Some((x, worst(x.data())?))).collect(),
+        None => inputs.filter_map(|x| Some((x, worst(x.host())?))).collect(),
     };
-    if let ("where", [(_, mask), _, _]) = (y.node().op.name(), &suspects[..]) {
+    if let (true, [(_, mask), _, _]) = (applies::<Where, 3>(y), &suspects[..]) {
         suspects.remove(if mask.number == Complex64::ZERO { 1 } else { 2 });
     }
-    // A number written in the call, or what a fused op saved for its pullback, is part of the op.
-    let is_own = |x: Tensor<'_>| matches!(x.node().op.name(), "number" | "constant") && x.node().site == y.node().site;
+    // A number written in the call is part of the op.
+    let is_own = |x: Tensor<'_>| {
+        matches!(x.node().op, Op::Leaf(Leaf::Number | Leaf::Constant)) && x.node().site == y.node().site
+    };
     suspects.retain(|(x, bad)| bad.severity() > 0 && !is_own(*x));
     suspects.into_iter().min_by_key(|(_, bad)| bad.severity() != spot.severity())
 }
@@ -141,32 +152,49 @@ impl<'t> Origin<'t> {
     fn new(node: Tensor<'t>, shape: &[usize], Spot { index, number }: Spot) -> Self {
         let input_shapes = node.node().inputs.iter().map(|x| x.shape().to_vec()).collect();
         let operands = (shape == node.shape()).then(|| operands(node, &index)).flatten();
-        let operands = operands.into_iter().flatten().map(|spot| spot.number).collect();
+        let operands: Vec<_> = operands.into_iter().flatten().map(|spot| spot.number).collect();
+        let is_root_of_zero = applies::<Sqrt, 1>(node) && operands == [Complex64::ZERO];
         Self {
             node,
-            element: BadElement { number, index, shape: shape.to_vec(), input_shapes, operands, became_nan: None },
+            element: BadElement {
+                number,
+                index,
+                shape: shape.to_vec(),
+                input_shapes,
+                operands,
+                became_nan: None,
+                is_root_of_zero,
+            },
         }
     }
 }
 
-/// Runs the sweep. For the id of each node whose cotangent was not finite, gives the pullback that made that number.
-fn origins_in_sweep<'t>(mut sweep: Sweep<'t>, root: Tensor<'t>, seed: Tensor<'t>) -> HashMap<u32, Origin<'t>> {
+/// Sweeps with care. For the id of each node whose cotangent was not finite, gives the pullback that made that number.
+fn origins_in_sweep<'t>(
+    root: Tensor<'t>,
+    seed: Tensor<'t>,
+    targets: Option<&[Tensor<'t>]>,
+) -> HashMap<u32, Origin<'t>> {
     let mut origins = HashMap::<u32, Origin<'t>>::new();
-    sweep.run(root, seed, |y, sweep| {
-        let inherited = origins.remove(&y.node().id);
-        for &x in y.node().inputs {
-            if let Some(spot) = sweep.cotangent(x).and_then(worst) {
-                let origin = || inherited.clone().unwrap_or_else(|| Origin::new(y, x.shape(), spot));
-                origins.entry(x.node().id).or_insert_with(origin);
+    root.sweep(targets, Mode::Careful).run(
+        root,
+        seed,
+        Some(&mut |y, sweep| {
+            let inherited = origins.remove(&y.node().id);
+            for &x in y.node().inputs {
+                if let Some(spot) = sweep.cotangent(x).map(|cotangent| x.core().read(cotangent)).and_then(worst) {
+                    let origin = || inherited.clone().unwrap_or_else(|| Origin::new(y, x.shape(), spot));
+                    origins.entry(x.node().id).or_insert_with(origin);
+                }
             }
-        }
-    });
+        }),
+    );
     origins
 }
 
 impl NotFinite {
     pub(crate) fn new(what: String, culprit: Option<Tensor<'_>>, backward: bool) -> Self {
-        let (op, line) = culprit.map(|y| (y.node().op.name(), y.node().site)).unzip();
+        let (op, line) = culprit.map(|y| (y.name(), y.node().site)).unzip();
         Self { what, op, line, backward, element: None }
     }
 
@@ -176,11 +204,11 @@ impl NotFinite {
 
     /// Follows the worst element of `value` back to the op that made it.
     pub(crate) fn in_value(what: String, value: Tensor<'_>) -> Self {
-        let Some(spot) = worst(value.data()) else { return Self::new(what, None, false) };
+        let Some(spot) = worst(value.host()) else { return Self::new(what, None, false) };
         let (mut here, mut became_nan) = ((value, spot), None);
         while let Some(earlier) = source(here.0, &here.1) {
             if here.1.severity() > earlier.1.severity() {
-                became_nan = Some((here.0.node().op.name(), here.0.node().site));
+                became_nan = Some((here.0.name(), here.0.node().site));
             }
             here = earlier;
         }
@@ -191,7 +219,7 @@ impl NotFinite {
 
     /// Sweeps again, and looks at what each pullback leaves.
     pub(crate) fn in_gradient<'t>(what: String, loss: Tensor<'t>, seed: Tensor<'t>, target: Tensor<'t>) -> Self {
-        match origins_in_sweep(Sweep::to(loss, [target].into_iter(), false), loss, seed).remove(&target.node().id) {
+        match origins_in_sweep(loss, seed, Some(&[target])).remove(&target.node().id) {
             Some(origin) => Self::blaming(what, origin, true),
             None => Self::new(what, None, true),
         }
@@ -205,7 +233,7 @@ impl fmt::Display for NotFinite {
         let pass = if self.backward { "the pullback of " } else { "" };
         write!(f, "; the first such number came from {pass}`{op}` at {line}")?;
         let Some(element) = &self.element else { return Ok(()) };
-        let BadElement { number, index, shape, input_shapes, operands, became_nan } = &**element;
+        let BadElement { number, index, shape, input_shapes, operands, became_nan, is_root_of_zero } = &**element;
         write!(f, ": {}", brief(*number))?;
         if !shape.is_empty() {
             write!(f, " at {index:?} of {shape:?}")?;
@@ -215,6 +243,12 @@ impl fmt::Display for NotFinite {
         } else if !input_shapes.is_empty() {
             let shapes: Vec<_> = input_shapes.iter().map(|shape| format!("{shape:?}")).collect();
             write!(f, ", from {op} of {}", shapes.join(" and "))?;
+        }
+        if *is_root_of_zero {
+            write!(
+                f,
+                "; its slope at 0 is infinite, so take a length with `norm`, or add a small number under the root"
+            )?;
         }
         became_nan.map_or(Ok(()), |(op, line)| write!(f, "; it became NaN in `{op}` at {line}"))
     }

@@ -97,7 +97,7 @@ impl Meter {
                 self.bytes += bytes as u64;
                 self.start.get_or_insert_with(Instant::now);
             }
-            (Event::Recorded(y), 0) => self.charge(y, false),
+            (Event::Recorded(y), 0) if y.node().result == 0 => self.charge(y, false),
             (Event::Pulled(y), 1) => {
                 self.charge(y, true);
                 self.start = Some(Instant::now());
@@ -112,7 +112,7 @@ impl Meter {
 
     fn charge(&mut self, y: Tensor<'_>, backward: bool) {
         let time = self.start.take().map_or(Duration::ZERO, |start| start.elapsed());
-        let costs = self.profile.costs.entry((y.node().op.name(), y.node().site)).or_default();
+        let costs = self.profile.costs.entry((y.name(), y.node().site)).or_default();
         costs[usize::from(backward)] += Cost { calls: 1, time, bytes: std::mem::take(&mut self.bytes) };
     }
 }

@@ -67,8 +67,10 @@ pub fn without_gradient<T: Numeric>(loss: Var<'_, T>) -> Vec<NoGradient> {
         (Role::Frozen, _) => Some(Reason::Frozen),
         (Role::Trainable, None) => Some(Reason::NotRead),
         (Role::Trainable, Some(x)) => match (gradients.reached(x), cuts.get(&x.node().id)) {
-            (Some(gradient), _) => numbers(gradient).all(|number| number == Complex64::ZERO).then_some(Reason::Zero),
-            (None, Some(Some(cut))) => Some(Reason::Cut { op: cut.node().op.name(), line: cut.node().site }),
+            (Some(gradient), _) => {
+                numbers(core.read(gradient)).all(|number| number == Complex64::ZERO).then_some(Reason::Zero)
+            }
+            (None, Some(Some(cut))) => Some(Reason::Cut { op: cut.name(), line: cut.node().site }),
             (None, Some(None)) => Some(Reason::Zero),
             (None, None) => Some(Reason::Unused),
         },

@@ -2,9 +2,7 @@
 
 use std::{alloc, slice};
 
-use crate::device::cpu::{Target, View};
 use crate::num::{DType, Element, Numeric, Stored};
-use crate::shape::Layout;
 
 /// Whether this is a build for a sanitizer, in which each buffer ends where an allocation of its own does.
 pub const GUARDED: bool = cfg!(wengert_guard);
@@ -54,7 +52,7 @@ impl Buffer {
     }
 
     #[inline]
-    fn data(&self) -> *const u8 {
+    pub fn data(&self) -> *const u8 {
         self.words.as_ptr().cast::<u8>().wrapping_add(self.start)
     }
 
@@ -66,7 +64,7 @@ impl Buffer {
 
     /// Checks that it can be seen as `len` elements of this type.
     #[inline(always)]
-    fn check(&self, len: usize, dtype: DType) {
+    pub fn check(&self, len: usize, dtype: DType) {
         let is_aligned = !GUARDED || self.start.is_multiple_of(dtype.size());
         assert!(dtype.is_numeric() && len.saturating_mul(dtype.size()) <= self.bytes && is_aligned);
     }
@@ -84,23 +82,6 @@ impl Buffer {
         self.check(len, T::DTYPE);
         // SAFETY: as for `slice`.
         unsafe { slice::from_raw_parts_mut(self.data_mut().cast(), len) }
-    }
-
-    /// The first elements, under a contiguous layout.
-    #[inline]
-    pub fn view<'a>(&'a self, layout: &'a Layout<'a>, dtype: DType) -> View<'a> {
-        assert!(layout.contiguous);
-        self.check(layout.len, dtype);
-        // SAFETY: as for `slice`.
-        unsafe { View::new(self.data(), layout, dtype) }
-    }
-
-    #[inline]
-    pub fn target<'a>(&'a mut self, layout: &'a Layout<'a>, dtype: DType, accumulate: bool) -> Target<'a> {
-        assert!(layout.contiguous);
-        self.check(layout.len, dtype);
-        // SAFETY: as for `slice`, and the borrow is unique.
-        unsafe { Target::new(View::new(self.data_mut(), layout, dtype), accumulate) }
     }
 }
 

@@ -1,16 +1,31 @@
-//! Memory for values: blocks that began as zeros and hold only values, so that none of it is ever uninitialised.
+//! Bytes that are handed out in order and freed together. They start as zeros.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Add;
 use std::ptr::{self, NonNull};
 
-use super::arena::Usage;
-use crate::store::{Buffer, GUARDED, LINE};
+use super::buffer::{Buffer, LINE};
+
+/// How many bytes some memory holds, and the most of them that were used at once.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub held: usize,
+    pub used: usize,
+}
+
+impl Add for Usage {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { held: self.held + other.held, used: self.used + other.used }
+    }
+}
 
 /// The smallest block, and the most by which a new one exceeds those that it replaces, unless one value needs more.
 const GROWTH: [usize; 2] = [64 << 10, 256 << 20];
 
 /// A bump allocator that walks its blocks in order, so that the same requests again land where they did before.
-pub struct Region {
+/// If it is `GUARDED`, each request gets a block of its own, for a sanitizer to watch.
+pub struct Region<const GUARDED: bool> {
     blocks: RefCell<Vec<Buffer>>,
     /// How many blocks have been entered or passed over.
     entered: Cell<usize>,
@@ -22,21 +37,20 @@ pub struct Region {
     peak: usize,
 }
 
-impl Default for Region {
+impl<const GUARDED: bool> Default for Region<GUARDED> {
     fn default() -> Self {
         let (blocks, entered, room, taken, peak) = Default::default();
         Self { blocks, entered, base: Cell::new(ptr::without_provenance_mut(LINE)), room, taken, peak }
     }
 }
 
-impl Region {
-    /// Memory for any element type, on a cache line if it is as large as one. `None` if it is not to be had.
+impl<const GUARDED: bool> Region<GUARDED> {
+    /// Memory whose alignment is a power of two, up to a cache line. `None` if it is not to be had.
     #[inline(always)]
-    pub fn take(&self, size: usize) -> Option<NonNull<u8>> {
+    pub fn take(&self, size: usize, align: usize) -> Option<NonNull<u8>> {
         if size > self.room.get() || GUARDED {
             self.find_room(size)?;
         }
-        let align = if size < LINE { 8 } else { LINE };
         self.room.set((self.room.get() - size) & !(align - 1));
         self.taken.set(self.taken.get() + size);
         NonNull::new(self.base.get().wrapping_add(self.room.get()))
@@ -51,9 +65,9 @@ impl Region {
         }
         // The blocks that are too small give way to one that holds as much, so that growing shapes leave none behind.
         let ample = || bytes_in(&blocks[entered..]) + (bytes_in(blocks) / 2).clamp(GROWTH[0], GROWTH[1]);
-        let wanted = if GUARDED { size } else { size.max(ample()) };
+        let wanted = if GUARDED { size } else { size.max(ample()).checked_next_multiple_of(LINE)? };
         blocks.truncate(entered);
-        blocks.push(Buffer::try_zeroed(wanted).or_else(|| Buffer::try_zeroed(size))?);
+        blocks.push(Buffer::try_zeroed(wanted).or_else(|| Buffer::try_zeroed(size.next_multiple_of(8)))?);
         self.enter(blocks, entered);
         Some(())
     }
@@ -63,11 +77,6 @@ impl Region {
         self.base.set(blocks[index].data_mut());
         self.room.set(blocks[index].bytes());
         self.entered.set(index + 1);
-    }
-
-    #[inline]
-    pub fn taken(&self) -> usize {
-        self.taken.get()
     }
 
     /// Frees all that was taken, and keeps the blocks.

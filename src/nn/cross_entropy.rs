@@ -96,12 +96,12 @@ impl CrossEntropy {
         target: impl Input<'a, Element: ClassTarget<T>>,
     ) -> Var<'t, T> {
         let (losses, total) = self.rows(logits.erased(), target.operand(logits.core(), OP));
-        (losses.sum() / if total > 0.0 { total } else { f64::INFINITY }).converted(logits.dtype()).typed()
+        (losses.sum() / total.gt(0.0).select(total, f64::INFINITY)).converted(logits.dtype()).typed()
     }
 
     /// The loss of each row, and what their mean divides by.
     #[track_caller]
-    fn rows<'t>(&self, logits: Tensor<'t>, target: Tensor<'t>) -> (Tensor<'t>, f64) {
+    fn rows<'t>(&self, logits: Tensor<'t>, target: Tensor<'t>) -> (Tensor<'t>, Tensor<'t>) {
         let (x, core, shape) = (logits.computable(), logits.core(), logits.shape());
         let classes = shape[x.axis(OP, -1)];
         if let Some(weights) = &self.weights {
@@ -110,23 +110,23 @@ impl CrossEntropy {
         if target.dtype() != DType::Index {
             let target = x.alike(OP, target.typed::<f64>()).computable();
             let losses = self.against(x, target * (1.0 - self.smoothing) + self.smoothing / classes as f64);
-            return (losses, losses.len() as f64);
+            return (losses, x.lit(losses.len()));
         }
         // An ignored row is taken as class 0 with no weight.
-        let labels: &[usize] = target.contiguous().data().slice();
-        let label = |row: usize| Some(labels[row]).filter(|&label| Some(label) != self.ignored);
-        let valid = core.value(target.dense_layout(), DType::Index, |out| {
-            out.slice::<usize>().iter_mut().enumerate().for_each(|(row, out)| *out = label(row).unwrap_or(0));
-        });
-        let plain = x.cross_entropy_each(core.constant(valid).typed::<usize>());
-        let weight = |row: usize| label(row).map_or(0.0, |class| self.weight(class));
-        let mut losses =
-            core.generate(target.shape(), x.dtype(), |row| (weight(row) * (1.0 - self.smoothing)).into()).mul0(plain);
+        let index = |label: usize| x.tape().copy(label);
+        let counted = match self.ignored {
+            Some(ignored) => target.typed::<usize>().ne(index(ignored)),
+            None => x.tape().copy(true).broadcast(target.shape()),
+        };
+        let labels = counted.select(target.typed::<usize>(), index(0));
+        let plain = x.cross_entropy_each(labels);
+        let weights = counted
+            .select(core.generate(&[classes], x.dtype(), |class| self.weight(class).into()).take(labels, 0), 0.0);
+        let mut losses = (weights * (1.0 - self.smoothing)).mul0(plain);
         if self.smoothing > 0.0 {
-            let counted = core.generate(target.shape(), x.dtype(), |row| f64::from(label(row).is_some()).into());
-            losses += counted.mul0(self.against(x, x.lit(self.smoothing / classes as f64)));
+            losses += counted.select(self.against(x, x.lit(self.smoothing / classes as f64)), 0.0);
         }
-        (losses, (0..labels.len()).map(weight).sum())
+        (losses, weights.sum())
     }
 
     /// `-Σ weight * target * log_softmax(x)` along the last axis.

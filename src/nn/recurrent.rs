@@ -4,8 +4,9 @@ use smallvec::SmallVec;
 
 use super::layer::{layers, path};
 use crate::num::RealElement;
-use crate::ops::recurrent::{Cell, Sequences, Weights, name};
+use crate::ops::recurrent::{Sequences, Weights};
 use crate::ops::{concat, stack};
+use crate::prim::Cell;
 use crate::store::{Param, Params};
 use crate::tape::{Tensor, Var};
 
@@ -61,7 +62,7 @@ impl Network {
         inputs: usize,
         hidden: usize,
     ) -> Vec<RecurrentWeights<T>> {
-        let (RecurrentOptions { layers, bias, dropout, .. }, op) = (self.options, name(self.cell));
+        let (RecurrentOptions { layers, bias, dropout, .. }, op) = (self.options, self.cell.name());
         assert!(layers > 0 && hidden > 0, "{op} with {layers} layers of {hidden} units: it needs at least one of each");
         assert!((0.0..=1.0).contains(&dropout), "{op} with dropout {dropout}: that is not a probability");
         let (rows, bound, mut all) = (self.cell.gates() * hidden, (hidden as f64).sqrt().recip(), Vec::new());
@@ -88,7 +89,7 @@ impl Network {
         state: &[Tensor<'_>],
         lengths: Option<&[usize]>,
     ) -> [usize; 2] {
-        let (op, directions) = (name(self.cell), self.directions());
+        let (op, directions) = (self.cell.name(), self.directions());
         let count = self.options.layers * directions;
         assert!(
             count > 0 && weights.len() == count,

@@ -41,6 +41,24 @@ macro_rules! with_stored {
 }
 pub(crate) use with_stored;
 
+/// Evaluates `$body` with `$T` naming `f32` or `f64`: the real part of `$dtype`.
+macro_rules! with_float {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype.real() {
+            $crate::num::DType::F32 => {
+                type $T = f32;
+                $body
+            }
+            $crate::num::DType::F64 => {
+                type $T = f64;
+                $body
+            }
+            other => unreachable!("{other} is widened before it reaches a kernel"),
+        }
+    };
+}
+pub(crate) use with_float;
+
 impl DType {
     /// Bytes in one element.
     #[inline]

@@ -8,6 +8,7 @@ mod halves;
 mod isa;
 mod lane;
 mod plain;
+mod random;
 pub mod real;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod simd;
@@ -15,8 +16,8 @@ pub mod stream;
 mod twin;
 
 pub use complex::Cx;
-pub(crate) use element::with_stored;
 pub use element::{DType, Dynamic, Element, Float, Kind, Numeric, RealElement, RealNumeric, Stored};
+pub(crate) use element::{with_float, with_stored};
 pub use halves::{narrow_f16, widen_f16};
 pub(crate) use isa::with_lanes;
 pub use isa::{Backend, Isa};
@@ -24,6 +25,7 @@ pub(crate) use lane::constant_operators;
 pub use lane::{Arithmetic, Lane, OrConstant, select};
 pub use plain::Plain;
 pub(crate) use plain::inlined;
+pub use random::Random;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub use simd::Lanes;
 pub use twin::Twin;

@@ -2,9 +2,6 @@
 
 use std::f64::consts::TAU;
 
-use crate::device::cpu::map::draw::to_normal;
-use crate::num::with_lanes;
-
 /// A seeded source of random numbers.
 ///
 /// ```
@@ -37,6 +34,21 @@ impl Random {
         Self { key: split_mix(!self.key, number), position: 0 }
     }
 
+    /// The start of the sequence with this key.
+    #[doc(hidden)]
+    pub fn from_key(key: u64) -> Self {
+        Self { key, position: 0 }
+    }
+
+    pub(crate) fn key(&self) -> u64 {
+        self.key
+    }
+
+    /// The same sequence, `count` draws on.
+    pub(crate) fn skipping(&self, count: u64) -> Self {
+        Self { position: self.position + count, ..*self }
+    }
+
     /// The 64 bits at a position in the sequence.
     #[inline(always)]
     pub(crate) fn bits_at(&self, position: u64) -> u64 {
@@ -59,29 +71,6 @@ impl Random {
     /// The next number from the standard normal distribution.
     pub fn normal(&mut self) -> f64 {
         (-2.0 * (1.0 - self.uniform()).ln()).sqrt() * (TAU * self.uniform()).cos()
-    }
-
-    /// Fills `out` from `[0, 1)` with multiples of `2^-digits`.
-    pub(crate) fn fill_uniform(&mut self, out: &mut [f64], digits: u32) {
-        #[inline(always)]
-        fn on(out: &mut [f64], Random { key, position }: Random, digits: u32) {
-            let unit = ((1_u64 << digits) as f64).recip();
-            for (i, out) in out.iter_mut().enumerate() {
-                *out = (split_mix(key, position + i as u64) >> (64 - digits)) as i64 as f64 * unit;
-            }
-        }
-        with_lanes!(f64, |_zero| on(out, self.clone(), digits));
-        self.position += out.len() as u64;
-    }
-
-    /// Fills `out` from the normal distribution with mean 0.
-    pub(crate) fn fill_normal(&mut self, out: &mut [f64], deviation: f64) {
-        let (first, rest) = out.split_at_mut(out.len() / 2);
-        let (second, odd) = rest.split_at_mut(first.len());
-        self.fill_uniform(first, f64::MANTISSA_DIGITS);
-        self.fill_uniform(second, f64::MANTISSA_DIGITS);
-        to_normal(first, second, deviation);
-        odd.fill_with(|| self.normal() * deviation);
     }
 
     /// The next integer from `0..bound`, or 0 if that is empty.

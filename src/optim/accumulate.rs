@@ -4,7 +4,7 @@ use crate::device::cpu::runtime::pace;
 use crate::inspect::NotFinite;
 use crate::num::RealElement;
 use crate::store::{Grads, Params};
-use crate::tape::{Tape, Tensor, Var};
+use crate::tape::{Mode, Tape, Tensor, Var};
 
 impl Grads {
     /// The first half of a step: records `loss` on a new tape in training mode, and adds its gradients to these.
@@ -24,7 +24,7 @@ impl Grads {
             // Running statistics carry on from the batches before, whose updates still wait here.
             for (key, value) in self.buffers.iter() {
                 let (core, layout, dtype) = (tape.core(), value.layout(), params.entry(key).value.dtype());
-                core.log_update(key, core.constant(core.copy_of(value.view(&layout), dtype)));
+                core.log_update(key, core.constant(core.upload(value.view(&layout), dtype)));
             }
             let loss = loss(tape);
             self.add_gradients(loss.erased(), params).map(|()| loss.item())
@@ -72,9 +72,27 @@ impl Grads {
         if !loss.typed::<f64>().item().is_finite() {
             return Err(NotFinite::in_value("the loss".into(), loss));
         }
-        loss.sweep_into(seed, self);
+        let (core, mut mode) = (loss.core(), Mode::InPlace);
         self.has_loss = true;
-        self.buffers.retain(|key| !params.has_frozen_buffer(key));
+        for (key, value) in core.updates().filter(|&(key, _)| !params.has_frozen_buffer(key)) {
+            self.buffers.of(params.entry(key)).set(value.host(), false);
+        }
+        // Straight into the buffers, unless a sweep that has to be repeated would spoil earlier gradients.
+        if core.is_on_cpu() && self.gradients.iter().next().is_none() {
+            loss.sweep_into(seed, self);
+            if self.first_not_finite().is_none() {
+                return Ok(());
+            }
+            self.gradients.clear();
+            mode = Mode::Careful;
+        }
+        let mut leaves = core.trainable().map(|(_, leaf)| leaf);
+        let leaves = core.collect((0..leaves.clone().count()).map(|_| leaves.next().expect("they were counted")));
+        let mut sweep = loss.swept(seed, Some(leaves), mode).sweep;
+        for (key, leaf) in core.trainable() {
+            sweep.cotangent(leaf).inspect(|&found| self.gradients.of(params.entry(key)).set(core.read(found), true));
+        }
+        drop(sweep);
         let Some(key) = self.first_not_finite() else { return Ok(()) };
         let (name, value) = (params.name(key), loss.core().param(key));
         Err(match value.is_constant() {

@@ -1,9 +1,10 @@
 //! Forward mode, generated from the same rows as the pullbacks.
 
+use std::array::from_fn;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::table::helpers::{TimesI, helper};
-use super::{Domain, Number, PlainNumber, Rule, table};
+use super::{Domain, Number, PlainNumber, Rule, flat, table};
 use crate::num::{Arithmetic, OrConstant};
 
 /// A value with its derivative in one direction. It is a [`Number`], so duals nest for higher derivatives.
@@ -23,16 +24,23 @@ pub struct Dual<R> {
 }
 
 impl<R: Number> Dual<R> {
-    /// A value that moves at the rate `tangent`.
+    /// A value that moves at the rate `tangent`. A plain number whose rate is 0 is a [constant](Self::constant).
     #[inline(always)]
     pub fn new(value: R, tangent: R) -> Self {
+        let is_constant = R::IS_SCALAR && tangent.stands_still() && R::holds(tangent.equals(0.0));
+        if is_constant { Self::constant(value) } else { Self::moving(value, tangent) }
+    }
+
+    /// A value that moves, even if its rate is 0 at this point.
+    #[inline(always)]
+    pub(super) fn moving(value: R, tangent: R) -> Self {
         Self { value, tangent: Some(tangent) }
     }
 
     /// The variable to differentiate by: its tangent is 1.
     #[inline(always)]
     pub fn variable(value: R) -> Self {
-        Self::new(value, value.lit(1.0))
+        Self::moving(value, value.lit(1.0))
     }
 
     /// A value that does not move.
@@ -63,7 +71,7 @@ impl<R: Number> Dual<R> {
     #[inline(always)]
     fn linear(self, function: impl Fn(R) -> R) -> Self {
         match self.tangent {
-            Some(tangent) => Self::new(function(self.value), function(tangent)),
+            Some(tangent) => Self::moving(function(self.value), function(tangent)),
             None => Self::constant(function(self.value)),
         }
     }
@@ -73,7 +81,23 @@ impl<R: Number> Dual<R> {
     fn pushed<F: Rule<N>, const N: usize>(self, which: usize, args: [Self; N], x: [R; N]) -> Self {
         let Some(Self { tangent: Some(tangent), .. }) = args.get(which) else { return self };
         let share = push::<R, F, N>(which, x, self.value, *tangent);
-        Self::new(self.value, if let Some(earlier) = self.tangent { earlier + share } else { share })
+        if const { R::IS_SCALAR } && R::holds(share.equals(0.0) | share.is_nan()) && Self::is_flat::<F, N>(which, args)
+        {
+            return self;
+        }
+        Self::moving(self.value, if let Some(earlier) = self.tangent { earlier + share } else { share })
+    }
+
+    /// Whether the slope of `F` by one argument is zero all around these scalars. On lanes and tensors the question is
+    /// left to the tape's careful sweep.
+    #[cold]
+    fn is_flat<F: Rule<N>, const N: usize>(which: usize, args: [Self; N]) -> bool {
+        let has_one_slope = F::DOMAIN == Domain::Holomorphic || !args.iter().any(|arg| arg.is_complex());
+        has_one_slope
+            && flat::is_flat(|step| {
+                let x = from_fn(|i| flat::neighbour(args[i].value, i, if args[i].stands_still() { 0.0 } else { step }));
+                R::holds(R::pull::<F, N>(which, x, R::apply::<F, N>(x), x[0].lit(1.0)).equals(0.0))
+            })
     }
 }
 
@@ -87,14 +111,22 @@ fn push<R: Number, F: Rule<N>, const N: usize>(which: usize, x: [R; N], y: R, t:
         return R::pull::<F, N>(which, x, y, t.conj()).conj();
     }
     // The pullbacks of 1 and i are the gradients of the result's real and imaginary parts.
-    let re = R::pull::<F, N>(which, x, y, y.lit(1.0)).conj().mul0(t).real();
+    let re = R::pull::<F, N>(which, x, y, y.lit(1.0)).conj();
+    let re = (re * t).real();
     if const { matches!(F::DOMAIN, Domain::ToReal) } {
         return re;
     }
-    re.complex(R::pull::<F, N>(which, x, y, helper(TimesI, [y.lit(1.0)])).conj().mul0(t).real())
+    re.complex((R::pull::<F, N>(which, x, y, helper(TimesI, [y.lit(1.0)])).conj() * t).real())
 }
 
 impl<R: Number> Number for Dual<R> {
+    const IS_SCALAR: bool = R::IS_SCALAR;
+
+    crate::num::inlined! {
+        holds(mask: R::Mask) -> bool = R::holds(mask);
+        stands_still(self) -> bool = self.tangent.is_none() && self.value.stands_still();
+    }
+
     #[inline(always)]
     fn is_complex(self) -> bool {
         self.value.is_complex()
@@ -127,10 +159,13 @@ impl<R: Number> Arithmetic for Dual<R> {
             (self * factor + term).with_value(self.value.mul_add(factor.value, term.value))
         };
         select(mask: R::Mask, yes: Self, no: Self) -> Self = {
+            if const { R::IS_SCALAR } {
+                return if R::holds(mask) { yes } else { no };
+            }
             let value = R::select(mask, yes.value, no.value);
             match (yes.tangent, no.tangent) {
                 (None, None) => Self::constant(value),
-                _ => Self::new(value, R::select(mask, yes.tangent(), no.tangent())),
+                _ => Self::moving(value, R::select(mask, yes.tangent(), no.tangent())),
             }
         };
     }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use super::{Domain, Number, Rule};
+use super::{Domain, Number, Rule, Symbol};
 use crate::num::stream::{self, Body, Job, Kernel, MAX_INPUTS, Packet};
 use crate::num::{Cx, DType, Float, Lane, Plain, Twin, with_lanes};
 
@@ -35,6 +35,10 @@ pub struct Functors {
     pub reads_output: bool,
     pub is_exact: bool,
     pub is_staircase: bool,
+    pub passes: u8,
+    pub arity: usize,
+    /// The pullback by one argument, of the arguments, the result and its cotangent, as rows.
+    pub pull: for<'a> fn(usize, &[Symbol<'a>], Symbol<'a>, Symbol<'a>) -> Symbol<'a>,
     /// Reads the arguments.
     pub forward: Functor,
     /// Each reads the arguments, the result and its cotangent.
@@ -65,6 +69,9 @@ impl<const N: usize> Compiled<N> {
             reads_output: F::READS_OUTPUT,
             is_exact: F::IS_EXACT,
             is_staircase: F::IS_STAIRCASE,
+            passes: F::PASSES,
+            arity: N,
+            pull: |which, x, y, g| F::pullback_in_any_domain(which, std::array::from_fn(|i| x[i]), y, g),
             forward: functor::<F, N, FORWARD>(),
             backward: [functor::<F, N, 0>(), functor::<F, N, 1>(), functor::<F, N, 2>()],
         })

@@ -1,10 +1,12 @@
 //! The scalar rules: each function's value and derivative, stated once, in one row of a table.
 
 mod dual;
+pub(crate) mod flat;
 mod functors;
 mod number;
 mod row;
 mod scalar;
+mod symbol;
 pub(crate) mod table;
 mod user;
 
@@ -14,6 +16,8 @@ pub use functors::{Compiled, Functor, Functors};
 pub use number::Number;
 pub use row::{Domain, Rule};
 pub use scalar::{PlainNumber, frule, rrule, sin_cos, value};
+#[doc(hidden)]
+pub use symbol::{Recorder, Symbol};
 pub use table::*;
 #[doc(hidden)]
 pub use user::Formula;

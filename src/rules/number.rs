@@ -16,6 +16,24 @@ macro_rules! number_methods {
 
 /// A number that has every function of the rule table.
 pub trait Number: Arithmetic {
+    /// Whether it is one number, so that code may branch on its masks.
+    #[doc(hidden)]
+    const IS_SCALAR: bool = false;
+
+    /// Whether the mask of a scalar is true.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn holds(_mask: Self::Mask) -> bool {
+        false
+    }
+
+    /// Whether it carries no tangent.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn stands_still(self) -> bool {
+        true
+    }
+
     /// Whether it has an imaginary part.
     fn is_complex(self) -> bool;
 
@@ -26,11 +44,7 @@ pub trait Number: Arithmetic {
     #[doc(hidden)]
     #[inline(always)]
     fn pull<F: Rule<N>, const N: usize>(which: usize, x: [Self; N], y: Self, g: Self) -> Self {
-        let mut complex = y.is_complex();
-        for arg in x {
-            complex |= arg.is_complex();
-        }
-        if complex { F::complex_pullback(which, x, y, g) } else { F::pullback(which, x, y, g) }
+        F::pullback_in_any_domain(which, x, y, g)
     }
 
     /// A rule of one argument, such as one from [`elementwise!`](crate::elementwise).
@@ -69,6 +83,13 @@ pub trait Number: Arithmetic {
 }
 
 impl<L: Lane> Number for L {
+    const IS_SCALAR: bool = L::LEN == 1;
+
+    #[inline(always)]
+    fn holds(mask: L::Mask) -> bool {
+        L::all(mask)
+    }
+
     #[inline(always)]
     fn is_complex(self) -> bool {
         false
@@ -86,6 +107,13 @@ impl<L: Lane> Number for L {
 }
 
 impl<L: Lane> Number for Cx<L> {
+    const IS_SCALAR: bool = L::LEN == 1;
+
+    #[inline(always)]
+    fn holds(mask: L::Mask) -> bool {
+        L::all(mask)
+    }
+
     #[inline(always)]
     fn is_complex(self) -> bool {
         true

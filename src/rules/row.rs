@@ -44,6 +44,9 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
     /// Whether the real function is flat between jumps.
     #[doc(hidden)]
     const IS_STAIRCASE: bool = false;
+    /// A bit for each argument whose cotangent is that of the result, so that no kernel need run.
+    #[doc(hidden)]
+    const PASSES: u8 = 0;
 
     /// The compiled loops. Not generic, so that they are built once, in the crate that defines the rule.
     #[doc(hidden)]
@@ -79,14 +82,25 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
     #[doc(hidden)]
     #[inline(always)]
     fn pullback<R: Number>(which: usize, x: [R; N], y: R, g: R) -> R {
-        Self::slope(which, x, y).mul0(g)
+        Self::slope(which, x, y) * g
     }
 
     /// The share of the cotangent `g` that goes to complex argument `which`.
     #[doc(hidden)]
     #[inline(always)]
     fn complex_pullback<R: Number>(which: usize, z: [R; N], y: R, g: R) -> R {
-        Self::complex_slope(which, z, y).conj().mul0(g)
+        Self::complex_slope(which, z, y).conj() * g
+    }
+
+    /// Whichever of the two pullbacks suits the numbers.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn pullback_in_any_domain<R: Number>(which: usize, x: [R; N], y: R, g: R) -> R {
+        let mut complex = y.is_complex();
+        for arg in x {
+            complex |= arg.is_complex();
+        }
+        if complex { Self::complex_pullback(which, x, y, g) } else { Self::pullback(which, x, y, g) }
     }
 }
 
@@ -98,6 +112,7 @@ macro_rules! __rule_line {
     (fast() = $fast:expr) => { const HAS_FAST_FORM: bool = $fast; };
     (exact() = $exact:expr) => { const IS_EXACT: bool = $exact; };
     (staircase() = $staircase:expr) => { const IS_STAIRCASE: bool = $staircase; };
+    (passes() = $passes:expr) => { const PASSES: u8 = $passes; };
     (value($($x:tt),+) = $body:expr) => {
         #[inline(always)]
         fn value<L: $crate::rules::Lane>([$($x),+]: [L; $crate::__rule_line!(@count $($x)+)]) -> L { $body }
@@ -161,7 +176,7 @@ macro_rules! __rule_line {
 /// /// The documentation of the type and of its methods.
 /// Type = method(arguments) "name in formulas", Domain {
 ///     cost() = 3;                              // optional
-///     fast() = true;                           // optional, like exact() and staircase()
+///     fast() = true;                           // optional, like exact(), staircase() and passes()
 ///     value(x) = ..;                           // on real lanes
 ///     slope(x => y) = ..;                      // or pullback(x => y, g); a `_` is not loaded
 ///     complex(z) = ..;                         // on complex lanes

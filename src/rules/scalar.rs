@@ -62,6 +62,7 @@ pub fn value<F: Rule<N>, T: PlainNumber, const N: usize>(_rule: F, x: [T; N]) ->
 }
 
 /// The [`value`] of a rule, and its pullback: the function from a cotangent of the result to those of the arguments.
+/// A cotangent of 0 says that the result is not used, and gives 0 whatever the slope.
 ///
 /// # Panics
 /// If the rule is not defined for `T`.
@@ -76,10 +77,13 @@ pub fn value<F: Rule<N>, T: PlainNumber, const N: usize>(_rule: F, x: [T; N]) ->
 pub fn rrule<F: Rule<N>, T: PlainNumber, const N: usize>(_rule: F, x: [T; N]) -> (T, impl Fn(T) -> [T; N] + Copy) {
     let x = lifted::<F, T, N>(x);
     let y = Number::apply::<F, N>(x);
-    (T::lower(y), move |g: T| std::array::from_fn(|which| T::lower(Number::pull::<F, N>(which, x, y, g.lift()))))
+    let pull =
+        move |which, g: T| if g == T::default() { g } else { T::lower(Number::pull::<F, N>(which, x, y, g.lift())) };
+    (T::lower(y), move |g: T| std::array::from_fn(|which| pull(which, g)))
 }
 
 /// The [`value`] of a rule, and its tangent when the arguments move at the rates `tangents`.
+/// A rate of 0 says that the argument is constant.
 ///
 /// # Panics
 /// If the rule is not defined for `T`.

@@ -115,7 +115,7 @@ pub trait Formula<const N: usize>: Rule<N> {
     fn rate<R: Number>(which: usize, x: [R; N], tangent: R) -> R {
         let mut args = [Dual::constant(x[0]); N];
         for i in 0..N {
-            args[i] = if i == which { Dual::new(x[i], tangent) } else { Dual::constant(x[i]) };
+            args[i] = if i == which { Dual::moving(x[i], tangent) } else { Dual::constant(x[i]) };
         }
         Self::formula(args).tangent()
     }
@@ -125,6 +125,6 @@ pub trait Formula<const N: usize>: Rule<N> {
     fn transposed<R: Number>(which: usize, z: [R; N], g: R) -> R {
         let one = z[which].lit(1.0);
         let (along_re, along_im) = (Self::rate(which, z, one), Self::rate(which, z, helper(TimesI, [one])));
-        along_re.conj().mul0(g).real().complex(along_im.conj().mul0(g).real())
+        (along_re.conj() * g).real().complex((along_im.conj() * g).real())
     }
 }

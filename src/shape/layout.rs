@@ -2,6 +2,8 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use crate::memory::Arena;
+
 /// The most axes that a tensor can have.
 pub const MAX_RANK: usize = 32;
 /// The most elements that a tensor can have, counting an empty axis as 1. No size or offset in bytes then overflows.
@@ -53,6 +55,33 @@ impl<'a> Layout<'a> {
         self.shape.len() == shape.len() && self.shape.iter().zip(shape).all(|(a, b)| a == b)
     }
 
+    /// Whether the elements fill a stretch of memory, with the axes in some order.
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        let next = |extent: usize| self.axes().find(|&(size, stride)| size > 1 && stride == extent as isize);
+        let extents = || std::iter::successors(Some(1), |&extent| Some(extent * next(extent)?.0));
+        self.contiguous || extents().last() == Some(self.len)
+    }
+
+    /// Whether the same elements of both lie at the same offsets.
+    #[inline]
+    pub fn matches(&self, other: &Layout<'_>) -> bool {
+        let alike = |((size, a), (_, b))| size == 1 || a == b;
+        self.has_shape(other.shape)
+            && ((self.contiguous && other.contiguous) || self.axes().zip(other.axes()).all(alike))
+    }
+
+    /// The axes from the longest stride to the shortest. Those that repeat one element come first.
+    pub fn memory_order(&self) -> Dims {
+        let mut order: Dims = (0..self.shape.len()).collect();
+        order.sort_unstable_by_key(|&axis| (self.strides[axis].unsigned_abs().wrapping_neg(), axis));
+        order
+    }
+
+    fn axes(&self) -> impl Iterator<Item = (usize, isize)> {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+
     /// The strides that repeat these elements to fill `shape`, if there are any.
     pub fn broadcast(&self, shape: &[usize]) -> Option<Strides> {
         let extra = shape.len().checked_sub(self.shape.len())?;
@@ -65,6 +94,40 @@ impl<'a> Layout<'a> {
             }
         }
         Some(strides)
+    }
+}
+
+impl Arena {
+    #[inline]
+    pub fn keep_layout(&self, layout: &Layout<'_>) -> &Layout<'_> {
+        self.alloc(Layout { shape: self.copy(layout.shape), strides: self.copy(layout.strides), ..*layout })
+    }
+
+    /// The contiguous layout of a shape that the op with this name makes.
+    #[inline]
+    #[track_caller]
+    pub fn dense(&self, op: &str, shape: &[usize]) -> &Layout<'_> {
+        match *shape {
+            [] => Layout::SCALAR,
+            [len] => self.alloc(Layout::made_by(op, self.alloc([len]), &[1])),
+            [rows, columns] => {
+                let (shape, strides) = self.alloc(([rows, columns], [columns as isize, 1]));
+                self.alloc(Layout::made_by(op, shape, strides))
+            }
+            _ => self.alloc(Layout::made_by(op, self.copy(shape), self.copy(&dense_strides(shape)))),
+        }
+    }
+
+    /// The contiguous layout of the same shape.
+    #[inline(always)]
+    pub fn row_major<'a>(&'a self, layout: &'a Layout<'a>) -> &'a Layout<'a> {
+        if layout.contiguous { layout } else { self.dense("a copy", layout.shape) }
+    }
+
+    /// The layout for a new tensor of the same shape: one that keeps the order of the axes in memory, if it can.
+    #[inline(always)]
+    pub fn like<'a>(&'a self, layout: &'a Layout<'a>) -> &'a Layout<'a> {
+        if layout.is_dense() { layout } else { self.dense("a copy", layout.shape) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Layouts derived from others by steps that keep them within the original and never repeat an element.
 
-use crate::shape::{Dims, Layout, Strides, dense_strides};
+use super::layout::{Dims, Layout, Strides, dense_strides};
 
 /// Some of a tensor's elements, arranged as another tensor.
 #[derive(Clone)]
@@ -11,22 +11,21 @@ pub struct Strided {
 }
 
 impl Strided {
-    /// All of a layout.
-    pub fn of(layout: &Layout<'_>) -> Self {
-        Self { offset: 0, shape: Dims::from_slice(layout.shape), strides: Strides::from_slice(layout.strides) }
-    }
-
     /// All of a contiguous tensor.
     pub fn dense(shape: &[usize]) -> Self {
         Self { offset: 0, shape: Dims::from_slice(shape), strides: dense_strides(shape) }
     }
 
-    pub fn offset(&self) -> isize {
-        self.offset
+    /// A layout once it is broadcast to `shape` and its axes are put in this order. Only this may repeat elements.
+    pub fn arranged(layout: &Layout<'_>, shape: &[usize], order: &[usize]) -> Self {
+        let strides = layout.broadcast(shape).expect("the op has checked its shapes");
+        let mut arranged = Self { offset: 0, shape: Dims::from_slice(shape), strides };
+        arranged.permute(order);
+        arranged
     }
 
-    pub fn shape(&self) -> &[usize] {
-        &self.shape
+    pub fn offset(&self) -> isize {
+        self.offset
     }
 
     pub fn layout(&self) -> Layout<'_> {
@@ -44,33 +43,10 @@ impl Strided {
         self.strides[axis] *= if len > 1 { step } else { 1 };
     }
 
-    /// Keeps one position along `axis`, and drops the axis.
-    pub fn select(&mut self, axis: usize, position: usize) {
-        self.step(axis, position, 1, 1);
-        self.shape.remove(axis);
-        self.strides.remove(axis);
-    }
-
-    /// Adds an axis of length 1.
-    pub fn insert(&mut self, axis: usize) {
-        self.shape.insert(axis, 1);
-        self.strides.insert(axis, 0);
-    }
-
     /// Makes axis `order[i]` the `i`th.
     pub fn permute(&mut self, order: &[usize]) {
         assert!(order.len() == self.shape.len() && (0..order.len()).all(|axis| order.contains(&axis)));
         self.shape = order.iter().map(|&axis| self.shape[axis]).collect();
         self.strides = order.iter().map(|&axis| self.strides[axis]).collect();
-    }
-
-    /// Replaces axis `first` with its diagonal with axis `second`, which is dropped.
-    pub fn diagonal(&mut self, first: usize, second: usize) {
-        assert!(first != second);
-        self.shape[first] = self.shape[first].min(self.shape[second]);
-        // An axis of length 1 may have any stride.
-        self.strides[first] = self.strides[first].wrapping_add(self.strides[second]);
-        self.shape.remove(second);
-        self.strides.remove(second);
     }
 }

@@ -1,9 +1,9 @@
 //! An owned tensor.
 
-use super::Buffer;
 use crate::device::cpu::fused::update::{all_finite, magnitude_bound};
 use crate::device::cpu::map::copy;
 use crate::device::cpu::{Target, View, with_float};
+use crate::memory::Buffer;
 use crate::num::{DType, Element, Numeric, Stored, with_stored};
 use crate::shape::{Dims, Layout, Strides, dense_strides};
 

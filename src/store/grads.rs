@@ -3,7 +3,7 @@
 use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn};
 
 use super::{Dense, Entry, Key, Param};
-use crate::device::cpu::with_float;
+use crate::device::cpu::{View, with_float};
 use crate::num::{Element, Float, Stored};
 
 /// A tensor that belongs to one parameter, and whose memory is kept while it is not in use.
@@ -12,6 +12,14 @@ pub struct Held {
     pub key: Key,
     pub value: Dense,
     pub in_use: bool,
+}
+
+impl Held {
+    /// Sets it to `value` or, if it `adds` and is in use, adds that.
+    pub fn set(&mut self, value: View<'_>, adds: bool) {
+        self.value.assign(value, adds && self.in_use);
+        self.in_use = true;
+    }
 }
 
 /// One tensor for some of a store's parameters.
@@ -71,9 +79,7 @@ impl PerParam {
     #[track_caller]
     fn take_from(&mut self, other: &Self, add: bool) {
         for (key, value) in other.iter() {
-            let held = self.like(key, value);
-            held.value.assign(value.view(&value.layout()), add && held.in_use);
-            held.in_use = true;
+            self.like(key, value).set(value.view(&value.layout()), add);
         }
     }
 }

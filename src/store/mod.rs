@@ -3,10 +3,8 @@
 mod dense;
 mod grads;
 mod params;
-mod random;
 
-pub use crate::device::cpu::memory::buffer::{Buffer, GUARDED, LINE};
+pub use crate::num::Random;
 pub use dense::Dense;
 pub use grads::Grads;
 pub use params::{Entry, Key, Param, Params, Role};
-pub use random::Random;

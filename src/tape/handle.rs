@@ -1,71 +1,15 @@
 //! The tape as users hold it.
 
-use std::marker::PhantomData;
-use std::ptr::NonNull;
+use std::rc::Rc;
 
-use super::core::Owner;
-use super::{Context, Core, Input, Var};
+use super::context::Context;
+use super::input::Input;
+use super::link::Link;
+use super::node::{Core, Leaf, Tape, Var};
+use crate::device::Device;
 use crate::num::{Element, Numeric};
+use crate::prim::Alias;
 use crate::store::{Param, Params};
-
-/// A Wengert list: it runs ops as they are called and records them, so that gradients can flow back.
-///
-/// Nothing on a tape moves or is freed until the tape ends, so use one for each pass. A new tape takes over the memory
-/// of the thread's last one. `'env` is the lifetime of the arrays and parameters that the tape borrows.
-///
-/// ```
-/// use wengert::prelude::*;
-///
-/// let tape = Tape::new();
-/// let x = tape.var(array![1.0, 2.0]);
-/// let grads = (x * x).sum().backward();
-/// assert_eq!(grads.wrt(x), array![2.0, 4.0].into_dyn());
-/// ```
-///
-/// # Lifetimes
-/// A variable cannot outlive its tape:
-/// ```compile_fail,E0597
-/// let x = {
-///     let tape = wengert::Tape::new();
-///     tape.var(1.0)
-/// };
-/// x.item();
-/// ```
-/// Nor can a view of its value or gradient:
-/// ```compile_fail,E0505
-/// let tape = wengert::Tape::new();
-/// let value = tape.var(1.0).value();
-/// drop(tape);
-/// value.sum();
-/// ```
-/// A borrowed input must last as long as the tape is used:
-/// ```compile_fail,E0597
-/// let tape = wengert::Tape::new();
-/// let x = {
-///     let data = vec![1.0, 2.0];
-///     tape.var(&data)
-/// };
-/// x.sum();
-/// ```
-/// A parameter cannot change while a tape reads it:
-/// ```compile_fail,E0502
-/// let mut params = wengert::Params::new(0);
-/// let w = params.zeros::<f32>("w", &[2]);
-/// let tape = wengert::Tape::with_params(&params);
-/// let x = tape.param(w);
-/// params.get_mut(w).fill(1.0);
-/// x.sum();
-/// ```
-/// A tape stays on its thread:
-/// ```compile_fail,E0277
-/// let tape = wengert::Tape::new();
-/// std::thread::scope(|scope| _ = scope.spawn(|| tape.var(1.0).item()));
-/// ```
-pub struct Tape<'env> {
-    owner: Owner,
-    /// Invariant, or an input could be given a shorter life than the nodes that read it.
-    env: PhantomData<fn(&'env ()) -> &'env ()>,
-}
 
 impl Default for Tape<'_> {
     fn default() -> Self {
@@ -76,54 +20,61 @@ impl Default for Tape<'_> {
 impl<'env> Tape<'env> {
     /// An empty tape, in evaluation mode.
     pub fn new() -> Self {
-        Self::owning(Owner::new(Context::default()))
+        Self::begin(Context::default(), None)
     }
 
     /// An empty tape that reads these parameters, in evaluation mode.
     pub fn with_params(params: &'env Params) -> Self {
-        Self::owning(Owner::new(Context { params: Some(NonNull::from(params)), ..Context::default() }))
+        Self::begin(Context { params: Some(Link::to(params)), ..Context::default() }, None)
     }
 
     /// Lends `work` a tape that reads `params`, although they do not live for `'env`.
     ///
     /// That is sound because the tape ends here, and hands out only borrows of itself.
     pub(crate) fn lend<R>(params: &Params, work: impl FnOnce(&Self) -> R) -> R {
-        work(&Self::owning(Owner::new(Context { params: Some(NonNull::from(params)), ..Context::default() })))
+        work(&Self::begin(Context { params: Some(Link::to(params)), ..Context::default() }, None))
     }
 
     /// An empty tape that carries on where `outer` stands.
     pub(crate) fn within(outer: &'env Core) -> Self {
-        let tape = Self::owning(Owner::new(outer.context()));
-        tape.core().inherit_updates(&outer.updates());
+        let tape = Self::begin(Context::default(), Some(outer));
+        tape.core().context.set(tape.core().context_at(outer.moment()));
         tape
     }
 
-    pub(super) fn owning(owner: Owner) -> Self {
-        Self { owner, env: PhantomData }
-    }
-
-    #[inline]
-    pub(crate) fn core(&self) -> &Core {
-        self.owner.core()
+    /// An empty tape whose values lie on `device`, and that reads `params` if they are given.
+    #[doc(hidden)]
+    pub fn on(device: Rc<dyn Device>, params: Option<&'env Params>) -> Self {
+        let context = Context { params: params.map(Link::to), ..Context::default() };
+        Self::owning(Box::new(Core { device: Some(device), context: context.into(), ..Core::default() }))
     }
 
     /// A variable: a tensor that has a gradient. See [`Input`] for what it can be made from.
     #[track_caller]
     pub fn var<I: Input<'env, Element: Numeric>>(&self, value: I) -> Var<'_, I::Element> {
-        self.core().variable(value.enter(self)).typed()
+        match value.node_on(self.core()) {
+            Some(own) => own.aliased(Alias::Detach).aliased(Alias::Var).typed(),
+            None => self.core().variable(value.enter(self)).typed(),
+        }
     }
 
     /// A tensor that has no gradient, which spares the work of computing one.
     #[track_caller]
     pub fn constant<I: Input<'env>>(&self, value: I) -> Var<'_, I::Element> {
-        self.core().leaf("constant", value.enter(self), false).typed()
+        match value.node_on(self.core()) {
+            Some(own) => own.aliased(Alias::Detach).typed(),
+            None => self.core().leaf(Leaf::Constant, value.enter(self), false).typed(),
+        }
     }
 
     /// A constant that is a copy, for data that will not outlive the tape.
     #[track_caller]
     pub fn copy<'a, I: Input<'a>>(&self, value: I) -> Var<'_, I::Element> {
         let core = self.core();
-        core.leaf("constant", value.with_view(|view| core.copy_of(view, view.dtype())), false).typed()
+        if let Some(own) = value.node_on(core) {
+            return own.aliased(Alias::Detach).contiguous().typed();
+        }
+        core.leaf(Leaf::Constant, value.with_view(|view| core.upload(view, view.dtype())), false).typed()
     }
 
     /// A parameter of the store. It is a variable if it is trainable, and otherwise a constant.
@@ -138,8 +89,8 @@ impl<'env> Tape<'env> {
     /// Runs `work` with parameters read from `other`, as constants: a target network, or the other half of a GAN.
     pub fn reading<R>(&self, other: &'env Params, work: impl FnOnce() -> R) -> R {
         let core = self.core();
-        let (result, after) = core
-            .in_context(Context { other: Some(NonNull::from(other)), ..core.context() }, || (work(), core.context()));
+        let (result, after) =
+            core.in_context(Context { other: Some(Link::to(other)), ..core.context() }, || (work(), core.context()));
         core.change_context(|context| *context = Context { other: context.other, ..after });
         result
     }

@@ -4,10 +4,11 @@ use std::ptr;
 
 use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, Data, Dimension};
 
-use super::core::mixed_tapes;
-use super::{Core, Tape, Tensor, Var};
+use super::node::{Core, Tape, Tensor, Var};
+use super::record::mixed_tapes;
 use crate::device::cpu::View;
 use crate::num::{Kind, Stored};
+use crate::prim::Value;
 use crate::shape::Layout;
 
 /// Data that can become a tensor.
@@ -26,10 +27,16 @@ pub trait Input<'env>: Sized {
     #[doc(hidden)]
     fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R;
 
+    /// Its node, if it is a variable of this tape.
+    #[doc(hidden)]
+    fn node_on<'t>(&self, _core: &'t Core) -> Option<Tensor<'t>> {
+        None
+    }
+
     /// The data, for as long as the tape lasts.
     #[doc(hidden)]
-    fn enter<'t>(self, tape: &'t Tape<'env>) -> View<'t> {
-        self.with_view(|view| tape.core().copy_of(view, view.dtype()))
+    fn enter<'t>(self, tape: &'t Tape<'env>) -> Value<'t> {
+        self.with_view(|view| tape.core().upload(view, view.dtype()))
     }
 
     /// The data as an operand of the op with this name.
@@ -42,9 +49,12 @@ pub trait Input<'env>: Sized {
 
 /// # Safety
 /// The elements that `input` shows must outlive `'t`, unchanged.
-unsafe fn borrow<'a, 't>(input: &impl Input<'a>, core: &'t Core) -> View<'t> {
+unsafe fn borrow<'a, 't>(input: &impl Input<'a>, core: &'t Core) -> Value<'t> {
     // SAFETY: passed on from the caller.
-    input.with_view(|view| unsafe { View::new(view.data(), core.memory().keep_layout(view.layout()), view.dtype()) })
+    core.import(
+        input
+            .with_view(|view| unsafe { View::new(view.data(), core.arena().keep_layout(view.layout()), view.dtype()) }),
+    )
 }
 
 fn view_array<T: Stored, D: Dimension, R>(array: &ArrayRef<T, D>, read: impl FnOnce(View<'_>) -> R) -> R {
@@ -68,13 +78,13 @@ macro_rules! inputs {
         }
     )*};
     (@borrowed) => {
-        fn enter<'t>(self, tape: &'t Tape<'env>) -> View<'t> {
+        fn enter<'t>(self, tape: &'t Tape<'env>) -> Value<'t> {
             // SAFETY: the elements are borrowed for `'env`, which outlives `'t`.
             unsafe { borrow(&self, tape.core()) }
         }
     };
     (@kept) => {
-        fn enter<'t>(self, tape: &'t Tape<'env>) -> View<'t> {
+        fn enter<'t>(self, tape: &'t Tape<'env>) -> Value<'t> {
             // SAFETY: the tape owns the elements from here on.
             unsafe { borrow(tape.core().keep(self), tape.core()) }
         }
@@ -109,19 +119,20 @@ impl<'env, 'a: 'env, T: Kind> Input<'env> for Var<'a, T> {
     type Element = T;
 
     fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R {
-        read(self.data())
+        read(self.host())
     }
 
-    fn enter<'t>(self, _: &'t Tape<'env>) -> View<'t> {
-        self.data()
+    fn enter<'t>(self, tape: &'t Tape<'env>) -> Value<'t> {
+        if tape.core().shares_device(self.core()) { self.node().value } else { tape.core().import(self.host()) }
     }
 
     #[track_caller]
     fn operand<'t>(self, core: &'t Core, op: &str) -> Tensor<'t> {
-        if !ptr::eq(self.core(), core) {
-            mixed_tapes(op);
-        }
-        // SAFETY: a node lasts as long as any borrow of its tape.
-        Tensor::at(unsafe { &*ptr::from_ref(self.node()).cast() })
+        let Some(node) = self.node_on(core) else { mixed_tapes(op) };
+        node
+    }
+
+    fn node_on<'t>(&self, core: &'t Core) -> Option<Tensor<'t>> {
+        ptr::eq(self.core(), core).then(|| core.follow(self.link()))
     }
 }

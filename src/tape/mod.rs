@@ -1,25 +1,25 @@
 //! The Wengert list, the variables that point into it, and the reverse sweep.
 
-mod arena;
+mod bindings;
 mod context;
-mod core;
-mod gradients;
 mod handle;
 mod input;
-mod linear;
-mod op;
+mod lifecycle;
+mod link;
+mod memory;
+mod node;
+mod params;
 pub mod probe;
-mod region;
-mod spare;
+mod record;
+mod streams;
 mod sweep;
 mod var;
+mod views;
+mod workspace;
 
-pub use self::core::Core;
-pub use context::{Context, Moment};
-pub use gradients::{Gradients, Wrt};
-pub use handle::Tape;
+pub use context::Moment;
 pub use input::Input;
-pub use linear::{Assemble, Pass, Window};
-pub use op::{Compute, Leaf, Nature, Op};
-pub use sweep::Sweep;
-pub use var::{Indices, Item, Mask, Tensor, Var};
+pub use node::{Core, Host, Indices, Leaf, Mask, Nature, Op, Tape, Tensor, Var};
+pub use record::{mixed_tapes, values};
+pub use sweep::{Mode, Rules, Sweep};
+pub use var::Item;

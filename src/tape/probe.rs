@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::Tensor;
+use super::node::Tensor;
 
 /// What a tape has just done.
 #[derive(Clone, Copy)]

@@ -1,108 +1,36 @@
-//! The list of nodes, and how one is appended.
+//! How a node is appended, and a primitive applied.
 
-use std::any::Any;
-use std::cell::{Cell, RefCell};
-use std::mem::ManuallyDrop;
 use std::panic::Location;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::rc::Rc;
 
 use num_complex::Complex64;
 
-use super::arena::{Arena, Pool};
-use super::context::Bindings;
+use super::link::Link;
+use super::node::{Core, Host, Leaf, Node, Op, Tape, Tensor, Tracking};
 use super::probe::{self, Event};
-use super::sweep::Workspace;
-use super::{Compute, Context, Leaf, Op, Tape, Tensor, spare};
-use crate::device::cpu::map::copy;
-use crate::device::cpu::{Target, View};
+use crate::device::cpu::View;
+use crate::memory::Arena;
 use crate::num::{DType, Stored, with_stored};
+use crate::prim::{Alias, Prim, Value, ViewOp};
 use crate::shape::Layout;
 
-/// The id of a node that a sweep made for one pullback, and that is not on the list.
-const TEMPORARY: u32 = u32::MAX;
-
-/// One line of the Wengert list. It lives in the arena and never changes.
-#[derive(Clone, Copy)]
-pub struct Node<'t> {
-    pub core: &'t Core,
-    pub op: &'t dyn Op,
-    pub inputs: &'t [Tensor<'t>],
-    pub value: View<'t>,
-    /// The user's line that recorded it.
-    pub site: &'static Location<'static>,
-    pub previous: Option<Tensor<'t>>,
-    /// The position on the list.
-    pub id: u32,
-    /// Whether it depends on a variable.
-    pub tracked: bool,
-    /// Whether it is a number written in an expression, which takes the type of the other operand.
-    pub literal: bool,
-}
-
-/// A tape without its lifetime. Its address is fixed, and is the tape's identity.
-#[derive(Default)]
-pub struct Core {
-    /// The tape that [`Var::tape`](super::Var::tape) lends.
-    handle: Option<ManuallyDrop<Tape<'static>>>,
-    pub(super) arena: Arena,
-    pub(super) pool: Pool,
-    last: Cell<Option<NonNull<Node<'static>>>>,
-    count: Cell<u32>,
-    /// While a pullback runs in place, where its nodes go.
-    pub(super) temporary: Cell<Option<NonNull<Arena>>>,
-    /// While a pullback runs, the line of the op that it belongs to.
-    pub(super) site: Cell<Option<&'static Location<'static>>>,
-    /// Whether any variable is not a parameter.
-    pub(super) has_variables: Cell<bool>,
-    pub(super) context: Cell<Context>,
-    pub(super) bindings: RefCell<Bindings>,
-    #[expect(clippy::vec_box, reason = "a sweep points into its workspace")]
-    pub(super) workspaces: RefCell<Vec<Box<Workspace>>>,
-    /// What nodes point at that needs dropping: owned arrays and users' callbacks.
-    kept: RefCell<Vec<Rc<dyn Any>>>,
-    /// If it holds much memory, the count of its thread's tapes at which it is freed unless one has needed that.
-    pub(super) expiry: Option<u64>,
-}
-
-/// Owns a core, and recycles it. It has no lifetime, so that a tape may borrow what is declared after it.
-pub(super) struct Owner(NonNull<Core>);
-
-impl Owner {
-    pub fn new(context: Context) -> Self {
-        let core = NonNull::from(Box::leak(spare::take()));
-        // SAFETY: nothing else points at the core yet, and the handle is never dropped.
-        unsafe {
-            (*core.as_ptr()).handle = Some(ManuallyDrop::new(Tape::owning(Self(core))));
-            (*core.as_ptr()).context.set(context);
-        }
-        Self(core)
-    }
-
-    #[inline]
-    pub fn core(&self) -> &Core {
-        // SAFETY: it lives until the owner is dropped.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        // SAFETY: the pointer came from a box, and every borrow of the core was a borrow of the tape.
-        let mut core = unsafe { Box::from_raw(self.0.as_ptr()) };
-        core.kept.get_mut().clear();
-        let workspaces = core.workspaces.get_mut().iter_mut();
-        let usage = workspaces.fold(core.arena.recycle(), |usage, workspace| usage + workspace.recycle());
-        core.bindings.get_mut().clear();
-        core.pool = Pool::default();
-        (core.last, core.count, core.has_variables) = Default::default();
-        spare::give(core, usage);
-    }
+/// The values of some tensors.
+#[inline(always)]
+pub fn values<'a, 't>(tensors: &'a [Tensor<'t>]) -> &'a [&'t Value<'t>] {
+    // SAFETY: a tensor is a reference to a node, which starts with its value.
+    unsafe { std::slice::from_raw_parts(tensors.as_ptr().cast(), tensors.len()) }
 }
 
 impl Core {
-    pub(super) fn tape(&self) -> &Tape<'static> {
+    pub fn tape(&self) -> &Tape<'static> {
         self.handle.as_ref().expect("a core in use has its handle")
+    }
+
+    /// Where nodes and their attributes go.
+    #[inline(always)]
+    pub fn arena(&self) -> &Arena {
+        &self.arena
     }
 
     /// How many nodes there are.
@@ -110,30 +38,34 @@ impl Core {
         self.count.get()
     }
 
+    /// The node behind a link, which must be to one of this tape or of a tape around it.
+    #[inline(always)]
+    pub(super) fn follow(&self, node: Link) -> Tensor<'_> {
+        // SAFETY: the node is in an arena, and all that it borrows outlives any borrow of the tape.
+        Tensor::at(unsafe { node.pointer().as_ref() })
+    }
+
     /// The newest node.
     #[inline]
     pub fn last(&self) -> Option<Tensor<'_>> {
-        // SAFETY: the node is in the arena, and all that it borrows outlives any borrow of the tape.
-        self.last.get().map(|node| Tensor::at(unsafe { node.cast().as_ref() }))
-    }
-
-    /// Where new nodes go.
-    #[inline]
-    pub(super) fn memory(&self) -> &Arena {
-        // SAFETY: the sweep that set the pointer unsets it before its arena moves, and lets nothing in it escape.
-        self.temporary.get().map_or(&self.arena, |arena| unsafe { arena.as_ref() })
+        self.last.get().map(|node| self.follow(node))
     }
 
     /// Gives the nodes that `work` records the caller's line, which a closure or a generic formula would lose.
     #[track_caller]
     pub fn at_caller<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.at_site(self.site.get().unwrap_or(Location::caller()), work)
+    }
+
+    /// Gives the nodes that `work` records this line.
+    pub fn at_site<R>(&self, site: &'static Location<'static>, work: impl FnOnce() -> R) -> R {
         struct Restore<'a>(&'a Core, Option<&'static Location<'static>>);
         impl Drop for Restore<'_> {
             fn drop(&mut self) {
                 self.0.site.set(self.1);
             }
         }
-        let _restore = Restore(self, self.site.replace(self.site.get().or(Some(Location::caller()))));
+        let _restore = Restore(self, self.site.replace(Some(site)));
         work()
     }
 
@@ -149,138 +81,179 @@ impl Core {
     /// A list for an op's attributes.
     #[inline]
     pub fn collect<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> &[T] {
-        self.memory().collect(items)
+        self.arena.collect(items)
     }
 
-    /// The contiguous layout of a shape.
+    /// The contiguous layout of a shape that the op with this name makes.
     #[track_caller]
-    pub fn dense(&self, shape: &[usize]) -> &Layout<'_> {
-        self.dense_for("this op", shape)
+    pub fn dense(&self, op: &str, shape: &[usize]) -> &Layout<'_> {
+        self.arena.dense(op, shape)
     }
 
-    /// Like [`dense`](Self::dense), for an op whose result may be past the limits of a tensor although its inputs are not.
-    #[track_caller]
-    pub fn dense_for(&self, op: &str, shape: &[usize]) -> &Layout<'_> {
-        self.memory().dense(op, shape)
-    }
-
-    /// New memory, which `write` must fill.
+    /// `inputs` must be in the arena.
     #[inline(always)]
     #[track_caller]
-    pub fn value<'t>(&'t self, layout: &'t Layout<'t>, dtype: DType, write: impl FnOnce(Target<'_>)) -> View<'t> {
-        let value = self.unfilled(layout, dtype);
-        // SAFETY: the memory is new, and nothing reads it until it has been written.
-        write(unsafe { Target::new(value, false) });
-        value
-    }
-
-    /// New memory, which the caller must fill before anything reads it.
-    #[inline(always)]
-    #[track_caller]
-    pub(super) fn unfilled<'t>(&'t self, layout: &'t Layout<'t>, dtype: DType) -> View<'t> {
-        assert!(layout.contiguous);
-        probe::tell(|| Event::Filling(layout.len * dtype.size()));
-        let Some(bytes) = self.memory().bytes(layout.len * dtype.size(), dtype) else { out_of_memory(layout, dtype) };
-        // SAFETY: the memory is large enough, and lasts as long as the arena.
-        unsafe { View::new(bytes, layout, dtype) }
-    }
-
-    /// A contiguous copy in the arena.
-    #[track_caller]
-    pub fn copy_of<'t>(&'t self, value: View<'_>, dtype: DType) -> View<'t> {
-        self.value(self.dense(value.shape()), dtype, |out| copy(value, out))
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    fn append<'t>(
-        &'t self,
-        op: &'t dyn Op,
-        inputs: &[Tensor<'t>],
-        value: View<'t>,
-        [tracked, literal]: [bool; 2],
-    ) -> Tensor<'t> {
-        if !inputs.iter().all(|input| ptr::eq(input.core(), self)) {
-            mixed_tapes(op.name());
-        }
-        let (memory, listed) = (self.memory(), self.temporary.get().is_none());
-        let node = memory.alloc(Node {
+    fn append<'t>(&'t self, op: Op<'t>, inputs: &'t [Tensor<'t>], value: Value<'t>, marks: Marks) -> Tensor<'t> {
+        let (id, Marks { result, tracking, is_reordered }) = (self.count.get(), marks);
+        assert!(id < u32::MAX - 1, "a tape holds at most 2^32 nodes");
+        let (site, previous) = (self.site.get().unwrap_or(Location::caller()), self.last());
+        let node = Node {
+            value,
             core: self,
             op,
-            inputs: memory.copy(inputs),
-            value,
-            site: self.site.get().unwrap_or(Location::caller()),
-            previous: self.last(),
-            id: if listed { self.count.get() } else { TEMPORARY },
-            tracked: tracked && listed,
-            literal,
-        });
-        if listed {
-            assert!(node.id < TEMPORARY - 1, "a tape holds at most 2^32 nodes");
-            self.count.set(node.id + 1);
-            self.last.set(Some(NonNull::from(node).cast()));
+            inputs,
+            site,
+            previous,
+            id,
+            result,
+            tracking,
+            is_stand_in: false,
+            is_reordered,
+        };
+        let node = Tensor::at(self.arena.alloc(node));
+        self.count.set(id + 1);
+        self.last.set(Some(node.link()));
+        probe::tell(|| Event::Recorded(node));
+        node
+    }
+
+    /// Checks that `inputs` are on this tape, and says whether any depends on a variable.
+    #[inline(always)]
+    #[track_caller]
+    fn check_inputs(&self, op: &Op<'_>, inputs: &[Tensor<'_>]) -> bool {
+        if !inputs.iter().all(|input| ptr::eq(input.core(), self)) {
+            mixed_tapes(op.name(0));
         }
-        probe::tell(|| Event::Recorded(Tensor::at(node)));
-        Tensor::at(node)
+        inputs.iter().any(|input| input.node().tracked())
     }
 
-    /// Appends the node that `op` makes of `inputs`.
-    #[inline(always)]
+    /// Runs a primitive that the device has, and records it. Returns its first result.
     #[track_caller]
-    pub fn record<'t>(&'t self, op: impl Op + Copy + 't, inputs: &[Tensor<'t>], value: View<'t>) -> Tensor<'t> {
-        let tracked = value.dtype().is_numeric() && inputs.iter().any(|input| input.node().tracked);
-        self.append(self.memory().alloc(op), inputs, value, [tracked, false])
+    pub fn apply<'t>(&'t self, prim: Prim<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
+        match prim {
+            Prim::View(view) => self.view(view, inputs),
+            _ if prim.results() == 2 => self.apply_with_results::<2>(prim, inputs),
+            _ => self.apply_with_results::<1>(prim, inputs),
+        }
     }
 
-    /// Like [`record`](Self::record), for a node that is tracked whatever its inputs are, or is not.
+    /// [`apply`](Self::apply) for a caller that knows the primitive, which then costs no dispatch.
     #[inline(always)]
     #[track_caller]
-    pub fn record_as<'t>(
+    pub fn apply_with_results<'t, const N: usize>(&'t self, prim: Prim<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
+        let tracked = self.check_inputs(&Op::Prim(prim), inputs);
+        let mut kinds = [prim.result(0, values(inputs), &self.arena); N];
+        for (result, kind) in kinds.iter_mut().enumerate().skip(1) {
+            *kind = prim.result(result, values(inputs), &self.arena);
+        }
+        let (results, inputs) = (self.compute(&prim, values(inputs), kinds), self.arena.copy(inputs));
+        let marks = |result: usize| Marks {
+            result: result as u8,
+            tracking: derived_if(tracked && kinds[result].1.is_numeric() && prim.is_differentiable(result)),
+            is_reordered: !kinds[result].0.contiguous,
+        };
+        for result in (1..N).rev() {
+            self.append(Op::Prim(prim), inputs, results[result], marks(result));
+        }
+        self.append(Op::Prim(prim), inputs, results[0], marks(0))
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn view<'t>(&'t self, view: &'t ViewOp<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
+        let (op, source) = (Op::Prim(Prim::View(view)), inputs[inputs.len() - 1].node());
+        self.check_inputs(&op, inputs);
+        let value = match *view {
+            ViewOp::Window(_, window) => source.value.part(window, &self.arena),
+            ViewOp::Broadcast(shape) => source.value.broadcast(shape, &self.arena),
+            ViewOp::Alias(_) => source.value,
+        };
+        let tracking = match view {
+            ViewOp::Alias(Alias::Detach | Alias::Update) => Tracking::Constant,
+            ViewOp::Alias(Alias::Var) if !source.tracked() => {
+                self.has_variables.set(true);
+                Tracking::Variable
+            }
+            _ => derived_if(inputs[0].node().tracked()),
+        };
+        self.append(
+            op,
+            self.arena.copy(inputs),
+            value,
+            Marks { result: 0, tracking, is_reordered: source.is_reordered },
+        )
+    }
+
+    /// Records an op that runs a user's code, and whose result is `value`.
+    #[track_caller]
+    pub fn record_host<'t>(
         &'t self,
+        host: &'t Host,
+        inputs: &[Tensor<'t>],
+        value: Value<'t>,
         tracked: bool,
-        op: impl Op + Copy + 't,
-        inputs: &[Tensor<'t>],
-        value: View<'t>,
     ) -> Tensor<'t> {
-        self.append(self.memory().alloc(op), inputs, value, [tracked, false])
+        self.check_inputs(&Op::Host(host), inputs);
+        self.append(
+            Op::Host(host),
+            self.arena.copy(inputs),
+            value,
+            Marks { tracking: derived_if(tracked), ..Marks::default() },
+        )
     }
 
-    /// Runs `op` and records it.
-    #[inline]
+    /// An input of the computation.
+    #[inline(always)]
     #[track_caller]
-    pub fn compute<'t>(
-        &'t self,
-        op: impl Compute + 't,
-        inputs: &[Tensor<'t>],
-        layout: &'t Layout<'t>,
-        dtype: DType,
-    ) -> Tensor<'t> {
-        self.record(op, inputs, self.value(layout, dtype, |out| op.run(inputs, out)))
+    pub fn leaf<'t>(&'t self, leaf: Leaf, value: Value<'t>, tracked: bool) -> Tensor<'t> {
+        let dtype = self.held(value.dtype());
+        let value = if dtype == value.dtype() { value } else { self.copy_of(value, dtype) };
+        let tracking = if tracked { Tracking::Variable } else { Tracking::Constant };
+        self.append(Op::Leaf(leaf), &[], value, Marks { tracking, ..Marks::default() })
     }
 
-    /// A node with no inputs and no gradient.
+    /// Whether any variable is not a parameter.
+    pub fn has_variables(&self) -> bool {
+        self.has_variables.get()
+    }
+
+    /// An input that has a gradient and is not a parameter.
+    #[track_caller]
+    pub fn variable<'t>(&'t self, value: Value<'t>) -> Tensor<'t> {
+        self.has_variables.set(true);
+        self.leaf(Leaf::Var, value, true)
+    }
+
+    /// A node with no inputs and no gradient, which keeps the type of `value` even on a widened tape.
     #[inline]
     #[track_caller]
-    pub fn constant<'t>(&'t self, value: View<'t>) -> Tensor<'t> {
-        self.append(&Leaf("constant"), &[], value, [false, false])
+    pub fn untracked<'t>(&'t self, leaf: Leaf, value: Value<'t>) -> Tensor<'t> {
+        let is_reordered = leaf == Leaf::Gradient && !value.layout().contiguous;
+        self.append(Op::Leaf(leaf), &[], value, Marks { is_reordered, ..Marks::default() })
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn constant<'t>(&'t self, value: Value<'t>) -> Tensor<'t> {
+        self.untracked(Leaf::Constant, value)
     }
 
     /// A number in an expression, held in `dtype`.
     #[track_caller]
     pub fn literal(&self, number: Complex64, dtype: DType) -> Tensor<'_> {
-        self.append(&Leaf("number"), &[], self.filled(Layout::SCALAR, number, dtype), [false, true])
+        self.untracked(Leaf::Number, self.filled(Layout::SCALAR, number, dtype))
     }
 
     /// A constant that is one number throughout.
     #[track_caller]
     pub fn full(&self, shape: &[usize], number: Complex64, dtype: DType) -> Tensor<'_> {
-        self.constant(self.filled(self.dense_for("a constant", shape), number, dtype))
+        self.constant(self.filled(self.dense("a constant", shape), number, dtype))
     }
 
     #[inline]
     #[track_caller]
-    fn filled<'t>(&'t self, layout: &'t Layout<'t>, number: Complex64, dtype: DType) -> View<'t> {
-        self.value(layout, dtype, |out| with_stored!(dtype, T => out.slice().fill(T::narrow(number))))
+    fn filled<'t>(&'t self, layout: &'t Layout<'t>, number: Complex64, dtype: DType) -> Value<'t> {
+        with_stored!(dtype, T => self.upload_as(View::of(&[T::narrow(number)], Layout::SCALAR), layout, dtype))
     }
 
     /// A constant of zeros.
@@ -288,20 +261,75 @@ impl Core {
     pub fn zeros(&self, shape: &[usize], dtype: DType) -> Tensor<'_> {
         self.full(shape, Complex64::ZERO, dtype)
     }
+
+    /// A node of this tape that is not on its list, and has the op and the value of another tape's.
+    #[inline(always)]
+    pub(super) fn stand_in<'t>(&'t self, original: Tensor<'t>, inputs: &'t [Tensor<'t>]) -> Tensor<'t> {
+        let (node, previous) = (*original.node(), Some(original));
+        Tensor::at(self.arena.alloc(Node {
+            core: self,
+            inputs,
+            previous,
+            tracking: Tracking::Constant,
+            is_stand_in: true,
+            ..node
+        }))
+    }
+
+    /// A constant of this tape that is not on its list, and has the line of `like`.
+    #[inline(always)]
+    pub(super) fn unlisted<'t>(&'t self, like: Tensor<'t>, value: Value<'t>) -> Tensor<'t> {
+        let (op, node) = (Op::Leaf(Leaf::Gradient), *like.node());
+        Tensor::at(self.arena.alloc(Node {
+            value,
+            core: self,
+            op,
+            inputs: &[],
+            previous: None,
+            tracking: Tracking::Constant,
+            ..node
+        }))
+    }
+
+    /// Whether a careful sweep is recording, so that a product must let a strong zero cancel what is not finite.
+    pub fn is_careful(&self) -> bool {
+        self.is_careful.get()
+    }
+
+    /// Runs `work` as if no careful sweep were recording.
+    pub fn without_care<R>(&self, work: impl FnOnce() -> R) -> R {
+        // After a panic the sweep restores it.
+        let (before, result) = (self.is_careful.replace(false), work());
+        self.is_careful.set(before);
+        result
+    }
+
+    /// What has been [noted](Self::set_note) of a node.
+    pub fn note<'t>(&'t self, node: Tensor<'t>) -> Option<Option<Tensor<'t>>> {
+        Some(self.extras.borrow().as_ref()?.notes.get(&node.link())?.map(|note| self.follow(note)))
+    }
+
+    /// Keeps another node of this tape, or none, beside a node.
+    pub fn set_note<'t>(&'t self, node: Tensor<'t>, note: Option<Tensor<'t>>) {
+        self.extras.borrow_mut().get_or_insert_default().notes.insert(node.link(), note.map(Tensor::link));
+    }
+}
+
+/// The small fields of a [`Node`].
+#[derive(Clone, Copy, Default)]
+struct Marks {
+    result: u8,
+    tracking: Tracking,
+    is_reordered: bool,
+}
+
+#[inline(always)]
+fn derived_if(tracked: bool) -> Tracking {
+    if tracked { Tracking::Derived } else { Tracking::Constant }
 }
 
 #[cold]
 #[track_caller]
-pub(super) fn mixed_tapes(op: &str) -> ! {
+pub fn mixed_tapes(op: &str) -> ! {
     panic!("{op} of variables from different tapes: bring one over with `tape.constant(x)` or `tape.var(x)`")
-}
-
-#[cold]
-#[track_caller]
-pub(super) fn out_of_memory(layout: &Layout<'_>, dtype: DType) -> ! {
-    panic!(
-        "out of memory for a tensor of {:?} in {dtype}, which takes {} bytes",
-        layout.shape,
-        layout.len * dtype.size()
-    )
 }

@@ -5,29 +5,14 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayD, ArrayRef, ArrayViewD, Dimension};
 
-use super::core::{Node, out_of_memory};
-use super::{Core, Tape};
+use super::link::Link;
+use super::memory::out_of_memory;
+use super::node::{Core, Node, Op, Tape, Tensor, Tracking, Var};
 use crate::device::cpu::map::copy;
 use crate::device::cpu::{Target, View};
-use crate::num::{DType, Dynamic, Kind, Stored, with_stored};
+use crate::num::{DType, Kind, Stored, with_stored};
+use crate::prim::Prim;
 use crate::shape::Layout;
-
-/// A tensor on a [`Tape`]. It is `Copy`, so expressions need no `&` or `clone`.
-///
-/// The element type is static and the shape dynamic. An op whose operands do not fit panics at the call, naming the op
-/// and the shapes. Axes are `isize`, and negative ones count from the end.
-#[derive(Clone, Copy)]
-pub struct Var<'t, T = f32> {
-    node: &'t Node<'t>,
-    kind: PhantomData<T>,
-}
-
-/// The outcome of a comparison. It has no gradient.
-pub type Mask<'t> = Var<'t, bool>;
-/// Positions along an axis. They have no gradient.
-pub type Indices<'t> = Var<'t, usize>;
-/// A variable whose type is known at run time. Ops are written on these, and so are compiled once.
-pub type Tensor<'t> = Var<'t, Dynamic>;
 
 impl<'t, T: Kind> Var<'t, T> {
     #[inline]
@@ -46,8 +31,30 @@ impl<'t, T: Kind> Var<'t, T> {
     }
 
     #[inline]
-    pub(crate) fn data(self) -> View<'t> {
-        self.node.value
+    pub(super) fn link(self) -> Link {
+        Link::to(self.node)
+    }
+
+    #[inline]
+    pub(crate) fn layout(self) -> &'t Layout<'t> {
+        self.node.value.layout()
+    }
+
+    /// The name of the op that made it.
+    pub(crate) fn name(self) -> &'static str {
+        self.node.op.name(self.node.result.into())
+    }
+
+    /// The primitive that made it, if one did.
+    #[inline]
+    pub(crate) fn prim(self) -> Option<&'t Prim<'t>> {
+        if let Op::Prim(prim) = &self.node.op { Some(prim) } else { None }
+    }
+
+    /// Its elements on the host, for the user.
+    #[inline]
+    pub(crate) fn host(self) -> View<'t> {
+        self.core().read(self.node.value)
     }
 
     #[inline]
@@ -64,13 +71,25 @@ impl<'t, T: Kind> Var<'t, T> {
     /// The contiguous layout of its shape.
     #[inline(always)]
     pub(crate) fn dense_layout(self) -> &'t Layout<'t> {
-        if self.data().layout().contiguous { self.data().layout() } else { self.core().dense(self.shape()) }
+        self.core().arena().row_major(self.layout())
     }
 
     /// The inputs of an op that has `N`.
     #[inline]
     pub(crate) fn inputs<const N: usize>(self) -> [Tensor<'t>; N] {
         *self.node.inputs.first_chunk().expect("an op knows its inputs")
+    }
+
+    /// Another result of the primitive whose first result this is.
+    pub(crate) fn result(self, which: usize) -> Tensor<'t> {
+        let own = self.original().history().nth(which).expect("the results are listed together");
+        if self.node.is_stand_in { self.core().stand_in(own, &[]) } else { own }
+    }
+
+    /// The node that it stands in for, or else itself.
+    #[inline(always)]
+    pub(crate) fn original(self) -> Tensor<'t> {
+        self.node.previous.filter(|_| self.node.is_stand_in).unwrap_or(self.erased())
     }
 
     /// This node and those before it, newest first.
@@ -89,7 +108,7 @@ impl<'t, T: Kind> Var<'t, T> {
     /// The length of each axis.
     #[inline]
     pub fn shape(self) -> &'t [usize] {
-        self.data().shape()
+        self.layout().shape
     }
 
     /// The number of axes.
@@ -101,7 +120,7 @@ impl<'t, T: Kind> Var<'t, T> {
     /// The number of elements.
     #[inline]
     pub fn len(self) -> usize {
-        self.data().len()
+        self.layout().len
     }
 
     /// Whether it has no elements.
@@ -112,24 +131,25 @@ impl<'t, T: Kind> Var<'t, T> {
     /// The type in which the elements are held.
     #[inline]
     pub fn dtype(self) -> DType {
-        self.data().dtype()
+        self.node.value.dtype()
     }
 
     /// Whether it depends on no variable, and so has no gradient.
     pub fn is_constant(self) -> bool {
-        !self.node.tracked
+        !self.node.tracked()
     }
 
-    /// The value in `dtype`: a copy only if it is held in another.
-    pub(crate) fn data_as(self, dtype: DType) -> View<'t> {
-        if self.dtype() == dtype { self.data() } else { self.core().copy_of(self.data(), dtype) }
+    /// Whether gradients stop at it.
+    #[inline(always)]
+    pub(crate) fn is_variable(self) -> bool {
+        self.node.tracking == Tracking::Variable
     }
 }
 
 impl<'t, T: Stored> Var<'t, T> {
-    /// The value, without a copy.
+    /// The value, borrowed from the tape.
     pub fn value(self) -> ArrayViewD<'t, T> {
-        self.data_as(T::DTYPE).array()
+        self.core().lend(self.erased(), T::DTYPE).array()
     }
 
     /// A copy of the value that outlives the tape.
@@ -141,7 +161,7 @@ impl<'t, T: Stored> Var<'t, T> {
     /// The elements in row-major order.
     #[track_caller]
     pub fn to_vec(self) -> Vec<T> {
-        let (mut elements, value) = (Vec::new(), self.data());
+        let (mut elements, value) = (Vec::new(), self.host());
         // A broadcast view can stand for more than there is room for.
         if elements.try_reserve_exact(self.len()).is_err() {
             out_of_memory(value.layout(), T::DTYPE);
@@ -163,9 +183,9 @@ impl<'t, T: Stored> Var<'t, T> {
     pub fn item(self) -> T {
         assert!(self.len() == 1, "item of {:?}: it needs exactly one element", self.shape());
         if self.dtype() == T::DTYPE {
-            return self.data().slice()[0];
+            return self.host().slice()[0];
         }
-        with_stored!(self.dtype(), S => T::narrow(self.data().slice::<S>()[0].widen()))
+        with_stored!(self.dtype(), S => T::narrow(self.host().slice::<S>()[0].widen()))
     }
 }
 
@@ -191,7 +211,7 @@ impl<T: Copy, D: Dimension> Item<T> for ArrayRef<T, D> {
 /// The values, then the shape and the type. A precision, as in `{:.3}`, applies to each value.
 impl<T: Kind> fmt::Display for Var<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        with_stored!(self.dtype(), S => fmt::Display::fmt(&self.data().array::<S>(), f)?);
+        with_stored!(self.dtype(), S => fmt::Display::fmt(&self.host().array::<S>(), f)?);
         write!(f, ", shape={:?}, dtype={}", self.shape(), self.dtype())
     }
 }
@@ -200,6 +220,6 @@ impl<T: Kind> fmt::Display for Var<'_, T> {
 impl<T: Kind> fmt::Debug for Var<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)?;
-        write!(f, ", op={}", self.node.op.name())
+        write!(f, ", op={}", self.name())
     }
 }

@@ -1,68 +1,46 @@
 //! Stopping and redirecting gradients, and freeing memory early.
 
+use std::rc::Rc;
+
 use crate::num::{Kind, Numeric};
-use crate::tape::{Core, Input, Leaf, Moment, Nature, Op, Pass, Sweep, Tape, Tensor, Var};
+use crate::ops::Callback;
+use crate::prim::{Alias, ViewOp};
+use crate::tape::{Input, Leaf, Moment, Nature, Sweep, Tape, Tensor, Var};
 
 type Pullback = dyn for<'s> Fn(Tensor<'s>, Tensor<'s>, Tensor<'s>) -> Tensor<'s>;
 
-#[derive(Clone, Copy)]
-struct CustomGradient<'t> {
-    pullback: &'t Pullback,
-    recorded: Moment<'t>,
+/// Its inputs are the argument and the value.
+struct CustomGradient {
+    pullback: Rc<Pullback>,
+    recorded: Moment,
 }
 
-impl<'t> CustomGradient<'t> {
-    /// `x` and `y` must be new variables, or a derivative that the pullback takes would run through `g` as well.
-    fn share(self, x: Tensor<'t>, y: Tensor<'t>, g: Tensor<'t>) -> Tensor<'t> {
-        let share = x.core().as_at(self.recorded, || (self.pullback)(x, y, g));
-        assert!(share.shape() == x.shape(), "a custom gradient for {:?} has the shape {:?}", x.shape(), share.shape());
-        share
+#[track_caller]
+fn custom_gradient<'t>(pullback: Rc<Pullback>, [x, value]: [Tensor<'t>; 2]) -> Tensor<'t> {
+    if let Some(other) = value.variable_beside(x) {
+        panic!(
+            "custom_gradient of a value that also depends on the `{}` at {}, which would get no gradient through it: \
+             detach that, or pass all the variables in one tensor",
+            other.name(),
+            other.node().site
+        );
     }
+    let body = CustomGradient { pullback, recorded: x.core().moment_for_pullback() };
+    x.core().record_callback(("custom_gradient", Nature::Foreign), body, (&[x, value], 1), value.node().value)
 }
 
-impl Op for CustomGradient<'_> {
-    fn name(&self) -> &'static str {
-        "custom_gradient"
+impl Callback for CustomGradient {
+    fn pullback<'t>(&self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        // They are new variables, or a derivative that the pullback takes would run through `g` as well.
+        let ([x], core) = (y.inputs(), g.core());
+        let (own_x, own_y, g) = (x.to_var(), y.to_var(), if g.is_constant() { g.detach() } else { g });
+        let part = core.as_at(self.recorded, || (self.pullback)(own_x, own_y, g));
+        assert!(part.shape() == x.shape(), "a custom gradient for {:?} has the shape {:?}", x.shape(), part.shape());
+        sweep.pass(x, part);
     }
 
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let [x] = y.inputs();
-        if sweep.is_recording() {
-            return sweep.pass(x, self.share(x.to_var(), y.to_var(), g));
-        }
-        sweep.aside(|tape, pass| {
-            let [own_x, own_y] = [x, y].map(|tensor| tape.core().variable(tensor.data()));
-            pass(x, self.share(own_x, own_y, tape.core().constant(g.data())).data());
-        });
-    }
-
-    fn is_opaque(&self) -> bool {
-        true
-    }
-
-    fn nature(&self, _: Tensor<'_>) -> Nature {
-        Nature::Foreign
-    }
-}
-
-#[derive(Clone, Copy)]
-struct StraightThrough;
-
-impl Op for StraightThrough {
-    fn name(&self) -> &'static str {
-        "straight_through"
-    }
-
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        sweep.pass(y.node().inputs[0], g);
-    }
-
-    fn is_elementwise(&self) -> bool {
-        true
-    }
-
-    fn nature(&self, _: Tensor<'_>) -> Nature {
-        Nature::Foreign
+    fn again<'t>(&self, inputs: &[Tensor<'t>]) -> Tensor<'t> {
+        custom_gradient(Rc::clone(&self.pullback), [inputs[0], inputs[1]])
     }
 }
 
@@ -70,16 +48,13 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// The same values as a constant, through which no gradient flows.
     #[track_caller]
     pub fn detach(self) -> Self {
-        self.core().record_as(false, Leaf("detach"), &[self.erased()], self.data()).typed()
+        self.aliased(Alias::Detach)
     }
 
     /// The same values as a new variable, which derivatives can be taken by. Gradients flow on to `self` if it has any.
     #[track_caller]
     pub fn to_var(self) -> Self {
-        if self.is_constant() {
-            return self.core().variable(self.data()).typed();
-        }
-        self.core().record(Pass("var"), &[self.erased()], self.data()).typed()
+        self.aliased(Alias::Var)
     }
 
     /// The values of `value`, whose gradient goes unchanged to `self`: `x.straight_through(x.round())`.
@@ -89,7 +64,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     #[track_caller]
     pub fn straight_through(self, value: Self) -> Self {
         let value = self.erased().alike("straight_through", value);
-        self.core().record(StraightThrough, &[self.erased()], value.data()).typed()
+        self.core().view(&ViewOp::Alias(Alias::StraightThrough), &[self.erased(), value]).typed()
     }
 
     /// The values of `value`, as a function of `self` alone whose pullback is `pullback(self, value, cotangent)`.
@@ -105,6 +80,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// ```
     ///
     /// # Panics
+    /// If `value` depends on a variable other than through `self`, since that would lose its gradient.
     /// During the sweep, if the pullback's result does not have the shape of `self`.
     #[track_caller]
     pub fn custom_gradient<U: Numeric>(
@@ -114,13 +90,11 @@ impl<'t, T: Numeric> Var<'t, T> {
     ) -> Var<'t, U> {
         fn erased(
             pullback: impl for<'s> Fn(Tensor<'s>, Tensor<'s>, Tensor<'s>) -> Tensor<'s> + 'static,
-            core: &Core,
-        ) -> &Pullback {
-            core.keep(pullback)
+        ) -> Rc<Pullback> {
+            Rc::new(pullback)
         }
-        let pullback = erased(move |x, y, g| pullback(x.typed(), y.typed(), g.typed()).erased(), self.core());
-        let op = CustomGradient { pullback, recorded: self.core().moment_for_pullback() };
-        self.core().record(op, &[self.erased()], value.operand(self.core(), op.name()).data()).typed()
+        let pullback = erased(move |x, y, g| pullback(x.typed(), y.typed(), g.typed()).erased());
+        custom_gradient(pullback, [self.erased(), value.operand(self.core(), "custom_gradient")]).typed()
     }
 }
 
@@ -141,9 +115,9 @@ impl Tape<'_> {
     #[track_caller]
     pub fn scope<'t, T: Kind>(&'t self, work: impl for<'s> FnOnce(&'s Tape<'t>) -> Var<'s, T>) -> Var<'t, T> {
         let (core, inner) = (self.core(), Tape::within(self.core()));
-        inner.core().change_context(|context| *context = core.branch());
+        core.branch_stream(inner.core());
         let result = work(&inner);
         core.adopt_updates(inner.core());
-        core.record(Leaf("scope"), &[], core.copy_of(result.data(), result.dtype())).typed()
+        core.untracked(Leaf::Scope, core.copy_from(result.erased())).typed()
     }
 }

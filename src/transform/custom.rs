@@ -1,10 +1,12 @@
 //! Users' own tensor ops, on ndarray.
 
+use std::rc::Rc;
+
 use ndarray::{ArrayD, ArrayViewD};
 
-use super::functions::erase_all;
 use crate::num::Element;
-use crate::tape::{Input, Nature, Op, Sweep, Tensor, Var};
+use crate::ops::{Callback, erase_all};
+use crate::tape::{Input, Nature, Sweep, Tensor, Var};
 
 /// A tensor op written on plain arrays, to be recorded by [`custom`].
 ///
@@ -28,71 +30,44 @@ pub trait CustomOp<T: Element = f32>: 'static {
     ) -> Vec<ArrayD<T>>;
 }
 
-#[derive(Clone, Copy)]
-struct Custom<'t, T: Element> {
-    op: &'t dyn CustomOp<T>,
-    /// Asked for once, since during a sweep users' code may run only aside.
-    name: &'static str,
-}
+struct Custom<T: Element>(Rc<dyn CustomOp<T>>);
 
 fn arrays<'t, T: Element>(tensors: &[Tensor<'t>]) -> Vec<ArrayViewD<'t, T>> {
     tensors.iter().map(|tensor| tensor.typed::<T>().value()).collect()
 }
 
-impl<T: Element> Custom<'_, T> {
-    fn shares(self, y: Tensor<'_>, g: Tensor<'_>) -> Vec<ArrayD<T>> {
-        let (inputs, name, site) = (y.node().inputs, self.name, y.node().site);
-        let shares = self.op.pullback(&arrays(inputs), y.typed::<T>().value(), g.typed::<T>().value());
-        if !shares.iter().map(|share| share.shape()).eq(inputs.iter().map(|input| input.shape())) {
-            let given: Vec<_> = shares.iter().map(|share| share.shape()).collect();
+impl<T: Element> Callback for Custom<T> {
+    fn pullback<'t>(&self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+        let (inputs, name, core) = (y.node().inputs, y.name(), y.core());
+        let parts = self.0.pullback(&arrays(inputs), y.typed::<T>().value(), g.contiguous().typed::<T>().value());
+        if !parts.iter().map(|part| part.shape()).eq(inputs.iter().map(|input| input.shape())) {
+            let given: Vec<_> = parts.iter().map(|part| part.shape()).collect();
             let wanted: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
-            panic!("the pullback of {name}, recorded at {site}, gave {given:?} for inputs of {wanted:?}");
-        }
-        shares
-    }
-}
-
-impl<T: Element> Op for Custom<'_, T> {
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let (inputs, core) = (y.node().inputs, y.core());
-        if !sweep.is_recording() {
-            return sweep.aside(|_, pass| {
-                inputs
-                    .iter()
-                    .zip(self.shares(y, g))
-                    .for_each(|(&input, share)| share.with_view(|share| pass(input, share)));
-            });
+            panic!("the pullback of {name}, recorded at {}, gave {given:?} for inputs of {wanted:?}", y.node().site);
         }
         let depends_on: Vec<_> = inputs.iter().copied().chain([g]).collect();
-        for (&input, share) in inputs.iter().zip(self.shares(y, g)) {
-            let share = share.with_view(|share| core.copy_of(share, input.dtype().compute()));
-            sweep.pass(input, core.record(LastDerivative(self.name), &depends_on, share));
+        for (&input, part) in inputs.iter().zip(parts).filter(|(input, _)| !input.is_empty()) {
+            if sweep.needs(input) {
+                let value = part.with_view(|part| core.upload(part, input.dtype().compute()));
+                let kind = ("custom_pullback", Nature::LastDerivative);
+                sweep.pass(input, core.record_callback(kind, LastDerivative(name), (&depends_on, 0), value));
+            }
         }
     }
 
-    fn is_opaque(&self) -> bool {
-        true
-    }
-
-    fn nature(&self, _: Tensor<'_>) -> Nature {
-        Nature::Foreign
+    #[track_caller]
+    fn again<'t>(&self, inputs: &[Tensor<'t>]) -> Tensor<'t> {
+        let core = inputs[0].core();
+        let value = self.0.forward(&arrays(inputs)).with_view(|output| core.upload(output, core.held(T::DTYPE)));
+        core.record_callback((self.0.name(), Nature::Foreign), Self(Rc::clone(&self.0)), (inputs, 0), value)
     }
 }
 
 /// The result of the pullback of the custom op with this name.
-#[derive(Clone, Copy)]
 struct LastDerivative(&'static str);
 
-impl Op for LastDerivative {
-    fn name(&self) -> &'static str {
-        "custom_pullback"
-    }
-
-    fn pullback<'t>(&'t self, y: Tensor<'t>, _: Tensor<'t>, _: &mut Sweep<'t>) {
+impl Callback for LastDerivative {
+    fn pullback<'t>(&self, y: Tensor<'t>, _: Tensor<'t>, _: &mut Sweep<'t>) {
         let (name, site) = (self.0, y.node().site);
         panic!(
             "the custom op {name}, recorded at {site}, has no second or forward-mode derivative: \
@@ -100,8 +75,8 @@ impl Op for LastDerivative {
         )
     }
 
-    fn nature(&self, _: Tensor<'_>) -> Nature {
-        Nature::LastDerivative
+    fn again<'t>(&self, _: &[Tensor<'t>]) -> Tensor<'t> {
+        panic!("the pullback of the custom op {} cannot run again", self.0)
     }
 }
 
@@ -111,10 +86,6 @@ impl Op for LastDerivative {
 /// If there are no inputs; during a sweep, if the pullback does not give one array of the right shape for each.
 #[track_caller]
 pub fn custom<'t, T: Element>(op: impl CustomOp<T>, inputs: &[Var<'t, T>]) -> Var<'t, T> {
-    let name = op.name();
-    let inputs = erase_all(name, inputs);
-    let core = inputs[0].core();
-    let output = op.forward(&arrays(inputs));
-    let value = output.with_view(|output| core.copy_of(output, core.held(T::DTYPE)));
-    core.record(Custom { op: core.keep(op), name }, inputs, value).typed()
+    let inputs = erase_all(op.name(), inputs);
+    Custom(Rc::new(op)).again(inputs).typed()
 }

@@ -1,10 +1,9 @@
 //! Derivatives built on the recorded sweep. Each gives variables that can be differentiated again.
 
 use crate::num::{Element, Numeric, RealElement, RealNumeric};
+use crate::ops::stack;
 use crate::shape::Dims;
 use crate::tape::{Input, Tape, Tensor, Var};
-
-use super::stack;
 
 impl<'t> Tensor<'t> {
     /// A variable `u` and `Jᵀu`. That is linear in `u`, so its pullback is `J`, wherever `u` is.
@@ -25,7 +24,7 @@ impl<'t> Tensor<'t> {
     fn gradient_of_each(self, x: Self) -> Self {
         let mut rows = Vec::with_capacity(self.len());
         for i in 0..self.len() {
-            rows.push(self.recorded_sweep(x, self.core().ones_at(self.shape(), self.dtype(), &mut [i].into_iter())));
+            rows.push(self.recorded_sweep(x, self.core().unit(self.shape(), self.dtype().compute(), i)));
         }
         stack(&rows, 0)
     }
@@ -46,7 +45,7 @@ impl<'t> Tensor<'t> {
 
     /// Whether an op since `x` has a pullback that cannot be transposed.
     fn passes_opaque_op(self, x: Self) -> bool {
-        self.history().take_while(|y| y.node().id > x.node().id).any(|y| y.node().op.is_opaque())
+        self.history().take_while(|y| y.node().id > x.node().id).any(|y| y.is_opaque())
     }
 }
 

@@ -4,11 +4,10 @@ use ndarray::ArrayViewD;
 use num_complex::Complex64;
 use smallvec::SmallVec;
 
-use super::core::mixed_tapes;
-use super::{Input, Sweep, Tensor, Var};
-use crate::device::cpu::View;
 use crate::num::{Element, Numeric};
-use crate::store::{Grads, Param};
+use crate::prim::Value;
+use crate::store::Param;
+use crate::tape::{Input, Leaf, Mode, Tensor, Var, mixed_tapes};
 
 /// The gradients that one backward pass found.
 ///
@@ -17,8 +16,8 @@ use crate::store::{Grads, Param};
 pub struct Gradients<'t> {
     root: Tensor<'t>,
     seed: Tensor<'t>,
-    /// The id and the gradient of each variable that the sweep reached, in order.
-    reached: &'t [(u32, *mut u8)],
+    /// Each variable that the sweep reached, oldest first, and its gradient.
+    reached: &'t [(Tensor<'t>, Value<'t>)],
 }
 
 impl<'t> Gradients<'t> {
@@ -27,7 +26,8 @@ impl<'t> Gradients<'t> {
     /// An intermediate result's gradient is not kept, so asking for one sweeps again, as far as it.
     ///
     /// # Panics
-    /// If `x` is a constant or belongs to another tape.
+    /// If `x` is a constant or belongs to another tape, or is a view that the result was not computed from although it
+    /// depends on the elements shown.
     #[track_caller]
     pub fn wrt<T: Element>(&self, x: Var<'t, T>) -> ArrayViewD<'t, T> {
         self.of(x).value()
@@ -52,22 +52,21 @@ impl<'t> Gradients<'t> {
     #[track_caller]
     pub(crate) fn unrounded(&self, x: Tensor<'t>) -> Tensor<'t> {
         self.root.check_target(x);
-        let found = if x.node().inputs.is_empty() {
-            self.reached(x).map(|gradient| x.core().constant(gradient))
-        } else {
-            let mut sweep = Sweep::to(self.root, [x].into_iter(), false);
-            sweep.run(self.root, self.seed, |_, _| {});
-            sweep.result(x)
+        let found = match x.is_variable() {
+            true => self.reached(x),
+            false => self.root.swept(self.seed, Some(&[x]), Mode::InPlace).results.first().map(|(_, found)| *found),
         };
-        found.unwrap_or_else(|| x.core().zeros(x.shape(), x.dtype().compute()))
+        let Some(found) = found else {
+            self.root.check_unreached(self.seed, [x].into_iter());
+            return x.core().zeros(x.shape(), x.dtype().compute());
+        };
+        x.core().untracked(Leaf::Gradient, found)
     }
 
-    /// The gradient of a variable, if the sweep reached it.
-    pub(crate) fn reached(&self, leaf: Tensor<'t>) -> Option<View<'t>> {
-        let position = self.reached.binary_search_by_key(&leaf.node().id, |&(id, _)| id).ok()?;
-        // SAFETY: the sweep filled this buffer for this node, and never gave it back to the pool.
-        std::ptr::eq(leaf.core(), self.root.core())
-            .then(|| unsafe { View::new(self.reached[position].1, leaf.dense_layout(), leaf.dtype().compute()) })
+    /// The gradient of a variable of its tape, if the sweep reached it.
+    pub(crate) fn reached(&self, variable: Tensor<'t>) -> Option<Value<'t>> {
+        let position = self.reached.binary_search_by_key(&variable.node().id, |(node, _)| node.node().id).ok()?;
+        Some(self.reached[position].1)
     }
 }
 
@@ -191,10 +190,9 @@ impl<'t> Tensor<'t> {
         assert!(!x.is_constant(), "gradient by a constant of {:?}: make it with `tape.var`", x.shape());
     }
 
+    #[track_caller]
     pub(crate) fn sweep_to_all(self, seed: Self) -> Gradients<'t> {
-        let mut sweep = Sweep::to_all(self).gathering();
-        sweep.run(self, seed, |_, _| {});
-        Gradients { root: self, seed, reached: sweep.leftovers() }
+        Gradients { root: self, seed, reached: self.swept(seed, None, Mode::InPlace).results }
     }
 
     #[track_caller]
@@ -215,39 +213,13 @@ impl<'t> Tensor<'t> {
         for &target in &*targets {
             self.check_target(target);
         }
-        let mut sweep = Sweep::to(self, targets.iter().copied(), true);
-        sweep.run(self, seed, |_, _| {});
+        let mut sweep = self.swept(seed, Some(targets), Mode::Recorded).sweep;
+        self.check_unreached(seed, targets.iter().copied().filter(|&x| sweep.result(x).is_none()));
         for x in targets {
             *x = match sweep.result(*x) {
                 Some(gradient) => gradient.converted(x.dtype()),
                 None => x.core().zeros(x.shape(), x.dtype()),
             };
-        }
-    }
-
-    /// Adds the gradient by each trainable parameter to `grads`, where the sweep writes it directly.
-    pub(crate) fn sweep_into(self, seed: Self, grads: &mut Grads) {
-        let core = self.core();
-        let Some(store) = core.params() else { return };
-        let trainable = core.known_params().filter(|(_, leaf)| !leaf.is_constant());
-        let mut sweep = match core.has_variables.get() {
-            true => Sweep::to(self, trainable.clone().map(|(_, leaf)| leaf), false),
-            false => Sweep::to_all(self),
-        }
-        .gathering();
-        for (key, leaf) in trainable.clone() {
-            let held = grads.gradients.of(store.entry(key));
-            // SAFETY: each parameter has its own buffer, which stays where it is and is not used until the sweep ends.
-            unsafe { sweep.lend(leaf, held.value.target(leaf.dense_layout(), held.in_use)) };
-        }
-        sweep.run(self, seed, |_, _| {});
-        for (key, leaf) in trainable {
-            grads.gradients.of(store.entry(key)).in_use |= sweep.cotangent(leaf).is_some();
-        }
-        for (key, value) in core.updates() {
-            let held = grads.buffers.of(store.entry(key));
-            held.value.assign(value.data(), false);
-            held.in_use = true;
         }
     }
 }

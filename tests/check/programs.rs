@@ -95,10 +95,18 @@ impl Program {
 
     /// Whether a value on the way is not finite, or so large or small that a slope such as `1 / x²` overflows.
     fn leaves_the_range(&self) -> bool {
+        self.numbers().iter().any(|&number| number != 0.0 && !(1e-150..1e150).contains(&number.abs()))
+    }
+
+    fn meets_zero(&self) -> bool {
+        self.numbers().contains(&0.0)
+    }
+
+    /// The elements of every value, in double precision.
+    fn numbers(&self) -> Vec<f64> {
         let tape = Tape::new();
         let inputs = self.inputs.each_ref().map(|input| tape.constant(input).cast_to(self.dtype).cast_to(DType::F64));
-        let mut numbers = self.values(&inputs).into_iter().flat_map(|value| value.cast::<f64>().to_vec());
-        numbers.any(|number| number != 0.0 && !(1e-150..1e150).contains(&number.abs()))
+        self.values(&inputs).into_iter().flat_map(|value| value.cast::<f64>().to_vec()).collect()
     }
 
     /// The gradient is `factor` times the right one.
@@ -124,6 +132,12 @@ fn inconclusive_share(seeds: impl IntoIterator<Item = u64>, rough: bool, order: 
             Some(reason) if reason.verdict() == Verdict::Inconclusive => inconclusive += 1,
             // The function comes back from infinity, but its gradient does not, and would spoil a user's weights.
             Some(Reason::DerivativeNotFinite) if rough && program.leaves_the_range() => not_finite += 1,
+            // So does one that takes the root of a difference which is always 0: its slope is infinity times a sum that cancels.
+            Some(Reason::DerivativeNotFinite)
+                if rough && program.meets_zero() && report.to_string().contains("`sqrt`") =>
+            {
+                not_finite += 1;
+            }
             Some(_) => failures.push(format!("program {seed}: {report}")),
         }
     }

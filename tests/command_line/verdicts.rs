@@ -33,8 +33,8 @@ fn wrong_claims_fail_with_their_cause() {
 
 #[test]
 fn a_nan_gradient_of_a_smooth_function_fails_and_names_its_op() {
-    let printed = run(&["tanh(exp(x) @ exp(x))", "--at", "x=[1000]"]);
-    assert!(printed.status == 1 && printed.out.ends_with("the pullback of `matmul`\n"), "{printed:?}");
+    let printed = run(&["cbrt(x)^3", "--at", "x=0"]);
+    assert!(printed.status == 1 && printed.out.ends_with("the pullback of `cbrt`\n"), "{printed:?}");
 }
 
 #[test]

@@ -5,15 +5,14 @@ use std::path::Path;
 
 /// What makes a constant, reads a value or runs a sweep. `edges` and `tests/tape` cover these.
 const NOT_OPS: &str = "arange count custom dynamic eye full grad_of hessian hvp jacobian jvp linspace normal ones scope \
-    uniform value_and_grad zeros cast full_like normal_like ones_like uniform_like zeros_like";
+    uniform value_and_grad zeros cast full_like normal_like ones_like uniform_like zeros_like erase_all backward backward_with grad replay vjp";
 
-fn sources(folder: &str) -> String {
-    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
-    files
-        .map(|file| file.unwrap().path())
-        .filter(|path| path.is_file())
-        .map(|path| fs::read_to_string(path).unwrap())
-        .collect()
+fn sources(path: impl AsRef<Path>) -> String {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if path.is_file() {
+        return fs::read_to_string(path).unwrap();
+    }
+    fs::read_dir(path).unwrap().map(|entry| sources(entry.unwrap().path())).collect()
 }
 
 fn word(text: &str) -> &str {
@@ -22,7 +21,8 @@ fn word(text: &str) -> &str {
 
 #[test]
 fn every_op_has_an_entry() {
-    let (ops, rules, table) = (sources("src/ops"), sources("src/rules/table"), sources("tests/ops/table"));
+    let (ops, rules, table) =
+        (sources("src/ops") + &sources("src/transform"), sources("src/rules/table"), sources("tests/ops/table"));
     // The public functions that take or give a `Var`, and the rows of the rule table that become methods.
     let (mut names, mut on_var) = (Vec::new(), false);
     for line in ops.lines() {

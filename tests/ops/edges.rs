@@ -54,19 +54,20 @@ fn products_are_exact_at_zeros() {
 }
 
 #[test]
-fn a_zero_beats_an_infinity() {
+fn only_a_strong_zero_beats_an_infinity() {
     let nan = f64::NAN;
     for (x, gradient) in [
-        ([0.0, INF, 2.0], [INF, 0.0, 0.0]),
-        ([INF, 2.0, 0.0], [0.0, 0.0, INF]),
-        ([2.0, 0.0, INF], [0.0, INF, 0.0]),
-        ([2.0, INF, 0.0], [0.0, 0.0, INF]),
+        ([0.0, INF, 2.0], [INF, 0.0, nan]),
+        ([INF, 2.0, 0.0], [0.0, nan, INF]),
+        ([2.0, 0.0, INF], [nan, INF, 0.0]),
+        ([2.0, INF, 0.0], [nan, 0.0, INF]),
     ] {
         pin(|x| mul_n(&x.chunks::<3>(0)), &x, &[nan], &gradient);
     }
+    pin(|x| mul_n(&[x, x.lit(INF), x.lit(0.0)]), &[2.0], &[nan], &[0.0]);
     pin(|x| x.prod(), &[0.0, 2.0, INF], &[nan], &[INF, 0.0, 0.0]);
     pin(|x| x.cumprod(0).slice(s![..2]), &[2.0, 3.0, nan, INF], &[2.0, 6.0], &[4.0, 2.0, 0.0, 0.0]);
-    pin(|x| x.cumprod(0), &[2.0, 0.0, INF], &[2.0, 0.0, nan], &[1.0, INF, 0.0]);
+    pin(|x| x.cumprod(0), &[2.0, 0.0, INF], &[2.0, 0.0, nan], &[nan, INF, 0.0]);
     pin(|x| x.max().sqrt(), &[-1.0, 0.0], &[0.0], &[0.0, INF]);
 }
 

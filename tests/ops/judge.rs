@@ -193,11 +193,9 @@ fn each_input_alone() {
 /// A result that nothing uses gives no gradient, even where its slope is infinite or NaN.
 #[test]
 fn strong_zero() {
-    /// These meet the cotangent in a matrix product, a fused kernel or a user's own product.
-    const WEAK: [&str; 9] =
-        ["matmul", "dot", "outer", "linear", "einsum", "conv", "attention", "_norm", "custom_gradient"];
     each_trial(|trial| {
-        if WEAK.iter().any(|name| trial.case.name.contains(name)) {
+        // Here the cotangent meets the slope in a user's own product.
+        if trial.case.name == "custom_gradient" {
             return;
         }
         for bad in [f64::INFINITY, f64::NAN] {
@@ -205,7 +203,7 @@ fn strong_zero() {
             inputs.iter_mut().flat_map(|x| x.iter_mut().step_by(4)).for_each(|z| z.re = bad);
             let tape = Tape::new();
             let (x, y) = trial.record(&tape, &inputs);
-            let g = enter(&tape, &Values::zeros(y.shape()), y.dtype());
+            let g = enter(&tape, &Values::zeros(y.shape()), y.dtype()).detach();
             for &x in &x {
                 assert_close("in place", &read(y.backward_with(g).of(x)), &Values::zeros(x.shape()), 0.0);
                 assert_close("recorded", &read(y.vjp(x, g)), &Values::zeros(x.shape()), 0.0);

@@ -142,7 +142,12 @@ fn complex_conventions() {
 fn the_strong_zero() {
     use wengert::rules::{Arithmetic, select};
     assert_eq!(derivative(|x| select(x.gt(0.0), x.sqrt(), x.lit(0.0)), -1.0), (0.0, 0.0));
-    assert_eq!(derivative(|x| x.cbrt().powi(3), 0.0), (0.0, 0.0));
+    assert_eq!(derivative(|x| x.relu().sqrt(), -1.0), (0.0, 0.0));
+    assert_eq!(derivative(|x| (-x.square()).exp().sqrt(), 100.0), (0.0, 0.0));
+    assert_eq!(derivative(|x| x.sqrt() * 0.0, 0.0), (0.0, 0.0));
+    assert!(derivative(|x| x.cbrt().powi(3), 0.0_f64).1.is_nan());
+    assert!(derivative(|x| x.powi(3).cbrt(), 0.0_f64).1.is_nan());
+    assert!(derivative(|x| x.sqrt().cos(), 0.0_f64).1.is_nan());
     assert_eq!(wengert::rules::sin_cos(INF).1([0.0; 2]), 0.0);
     for row in crate::rows::rows() {
         for dtype in [F64, C64].into_iter().filter(|&dtype| row.takes(dtype)) {

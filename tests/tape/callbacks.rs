@@ -14,7 +14,7 @@ fn both_slopes<'t, T: RealElement>(y: Var<'t, T>, x: Var<'t, T>) -> [f64; 2] {
 
 /// `x` times a tensor of the store, with the pullback spelt out.
 fn scaled<'t>(x: Var<'t, f64>, factor: Param<f64>) -> Var<'t, f64> {
-    x.custom_gradient(x * x.tape().param(factor), move |x, _, g| g * x.tape().param(factor))
+    x.custom_gradient(x * x.tape().param(factor).detach(), move |x, _, g| g * x.tape().param(factor))
 }
 
 #[test]

@@ -11,8 +11,10 @@ mod errors;
 mod limits;
 mod memory;
 mod mishaps;
+mod missing;
 #[cfg(wengert_guard)]
 mod planted;
+mod singular;
 mod soak;
 mod sweeps;
 mod training;

@@ -135,7 +135,7 @@ fn convolutions_under_a_cotangent_of_mostly_zeros() {
 }
 
 #[test]
-fn zeros_of_a_cotangent_turn_infinities_to_nan_where_they_meet_and_nowhere_else() {
+fn passing_zeros_of_a_cotangent_turn_infinities_to_nan_where_they_meet_and_nowhere_else() {
     let (random, options) = (&mut Random::new(4), ConvOptions::new());
     for spoilt in 0..3 {
         let mut all = [[2, 10, 9, 9], [16, 10, 3, 3], [2, 16, 7, 7]].map(|shape| random4(shape, random));
@@ -143,9 +143,9 @@ fn zeros_of_a_cotangent_turn_infinities_to_nan_where_they_meet_and_nowhere_else(
         all[spoilt][[1, 2, 2, 1]] = f64::INFINITY;
         let ([x, w, g], tape) = (&all, Tape::new());
         let ([_, dx, dw], inputs) = (conv_by_loops(x, w, g, options), [x, w].map(|input| tape.var(input)));
-        let grads = inputs[0].conv2d(inputs[1], None, options).backward_with(g);
-        assert_eq!(grads.wrt(inputs[1]).mapv(f64::is_finite), dw.mapv(f64::is_finite).into_dyn());
-        assert_eq!(grads.wrt(inputs[0]).mapv(f64::is_finite), dx.mapv(f64::is_finite).into_dyn());
+        let grads = inputs[0].conv2d(inputs[1], None, options).vjp(inputs, tape.var(g));
+        assert_eq!(grads[1].value().mapv(f64::is_finite), dw.mapv(f64::is_finite).into_dyn());
+        assert_eq!(grads[0].value().mapv(f64::is_finite), dx.mapv(f64::is_finite).into_dyn());
     }
 }
 

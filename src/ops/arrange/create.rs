@@ -1,48 +1,55 @@
 //! Constants made on the tape. [`Var::to_var`] turns one into a variable.
 
-use std::f64::consts::FRAC_1_SQRT_2;
-
 use num_complex::Complex64;
 
 use crate::device::cpu::{Scratch, View};
-use crate::num::{DType, Element, RealElement, Stored, with_stored};
-use crate::shape::Dims;
+use crate::num::{DType, Element, RealElement, Stored};
+use crate::prim::{Assemble, Distribution, Draw, Pick, Place, Prim};
+use crate::shape::{Dims, Layout, Window};
 use crate::tape::{Core, Indices, Tape, Tensor, Var};
 
 impl Core {
-    /// A constant of `dtype`, from values that `write` gives in double precision: two for each complex element.
-    #[track_caller]
-    fn generate_parts(&self, shape: &[usize], dtype: DType, write: &mut dyn FnMut(&mut [f64])) -> Tensor<'_> {
-        let layout = self.dense_for("a constant", shape);
-        let mut parts = Scratch::<f64>::new(layout.len * if dtype.is_complex() { 2 } else { 1 });
-        write(&mut parts);
-        self.constant(self.copy_of(View::of_parts(&parts, layout), self.held(dtype)))
-    }
-
     /// A constant whose elements, in row-major order, come from `next`.
     #[track_caller]
     pub fn generate(&self, shape: &[usize], dtype: DType, mut next: impl FnMut(usize) -> Complex64) -> Tensor<'_> {
-        self.generate_parts(shape, dtype, &mut |out| {
-            if dtype.is_complex() {
-                (0..).zip(out.as_chunks_mut().0).for_each(|(i, parts)| {
-                    let Complex64 { re, im } = next(i);
-                    *parts = [re, im];
-                });
-            } else {
-                (0..).zip(out).for_each(|(i, out)| *out = next(i).re);
-            }
-        })
+        let layout = self.dense("a constant", shape);
+        let mut parts = Scratch::<f64>::new(layout.len << u8::from(dtype.is_complex()));
+        if dtype.is_complex() {
+            (0..).zip(parts.as_chunks_mut().0).for_each(|(i, parts)| {
+                let Complex64 { re, im } = next(i);
+                *parts = [re, im];
+            });
+        } else {
+            (0..).zip(&mut *parts).for_each(|(i, out)| *out = next(i).re);
+        }
+        self.constant(self.upload(View::of_parts(&parts, layout), self.held(dtype)))
     }
 
-    /// A constant of zeros, with ones at these row-major positions.
+    /// A constant of zeros, with a one at this row-major position.
     #[track_caller]
-    pub fn ones_at(&self, shape: &[usize], dtype: DType, positions: &mut dyn Iterator<Item = usize>) -> Tensor<'_> {
-        self.constant(self.value(self.dense_for("a constant", shape), dtype, |out| {
-            with_stored!(dtype, T => {
-                let out = out.zeroed().slice();
-                positions.for_each(|position| out[position] = T::of(1.0));
-            });
-        }))
+    pub fn unit(&self, shape: &[usize], dtype: DType, position: usize) -> Tensor<'_> {
+        let place = Place::Window(Window::Run { start: position, layout: Layout::SCALAR });
+        self.ones_at("constant", shape, dtype, place, &[self.full(&[], Complex64::ONE, dtype)])
+    }
+
+    #[track_caller]
+    fn ones_at<'t>(
+        &'t self,
+        name: &'static str,
+        shape: &[usize],
+        dtype: DType,
+        place: Place<'t>,
+        inputs: &[Tensor<'t>],
+    ) -> Tensor<'t> {
+        let (layout, places) = (self.dense("a constant", shape), self.arena().alloc([place]));
+        let whole = Assemble { name, layout, dtype, places, overwrites: false, covers: false };
+        self.apply(Prim::Assemble(self.arena().alloc(whole)), inputs)
+    }
+
+    #[track_caller]
+    fn draw(&self, distribution: Distribution, shape: &[usize], dtype: DType) -> Tensor<'_> {
+        let draw = Draw { distribution, layout: self.dense("a constant", shape), dtype: self.held(dtype) };
+        self.apply(Prim::Draw(self.arena().alloc(draw)), &[self.seed()])
     }
 
     #[track_caller]
@@ -54,13 +61,7 @@ impl Core {
             DType::F32 => 24,
             _ => 53,
         };
-        self.generate_parts(shape, dtype, &mut |out| self.draw().fill_uniform(out, digits))
-    }
-
-    #[track_caller]
-    fn normal(&self, shape: &[usize], dtype: DType) -> Tensor<'_> {
-        let deviation = if dtype.is_complex() { FRAC_1_SQRT_2 } else { 1.0 };
-        self.generate_parts(shape, dtype, &mut |out| self.draw().fill_normal(out, deviation))
+        self.draw(Distribution::Uniform { digits }, shape, dtype)
     }
 }
 
@@ -89,7 +90,8 @@ impl Tape<'_> {
     /// The `n` by `n` identity matrix.
     #[track_caller]
     pub fn eye<T: Stored>(&self, n: usize) -> Var<'_, T> {
-        self.core().ones_at(&[n, n], self.core().held(T::DTYPE), &mut (0..n).map(|i| i * n + i)).typed()
+        self.core().dense("a constant", &[n, n]);
+        self.ones([n]).diag()
     }
 
     /// `start`, `start + step` and so on, up to but not including `end`. `T` may be `usize`, for indices.
@@ -131,7 +133,7 @@ impl Tape<'_> {
     /// As an operand, write [`Var::normal_like`] or name the type: `x * tape.normal::<f32>(shape)`.
     #[track_caller]
     pub fn normal<T: Element>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
-        self.core().normal(shape.as_ref(), T::DTYPE).typed()
+        self.core().draw(Distribution::Normal, shape.as_ref(), T::DTYPE).typed()
     }
 }
 
@@ -185,9 +187,11 @@ impl<'t> Indices<'t> {
 
     #[track_caller]
     pub(crate) fn one_hot_in(self, classes: usize, dtype: DType) -> Tensor<'t> {
-        let mut shape = Dims::from_slice(self.shape());
-        shape.push(classes);
-        let indices = self.erased().checked_indices("one_hot", &shape, classes).data().slice::<usize>();
-        self.core().ones_at(&shape, dtype, &mut indices.iter().enumerate().map(|(row, index)| row * classes + index))
+        let (core, mut shape) = (self.core(), Dims::from_slice(self.shape()));
+        shape.push(1);
+        let inputs = [core.full(&shape, Complex64::ONE, dtype.compute()), self.erased().contiguous().reshaped(&shape)];
+        shape[self.ndim()] = classes;
+        let place = Place::Picked(Pick { axis: self.ndim(), each: true });
+        core.ones_at("one_hot", &shape, dtype.compute(), place, &inputs).converted(dtype)
     }
 }

@@ -1,50 +1,68 @@
 //! Joining, splitting, padding and repeating.
 
-use super::axes::position;
-use super::elementwise::common_dtype;
-use super::functions::erase_all;
-use super::operators::Scalar;
-use crate::device::cpu::map::copy;
 use crate::num::{Kind, Numeric};
-use crate::shape::{Dims, Strided};
-use crate::tape::{Assemble, Compute, Tensor, Var, Window};
+use crate::ops::axes::position;
+use crate::ops::elementwise::functions::erase_all;
+use crate::ops::elementwise::map::common_dtype;
+use crate::ops::elementwise::operators::Scalar;
+use crate::prim::{Assemble, Place, Prim};
+use crate::shape::{Cut, Dims, Window};
+use crate::tape::{Sweep, Tensor, Var};
+
+pub fn pullback<'t>(whole: &Assemble<'t>, y: Tensor<'t>, mut g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    let inputs = y.node().inputs;
+    for (place, at) in whole.parts() {
+        match place {
+            _ if !sweep.needs(inputs[at]) => {}
+            Place::Whole => sweep.pass(inputs[at], g),
+            Place::Window(window @ Window::Steps(_)) => sweep.pass(inputs[at], g.through("slice", window)),
+            Place::Window(run) => {
+                g = g.contiguous();
+                sweep.pass(inputs[at], g.through("slice", run));
+            }
+            Place::Picked(pick) => {
+                g = g.contiguous();
+                sweep.accumulate(inputs[at], Prim::Gather(pick), &[g, inputs[at + 1]]);
+            }
+        }
+    }
+}
 
 /// Joins parts that follow one another in the result's memory.
 #[track_caller]
 fn append<'t>(name: &'static str, parts: &[Tensor<'t>], shape: &[usize]) -> Tensor<'t> {
     let (core, mut end) = (parts[0].core(), 0);
-    let layout = core.dense_for(name, shape);
-    let windows = core.collect(parts.iter().map(|part| {
+    let layout = core.dense(name, shape);
+    let places = core.collect(parts.iter().map(|part| {
         end += part.len();
-        Some(Window::run(end - part.len(), part.dense_layout(), layout.len))
+        Place::Window(Window::Run { start: end - part.len(), layout: part.dense_layout() })
     }));
-    core.compute(Assemble { name, windows, tiles: true }, parts, layout, common_dtype(parts))
+    let whole = Assemble { name, layout, dtype: common_dtype(parts), places, overwrites: true, covers: true };
+    core.apply(Prim::Assemble(core.arena().alloc(whole)), parts)
 }
 
-/// Puts each part in its window of a tensor of zeros, or of `background`.
+/// Puts each part in its window of a tensor of zeros, or of the constant `background`. No two windows may overlap.
 #[track_caller]
 fn assemble<'t>(
     name: &'static str,
     parts: &[Tensor<'t>],
     shape: &[usize],
     background: Option<Tensor<'t>>,
-    mut cut: impl FnMut(usize, &mut Strided),
+    mut cut: impl FnMut(usize, &mut Cut<'_>),
 ) -> Tensor<'t> {
-    let core = parts[0].core();
-    let layout = core.dense_for(name, shape);
-    let windows = core.collect((0..parts.len()).map(|i| Some(Window::new(core, layout, |view| cut(i, view)))));
-    let tiles = parts.iter().map(|part| part.len()).sum::<usize>() == layout.len;
-    // No two windows overlap, so once the gaps are filled the parts are copied and not added.
-    let op = Assemble { name, windows, tiles: true };
-    let value = core.value(layout, common_dtype(parts), |mut out| {
-        match background {
-            _ if tiles => {}
-            Some(background) => copy(background.data(), out.reborrow()),
-            None => _ = out.reborrow().zeroed(),
-        }
-        op.run(parts, out);
-    });
-    core.record(op, parts, value)
+    let (core, first) = (parts[0].core(), usize::from(background.is_some()));
+    let (layout, dtype) = (core.dense(name, shape), common_dtype(parts));
+    let places = core.collect((0..first + parts.len()).map(|i| {
+        let Some(part) = i.checked_sub(first) else { return Place::Whole };
+        let mut window = Cut::of(layout.shape);
+        cut(part, &mut window);
+        Place::Window(window.finish(core.arena()))
+    }));
+    let inputs =
+        core.collect((0..places.len()).map(|i| background.filter(|_| i == 0).unwrap_or_else(|| parts[i - first])));
+    let covers = background.is_some() || parts.iter().map(|part| part.len()).sum::<usize>() == layout.len;
+    let whole = Assemble { name, layout, dtype, places, overwrites: true, covers };
+    core.apply(Prim::Assemble(core.arena().alloc(whole)), inputs)
 }
 
 /// Joins tensors along an axis that they have.
@@ -146,7 +164,7 @@ impl<'t, T: Kind> Var<'t, T> {
         for (size, [before, after]) in shape[first..].iter_mut().zip(widths) {
             *size = size.saturating_add(*before).saturating_add(*after);
         }
-        let place = |_, view: &mut Strided| {
+        let place = |_, view: &mut Cut<'_>| {
             (first..).zip(widths).for_each(|(axis, [before, _])| view.step(axis, *before, inner[axis], 1));
         };
         assemble("pad", &[self.erased()], &shape, background, place).typed()
@@ -167,10 +185,10 @@ impl<'t, T: Kind> Var<'t, T> {
     /// Merges `axis` with a new one of copies, which lies `after` places from it.
     #[track_caller]
     fn repeated(self, times: usize, axis: usize, after: usize) -> Self {
-        let (mut apart, mut merged) = (Dims::from_slice(self.shape()), Dims::from_slice(self.shape()));
-        apart.insert(axis + after, times);
+        let (mut separate, mut merged) = (Dims::from_slice(self.shape()), Dims::from_slice(self.shape()));
+        separate.insert(axis + after, times);
         merged[axis] = merged[axis].saturating_mul(times);
-        self.unsqueeze((axis + after) as isize).broadcast(apart).reshaped(&merged)
+        self.unsqueeze((axis + after) as isize).broadcast(separate).reshaped(&merged)
     }
 
     /// Square matrices that have the last axis on their diagonal, and zeros elsewhere.

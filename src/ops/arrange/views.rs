@@ -2,10 +2,18 @@
 
 use ndarray::SliceInfoElem;
 
-use super::axes::{Axes, INFER, Size, position};
 use crate::num::Kind;
-use crate::shape::{Dims, MAX_RANK, Strided};
-use crate::tape::Var;
+use crate::ops::axes::{Axes, INFER, Size, position};
+use crate::prim::ViewOp;
+use crate::shape::{Cut, Dims, MAX_RANK};
+use crate::tape::{Sweep, Tensor, Var};
+
+pub fn pullback<'t>(view: &ViewOp<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    match *view {
+        ViewOp::Window(_, window) => sweep.pass_to_window(y.node().inputs[0], window, g),
+        ViewOp::Broadcast(_) | ViewOp::Alias(_) => sweep.pass(y.node().inputs[0], g),
+    }
+}
 
 impl<'t, T: Kind> Var<'t, T> {
     /// The same elements, in row-major order, under another shape. One size may be `-1` or [`INFER`].
@@ -76,7 +84,7 @@ impl<'t, T: Kind> Var<'t, T> {
 
     #[track_caller]
     pub(crate) fn permuted(self, order: &[usize]) -> Self {
-        if order.is_sorted() { self } else { self.restrided("permute", &|view| view.permute(order)) }
+        if order.is_sorted() { self } else { self.windowed("permute", &|view| view.permute(order)) }
     }
 
     /// Drops an axis of length 1.
@@ -87,7 +95,7 @@ impl<'t, T: Kind> Var<'t, T> {
     pub fn squeeze(self, axis: isize) -> Self {
         let at = self.axis("squeeze", axis);
         assert!(self.shape()[at] == 1, "squeeze of {:?}: axis {axis} does not have length 1", self.shape());
-        self.restrided("squeeze", &|view| view.select(at, 0))
+        self.windowed("squeeze", &|view| view.select(at, 0))
     }
 
     /// Adds an axis of length 1, which is `axis` in the result.
@@ -95,7 +103,7 @@ impl<'t, T: Kind> Var<'t, T> {
     pub fn unsqueeze(self, axis: isize) -> Self {
         let at = position("unsqueeze", self.shape(), axis, self.ndim() + 1);
         assert!(self.ndim() < MAX_RANK, "unsqueeze of {:?}: a tensor has at most {MAX_RANK} axes", self.shape());
-        self.restrided("unsqueeze", &|view| view.insert(at))
+        self.windowed("unsqueeze", &|view| view.insert(at))
     }
 
     /// Repeats the tensor to fill `shape`, by NumPy's rules.
@@ -113,7 +121,7 @@ impl<'t, T: Kind> Var<'t, T> {
     #[track_caller]
     pub fn flip(self, axes: impl Axes) -> Self {
         let axes = self.axes("flip", &axes);
-        self.restrided("flip", &|view| {
+        self.windowed("flip", &|view| {
             for (axis, &len) in self.shape().iter().enumerate().filter(|(axis, _)| axes.contains(*axis)) {
                 view.step(axis, len.saturating_sub(1), len, -1);
             }
@@ -129,13 +137,13 @@ impl<'t, T: Kind> Var<'t, T> {
     #[track_caller]
     pub fn slice(self, cuts: impl AsRef<[SliceInfoElem]>) -> Self {
         let (cuts, shape) = (cuts.as_ref(), self.shape());
-        let mut part = Strided::dense(shape);
+        let mut part = Cut::of(shape);
         if cut(&mut part, cuts).is_none() {
             let cuts: Vec<_> = cuts.iter().map(ToString::to_string).collect();
             panic!("slice of {shape:?} by [{}]: that is out of range", cuts.join(", "));
         }
         assert!(part.shape().len() <= MAX_RANK, "slice of {shape:?}: a tensor has at most {MAX_RANK} axes");
-        self.restrided("slice", &|view| _ = cut(view, cuts))
+        self.windowed("slice", &|view| _ = cut(view, cuts))
     }
 
     /// `len` positions along `axis`, from `start` on.
@@ -147,7 +155,7 @@ impl<'t, T: Kind> Var<'t, T> {
         let (at, shape) = (self.axis("narrow", axis), self.shape());
         let fits = start.checked_add(len).is_some_and(|end| end <= shape[at]);
         assert!(fits, "narrow of {shape:?}: axis {axis} does not have {len} positions from {start} on");
-        self.restrided("narrow", &|view| view.step(at, start, len, 1))
+        self.windowed("narrow", &|view| view.step(at, start, len, 1))
     }
 
     /// One position along `axis`, which is dropped. The index is any integer, and a negative one counts from the end.
@@ -161,10 +169,10 @@ impl<'t, T: Kind> Var<'t, T> {
         let Some(index) = index.try_into().ok().and_then(from_start).filter(|&index| index < shape[at]) else {
             panic!("index_axis of {shape:?}: axis {axis} has no position {index}")
         };
-        if at == 0 && self.data().layout().contiguous && !self.is_empty() {
+        if at == 0 && self.layout().contiguous && !self.is_empty() {
             return self.row("index", index);
         }
-        self.restrided("index", &|view| view.select(at, index))
+        self.windowed("index", &|view| view.select(at, index))
     }
 
     /// The main diagonal of the last two axes.
@@ -174,12 +182,12 @@ impl<'t, T: Kind> Var<'t, T> {
     #[track_caller]
     pub fn diagonal(self) -> Self {
         assert!(self.ndim() >= 2, "diagonal of {:?}: it needs two axes", self.shape());
-        self.restrided("diagonal", &|view| view.diagonal(self.ndim() - 2, self.ndim() - 1))
+        self.windowed("diagonal", &|view| view.diagonal(self.ndim() - 2, self.ndim() - 1))
     }
 }
 
 /// Applies `cuts`, or stops at the first that does not fit.
-fn cut(view: &mut Strided, cuts: &[SliceInfoElem]) -> Option<()> {
+fn cut(view: &mut Cut<'_>, cuts: &[SliceInfoElem]) -> Option<()> {
     let mut axis = 0;
     for &cut in cuts {
         let len = view.shape().get(axis).copied();

@@ -2,12 +2,12 @@
 
 use std::ops::{BitAnd, BitOr, Not};
 
-use super::elementwise::Elementwise;
+use super::map::test;
 use super::operators::{Branch, Operand};
-use crate::device::cpu::map::index::keep_diagonals;
-use crate::num::{Arithmetic, Kind, Numeric, RealNumeric};
-use crate::rules::{Add, Mul};
-use crate::tape::{Input, Mask, Nature, Op, Sweep, Tensor, Var};
+use crate::num::{Arithmetic, DType, Kind, Numeric, RealNumeric};
+use crate::prim::Fused;
+use crate::rules::{Add, Mul, Rule};
+use crate::tape::{Input, Mask, Tensor, Var};
 
 macro_rules! comparisons {
     ($($(#[$doc:meta])* $name:ident: $Bound:ident, |$a:ident, $b:ident| $body:expr;)*) => {$(
@@ -40,7 +40,7 @@ impl<'t> BitAnd for Mask<'t> {
     type Output = Self;
     #[track_caller]
     fn bitand(self, other: Self) -> Self {
-        Elementwise::of::<Mul, 2>().test(&[self.erased(), other.erased()])
+        test(Mul::functors(), &[self.erased(), other.erased()])
     }
 }
 
@@ -48,7 +48,7 @@ impl<'t> BitOr for Mask<'t> {
     type Output = Self;
     #[track_caller]
     fn bitor(self, other: Self) -> Self {
-        Elementwise::of::<Add, 2>().test(&[self.erased(), other.erased()])
+        test(Add::functors(), &[self.erased(), other.erased()])
     }
 }
 
@@ -76,7 +76,7 @@ impl<'t> Mask<'t> {
 
     /// How many elements are true.
     pub fn count(self) -> usize {
-        self.contiguous().data().slice::<bool>().iter().map(|&holds| usize::from(holds)).sum()
+        self.contiguous().host().slice::<bool>().iter().map(|&holds| usize::from(holds)).sum()
     }
 }
 
@@ -94,7 +94,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     #[track_caller]
     pub fn masked_fill<'a>(self, mask: impl Input<'a, Element = bool>, value: impl Operand<'t, T, Output = T>) -> Self {
         let (x, mask) = (self.erased(), mask.operand(self.core(), "masked_fill"));
-        let fits = mask.data().layout().broadcast(x.shape()).is_some();
+        let fits = mask.layout().broadcast(x.shape()).is_some();
         assert!(fits, "masked_fill of {:?} by {:?}: the mask does not broadcast to it", x.shape(), mask.shape());
         Tensor::select(mask.typed(), value.beside(x), x).typed()
     }
@@ -105,43 +105,27 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// Like [`triu`](Self::triu), if there are fewer than two axes.
     #[track_caller]
     pub fn tril(self, offset: isize) -> Self {
-        Band { name: "tril", diagonals: [isize::MIN, offset] }.apply(self.erased()).typed()
+        triangle(self.erased(), [isize::MIN, offset]).typed()
     }
 
     /// Zeroes what lies below diagonal `offset` of the last two axes.
     #[track_caller]
     pub fn triu(self, offset: isize) -> Self {
-        Band { name: "triu", diagonals: [offset, isize::MAX] }.apply(self.erased()).typed()
+        triangle(self.erased(), [offset.max(-isize::MAX), isize::MAX]).typed()
     }
 }
 
 /// Keeps the diagonals from the first to the second. It is its own adjoint.
-#[derive(Clone, Copy)]
-struct Band {
-    name: &'static str,
-    diagonals: [isize; 2],
+#[track_caller]
+pub fn triangle(x: Tensor<'_>, diagonals: [isize; 2]) -> Tensor<'_> {
+    let name = if diagonals[0] == isize::MIN { "tril" } else { "triu" };
+    assert!(x.ndim() >= 2, "{name} of {:?}: it needs two axes", x.shape());
+    x.core().fuse(Fused::Triangle(x.core().arena().alloc(diagonals)), &[x.contiguous()])
 }
 
-impl Band {
-    #[track_caller]
-    fn apply(self, x: Tensor<'_>) -> Tensor<'_> {
-        assert!(x.ndim() >= 2, "{} of {:?}: it needs two axes", self.name, x.shape());
-        let (x, core) = (x.contiguous(), x.core());
-        let kept = core.value(x.dense_layout(), x.dtype(), |out| keep_diagonals(x.data(), self.diagonals, out));
-        core.record(self, &[x], kept)
-    }
-}
-
-impl Op for Band {
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        sweep.pass(y.node().inputs[0], self.apply(g));
-    }
-
-    fn nature(&self, _: Tensor<'_>) -> Nature {
-        Nature::Exact
-    }
+pub fn define_triangle(x: Tensor<'_>, [lowest, highest]: [isize; 2]) -> Tensor<'_> {
+    let (matrix, columns) = (&x.shape()[x.ndim() - 2..], x.len_of(-1));
+    let is_kept = |i: usize| (lowest..=highest).contains(&((i % columns) as isize - (i / columns) as isize));
+    let kept = x.core().generate(matrix, DType::Bool, |i| f64::from(is_kept(i)).into());
+    Tensor::select(kept.typed(), x, x.core().zeros(&[], x.dtype()))
 }

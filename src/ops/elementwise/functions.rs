@@ -1,12 +1,11 @@
 //! The elementwise methods of `Var`: one for each row of the rule table, and those built on them.
 
-use super::elementwise::{Activation, Elementwise, common_dtype, common_layout};
+use super::map::{Activation, common_dtype, map};
 use super::operators::{Operand, Scalar};
-use crate::device::cpu::map::{copy, sin_cos};
-use crate::device::cpu::with_float;
 use crate::num::{DType, Dynamic, Kind, Numeric, RealNumeric, Stored};
-use crate::rules::{Cos, Mul, Number, Rule, Sin, table};
-use crate::tape::{Assemble, Op, Sweep, Tensor, Var};
+use crate::prim::{Assemble, Fused, Place, Prim, common_layout};
+use crate::rules::{Number, Rule, table};
+use crate::tape::{Sweep, Tensor, Var, values};
 
 macro_rules! var_methods {
     ($($(#[$doc:meta])* $Rule:ident $method:ident($x:ident $(, $other:ident)?) $domain:ident;)*) => {$(
@@ -49,7 +48,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// If the function is not defined for `T`.
     #[track_caller]
     pub fn map(self, function: impl Into<Activation>) -> Self {
-        function.into().0.apply(&[self.erased()]).converted(self.dtype()).typed()
+        map(function.into().0, &[self.erased()]).converted(self.dtype()).typed()
     }
 
     /// Like [`map`](Self::map) for a function of two arguments, which broadcast.
@@ -78,17 +77,11 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// The sine and the cosine, from one range reduction.
     #[track_caller]
     pub fn sin_cos(self) -> (Self, Self) {
-        if !matches!(self.dtype(), DType::F32 | DType::F64) {
+        if !matches!(self.dtype(), DType::F32 | DType::F64) || !self.core().supports(&Fused::SinCos) {
             return (self.sin(), self.cos());
         }
-        let (x, core, mut sines) = (self.erased().contiguous(), self.core(), None);
-        let cosines = core.value(x.dense_layout(), x.dtype(), |cosines| {
-            sines = Some(core.value(x.dense_layout(), x.dtype(), |sines| {
-                with_float!(x.dtype(), F => sin_cos::<F>(x.data().slice(), sines.slice(), cosines.slice()));
-            }));
-        });
-        let sines = core.record(Elementwise::of::<Sin, 1>(), &[x], sines.expect("just computed"));
-        (sines.typed(), core.record(Elementwise::of::<Cos, 1>(), &[x], cosines).typed())
+        let cosines = self.core().fuse(Fused::SinCos, &[self.erased().contiguous()]);
+        (cosines.result(1).typed(), cosines.typed())
     }
 }
 
@@ -124,7 +117,7 @@ impl<'t, T: Kind> Var<'t, T> {
 
 /// `operands` in the arena, without their type.
 #[track_caller]
-pub(super) fn erase_all<'t, T: Kind>(op: &str, operands: &[Var<'t, T>]) -> &'t [Tensor<'t>] {
+pub fn erase_all<'t, T: Kind>(op: &str, operands: &[Var<'t, T>]) -> &'t [Tensor<'t>] {
     assert!(!operands.is_empty(), "{op} of nothing: it needs at least one operand");
     operands[0].core().collect(operands.iter().map(|operand| operand.erased()))
 }
@@ -137,33 +130,26 @@ pub(super) fn erase_all<'t, T: Kind>(op: &str, operands: &[Var<'t, T>]) -> &'t [
 pub fn add_n<'t, T: Numeric>(terms: &[Var<'t, T>]) -> Var<'t, T> {
     let terms = erase_all("add_n", terms);
     let (core, dtype) = (terms[0].core(), common_dtype(terms));
-    let op = Assemble { name: "add_n", windows: core.collect(terms.iter().map(|_| None)), tiles: terms.len() == 1 };
-    core.compute(op, terms, common_layout("add_n", terms), dtype.compute()).converted(dtype).typed()
+    let (layout, places) =
+        (common_layout("add_n", values(terms), core.arena()), core.collect(terms.iter().map(|_| Place::Whole)));
+    let sum = Assemble { name: "add_n", layout, dtype: dtype.compute(), places, overwrites: false, covers: false };
+    core.apply(Prim::Assemble(core.arena().alloc(sum)), terms).converted(dtype).typed()
 }
 
-#[derive(Clone, Copy)]
-struct MulN;
-
-impl Op for MulN {
-    fn name(&self) -> &'static str {
-        "mul_n"
+/// Each factor meets the product of those before it and of those after it: no division, so zeros are safe.
+pub fn pull_mul_n<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    let factors = y.node().inputs;
+    let mut product = factors[0].computable();
+    let before = y.core().collect((1..factors.len()).map(|i| {
+        product = if i > 1 { product.chain(factors[i - 1]) } else { product };
+        product
+    }));
+    let mut after = g;
+    for (&factor, &before) in factors[1..].iter().zip(before).rev() {
+        sweep.pass_product(factor, before.conjugated(), after);
+        after = after.chain(factor.conjugated());
     }
-
-    /// Each factor meets the product of those before it and of those after it: no division, so zeros are safe.
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let factors = y.node().inputs;
-        let mut product = factors[0].computable();
-        let before = y.core().collect((1..factors.len()).map(|i| {
-            product = if i > 1 { product.mul0(factors[i - 1]) } else { product };
-            product
-        }));
-        let mut after = g;
-        for (&factor, &before) in factors[1..].iter().zip(before).rev() {
-            sweep.pass_product(factor, before.conjugated(), after);
-            after = after.mul0(factor.conjugated());
-        }
-        sweep.pass(factors[0], after);
-    }
+    sweep.pass(factors[0], after);
 }
 
 /// The product of any number of factors, which broadcast, in one node.
@@ -173,19 +159,6 @@ impl Op for MulN {
 #[track_caller]
 pub fn mul_n<'t, T: Numeric>(factors: &[Var<'t, T>]) -> Var<'t, T> {
     let factors = erase_all("mul_n", factors);
-    let (core, dtype) = (factors[0].core(), common_dtype(factors));
-    let multiply = Elementwise::of::<Mul, 2>().forward(dtype);
-    let product = core.value(common_layout("mul_n", factors), dtype.compute(), |mut out| {
-        copy(factors[0].data(), out.reborrow());
-        factors[1..].iter().for_each(|factor| multiply.run_in_place(out.reborrow(), Some(factor.data())));
-    });
-    core.record(MulN, factors, product).converted(dtype).typed()
-}
-
-impl Tensor<'_> {
-    /// The conjugate, without a node for a real tensor.
-    #[track_caller]
-    pub(crate) fn conjugated(self) -> Self {
-        if self.is_complex() { self.conj() } else { self }
-    }
+    let dtype = common_dtype(factors);
+    factors[0].core().fuse(Fused::MulN(dtype.compute()), factors).converted(dtype).typed()
 }

@@ -1,8 +1,8 @@
 //! The rows of the rule table as values, for programs that choose a function by its name.
 
-use super::elementwise::Elementwise;
+use super::map::map;
 use crate::num::Dynamic;
-use crate::rules::{Domain, Rule, table};
+use crate::rules::{Domain, Functors, Rule, table};
 use crate::tape::Var;
 
 /// An elementwise method of [`Var`], chosen at run time.
@@ -23,17 +23,15 @@ pub struct NamedFunction {
     pub parameters: &'static str,
     /// How it extends to complex numbers.
     pub domain: Domain,
-    arity: usize,
-    op: Elementwise,
+    row: &'static Functors,
 }
 
 impl NamedFunction {
     fn of<F: Rule<N>, const N: usize>(parameters: &'static str) -> Self {
-        Self { name: F::NAME, parameters, domain: F::DOMAIN, arity: N, op: Elementwise::of::<F, N>() }
+        Self { name: F::NAME, parameters, domain: F::DOMAIN, row: F::functors() }
     }
 
     /// One for each function in [`rules`](crate::rules), apart from the operators.
-    #[inline] // so that only a program that calls it builds every row's recorded pullback
     pub fn all() -> Vec<Self> {
         let mut all = Vec::new();
         macro_rules! list {
@@ -52,7 +50,7 @@ impl NamedFunction {
     #[track_caller]
     pub fn apply<'t>(&self, arguments: &[Var<'t, Dynamic>]) -> Var<'t, Dynamic> {
         let Self { name, parameters, .. } = self;
-        assert!(arguments.len() == self.arity, "{name}({parameters}) cannot take {} arguments", arguments.len());
-        self.op.apply(arguments)
+        assert!(arguments.len() == self.row.arity, "{name}({parameters}) cannot take {} arguments", arguments.len());
+        map(self.row, arguments)
     }
 }

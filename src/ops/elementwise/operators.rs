@@ -6,10 +6,10 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssi
 use ndarray::{ArrayBase, Data, Dimension};
 use num_complex::{Complex, Complex32, Complex64};
 
-use super::elementwise::Elementwise;
+use super::map::arithmetic;
 use crate::num::{Float, Kind, Numeric, Stored};
-use crate::rules::{self, Number, operators};
-use crate::tape::{Pass, Tensor, Var};
+use crate::rules::{self, Number, Rule};
+use crate::tape::{Tensor, Var};
 
 /// Two element types that can meet in one op: the same type, or a real type and the complex one of its precision.
 #[diagnostic::on_unimplemented(
@@ -139,43 +139,6 @@ impl<'t, T: Kind, S: Scalar> Branch<'t, Var<'t, T>> for S {
 )]
 pub trait AfterF32 {}
 
-#[track_caller]
-fn add<'t>(a: Tensor<'t>, b: Tensor<'t>) -> Tensor<'t> {
-    let (rule, args) = match (a.is_complex(), b.is_complex()) {
-        (true, false) => (Elementwise::of::<operators::AddReal, 2>(), [a, b]),
-        (false, true) => (Elementwise::of::<operators::AddReal, 2>(), [b, a]),
-        _ => (Elementwise::of::<rules::Add, 2>(), [a, b]),
-    };
-    let sum = rule.value(&args, None);
-    a.core().record(Pass("add"), &[a, b], sum)
-}
-
-#[track_caller]
-fn sub<'t>(a: Tensor<'t>, b: Tensor<'t>) -> Tensor<'t> {
-    match (a.is_complex(), b.is_complex()) {
-        (true, false) => Tensor::apply::<operators::SubReal, 2>([a, b]),
-        (false, true) => Tensor::apply::<operators::RealSub, 2>([a, b]),
-        _ => Tensor::apply::<rules::Sub, 2>([a, b]),
-    }
-}
-
-#[track_caller]
-fn mul<'t>(a: Tensor<'t>, b: Tensor<'t>) -> Tensor<'t> {
-    match (a.is_complex(), b.is_complex()) {
-        (true, false) => Tensor::apply::<operators::MulReal, 2>([a, b]),
-        (false, true) => Tensor::apply::<operators::MulReal, 2>([b, a]),
-        _ => Tensor::apply::<rules::Mul, 2>([a, b]),
-    }
-}
-
-#[track_caller]
-fn div<'t>(a: Tensor<'t>, b: Tensor<'t>) -> Tensor<'t> {
-    match (a.is_complex(), b.is_complex()) {
-        (true, false) => Tensor::apply::<operators::DivReal, 2>([a, b]),
-        _ => Tensor::apply::<rules::Div, 2>([a, b]),
-    }
-}
-
 macro_rules! operators {
     ($($Op:ident $op:ident, $Assign:ident $assign:ident;)*) => {$(
         impl<'t, T: Numeric, R: Operand<'t, T>> $Op<R> for Var<'t, T> {
@@ -183,7 +146,7 @@ macro_rules! operators {
             #[inline]
             #[track_caller]
             fn $op(self, right: R) -> Self::Output {
-                $op(self.erased(), right.beside(self.erased())).typed()
+                arithmetic(rules::$Op::functors(), [self.erased(), right.beside(self.erased())]).typed()
             }
         }
 
@@ -216,7 +179,7 @@ macro_rules! operators {
             #[inline]
             #[track_caller]
             fn $op(self, right: Var<'t, T>) -> Self::Output {
-                $op(Operand::<T>::beside(self, right.erased()), right.erased()).typed()
+                arithmetic(rules::$Op::functors(), [Operand::<T>::beside(self, right.erased()), right.erased()]).typed()
             }
         }
     };
@@ -229,7 +192,7 @@ operators! {
 }
 
 macro_rules! folds {
-    ($($Fold:ident $fold:ident, $op:ident;)*) => {$(
+    ($($Fold:ident $fold:ident, $Op:ident;)*) => {$(
         /// # Panics
         /// If the iterator is empty, since there is then no tape to hold the result.
         impl<T: Numeric> $Fold for Var<'_, T> {
@@ -240,7 +203,7 @@ macro_rules! folds {
                 };
                 let mut result = first.erased();
                 for operand in operands {
-                    result = $op(result, operand.erased());
+                    result = arithmetic(rules::$Op::functors(), [result, operand.erased()]);
                 }
                 result.typed()
             }
@@ -248,8 +211,8 @@ macro_rules! folds {
     )*};
 }
 folds! {
-    Sum sum, add;
-    Product product, mul;
+    Sum sum, Add;
+    Product product, Mul;
 }
 
 impl<T: Numeric> Neg for Var<'_, T> {

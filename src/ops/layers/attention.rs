@@ -1,14 +1,12 @@
 //! Scaled dot-product attention, with any number of heads.
 
-use super::axes::Keep;
-use super::elementwise::common_dtype;
-use crate::device::cpu::fused::attention::{Gradients, Heads, Problem, backward, forward};
-use crate::device::cpu::fused::update::all_finite;
-use crate::device::cpu::map::dropout::Dropout;
-use crate::device::cpu::{View, with_float};
-use crate::num::{DType, Dynamic, Float, Kind, RealNumeric};
+use super::dropout::drop_with;
+use crate::num::{DType, Dynamic, Kind, RealNumeric};
+use crate::ops::axes::Keep;
+use crate::ops::elementwise::map::common_dtype;
+use crate::prim::{self, Fused};
 use crate::shape::Dims;
-use crate::tape::{Mask, Op, Sweep, Tensor, Var};
+use crate::tape::{Mask, Tensor, Var};
 
 /// So few queries would leave most lanes of the fused kernel idle, and their weights take little room.
 const FEW_QUERIES: usize = 4;
@@ -133,7 +131,7 @@ impl<'t> Attention<'t, Dynamic> {
         for (term, name) in fitted.iter_mut().zip(["bias", "mask"]) {
             let Some(term) = term else { continue };
             let (shape, rank) = (term.shape(), term.ndim());
-            let fits = term.data().layout().broadcast(&given).is_some();
+            let fits = term.layout().broadcast(&given).is_some();
             assert!(fits, "attention with a {name} of {shape:?}: it must broadcast to the scores, {given:?}");
             if rank <= 2 {
             } else if self.heads.is_none() {
@@ -158,144 +156,74 @@ impl<'t> Attention<'t, Dynamic> {
     }
 }
 
-/// Its inputs are the queries, keys and values, or one tensor with the three side by side, and then any bias.
-#[derive(Clone, Copy)]
-struct Attend<'a> {
-    heads: usize,
-    scale: f64,
-    /// Query `i` sees no key after `i` plus this.
-    causal: Option<isize>,
-    dropout: Option<Dropout>,
-    packed: bool,
-    statistics: Option<View<'a>>,
-}
-
-impl Attend<'_> {
-    fn operands<'t>(&self, inputs: &[Tensor<'t>]) -> ([Tensor<'t>; 3], Option<Tensor<'t>>) {
-        let (operands, bias) = inputs.split_at(if self.packed { 1 } else { 3 });
-        (std::array::from_fn(|i| operands[i % operands.len()]), bias.first().copied())
-    }
-
-    fn problem<'t, T: Float>(&self, inputs: &[Tensor<'t>]) -> Problem<'t, T> {
-        let (operands, bias) = self.operands(inputs);
-        let places = std::array::from_fn(|i| {
-            let (positions, row_step) = (operands[i].len_of(-2), operands[i].len_of(-1));
-            let (first_column, width) = if self.packed { (i * row_step / 3, row_step / 3) } else { (0, row_step) };
-            Heads { positions, row_step, first_column, size: width / self.heads }
-        });
-        let (data, Self { heads, scale, causal, dropout, .. }) =
-            (operands.map(|operand| operand.data().slice()), *self);
-        Problem { data, places, heads, scale, causal, dropout, bias: bias.map(Tensor::data) }
-    }
-
-    /// `[.., positions, heads * size]` as `[.., heads, positions, size]`.
-    #[track_caller]
-    fn split<'t>(&self, x: Tensor<'t>) -> Tensor<'t> {
-        let mut shape = Dims::from_slice(&x.shape()[..x.ndim() - 1]);
-        shape.extend([self.heads, x.len_of(-1) / self.heads]);
-        x.reshaped(&shape).transpose(-3, -2)
-    }
-
-    /// The weights, and a mask that broadcasts to them and is true where a key is hidden.
-    #[track_caller]
-    fn weights<'t>(
-        &self,
-        queries: Tensor<'t>,
-        keys: Tensor<'t>,
-        bias: Option<Tensor<'t>>,
-    ) -> (Tensor<'t>, Option<Mask<'t>>) {
-        let mut scores = self.split(queries * self.scale).matmul(self.split(keys).transpose(-2, -1));
-        let (core, dtype, mut hidden) = (scores.core(), scores.dtype(), None);
-        if let Some(bias) = bias {
-            (scores, hidden) = (scores + bias, Some(bias.eq(f64::NEG_INFINITY)));
-        }
-        if let Some(ahead) = self.causal {
-            let future = core.full(&scores.shape()[scores.ndim() - 2..], 1.0.into(), dtype).triu(ahead + 1).gt(0.0);
-            hidden = Some(if let Some(hidden) = hidden { hidden | future } else { future });
-        }
-        if let Some(hidden) = hidden {
-            scores = hidden.select(core.full(&[], f64::NEG_INFINITY.into(), dtype), scores);
-        }
-        let weights = scores.softmax(-1);
-        // A query with no weights sees nothing, unless all its scores overflowed: that gives NaN.
-        let (all, keys) = (weights.contiguous().data(), weights.len_of(-1).max(1));
-        if with_float!(dtype, T => all.slice::<T>().chunks(keys).all(|row| row.iter().any(|&weight| weight != 0.0))) {
-            return (weights, hidden);
-        }
-        let mut overflowed = weights.sum_over(Keep(-1)).eq(0.0);
-        if let Some(hidden) = hidden {
-            overflowed = overflowed & visible(hidden, weights).sum_over(Keep(-1)).gt(0.0);
-        }
-        (weights * overflowed.select(core.full(&[], f64::NAN.into(), dtype), 1.0), hidden)
-    }
-
-    /// The op in plain ones, which hold all the weights at once.
-    #[track_caller]
-    fn definition<'t>(&self, inputs: &[Tensor<'t>], shape: &[usize]) -> Tensor<'t> {
-        let (operands, bias) = self.operands(inputs);
-        let [queries, keys, values] = if self.packed { operands[0].chunks(-1) } else { operands };
-        let ((mut weights, hidden), values) = (self.weights(queries, keys, bias), self.split(values));
-        if let Some(dropout) = self.dropout {
-            weights = dropout.apply(weights);
-        }
-        let mut y = weights.matmul(values);
-        if let Some(hidden) = hidden
-            && !with_float!(y.dtype(), T => all_finite::<T>(y.data().slice()))
-        {
-            // A weight of zero does not cancel a value that is not finite, so only those who see one may meet it.
-            let (is_finite, one) = (values.abs().lt(f64::INFINITY), y.core().full(&[], 1.0.into(), y.dtype()));
-            let meets = visible(hidden, weights).matmul(is_finite.select(0.0, one)).gt(0.0);
-            y = meets.select(y, weights.matmul(is_finite.select(values, 0.0)));
-        }
-        y.transpose(-3, -2).reshaped(shape)
-    }
-}
-
-/// In the shape and type of `weights`, 0 where a key is hidden and 1 elsewhere.
+/// `[.., positions, heads * size]` as `[.., heads, positions, size]`.
 #[track_caller]
-fn visible<'t>(hidden: Mask<'t>, weights: Tensor<'t>) -> Tensor<'t> {
-    hidden.select(0.0, weights.core().full(weights.shape(), 1.0.into(), weights.dtype()))
+fn split(x: Tensor<'_>, heads: usize) -> Tensor<'_> {
+    let mut shape = Dims::from_slice(&x.shape()[..x.ndim() - 1]);
+    shape.extend([heads, x.len_of(-1) / heads]);
+    x.reshaped(&shape).transpose(-3, -2)
 }
 
-impl Op for Attend<'_> {
-    fn name(&self) -> &'static str {
-        "attention"
+/// The weights, and a mask that broadcasts to them and is true where a key is hidden.
+#[track_caller]
+fn weigh<'t>(
+    how: &prim::Attention,
+    [queries, keys]: [Tensor<'t>; 2],
+    bias: Option<Tensor<'t>>,
+) -> (Tensor<'t>, Option<Mask<'t>>) {
+    let mut scores = split(queries * how.scale, how.heads).matmul(split(keys, how.heads).transpose(-2, -1));
+    let (core, dtype, mut hidden) = (scores.core(), scores.dtype(), None);
+    if let Some(bias) = bias {
+        (scores, hidden) = (scores + bias, Some(bias.eq(f64::NEG_INFINITY)));
     }
+    if let Some(ahead) = how.causal {
+        let future = core.full(&scores.shape()[scores.ndim() - 2..], 1.0.into(), dtype).triu(ahead + 1).gt(0.0);
+        hidden = Some(if let Some(hidden) = hidden { hidden | future } else { future });
+    }
+    if let Some(hidden) = hidden {
+        scores = hidden.select(core.full(&[], f64::NEG_INFINITY.into(), dtype), scores);
+    }
+    let weights = scores.softmax(-1);
+    // A query with no weights sees nothing, unless all its scores overflowed: that gives NaN.
+    let mut overflowed = weights.sum_over(Keep(-1)).eq(0.0);
+    if let Some(hidden) = hidden {
+        overflowed = overflowed
+            & hidden.select(0.0, core.full(&[scores.len_of(-1)], 1.0.into(), dtype)).sum_over(Keep(-1)).gt(0.0);
+    }
+    (weights * overflowed.select(core.full(&[], f64::NAN.into(), dtype), 1.0), hidden)
+}
 
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let (inputs, core, dtype) = (y.node().inputs, y.core(), y.dtype());
-        if sweep.is_recording() {
-            return sweep.pull_through(g, || self.definition(inputs, y.shape()));
-        }
-        let known = [y.data(), g.contiguous().data(), self.statistics.expect("the forward pass left them")];
-        let ([queries, keys, values], _) = self.operands(inputs);
-        with_float!(dtype, T => {
-            let run = |out: Gradients<'_, T>| backward(&self.problem(inputs), known.map(View::slice), out);
-            if self.packed {
-                return sweep.fill(queries, queries.dense_layout(), dtype, |out| {
-                    let accumulate = out.accumulate;
-                    run(Gradients::Packed(out.slice(), accumulate));
-                });
-            }
-            let all = core.value(core.dense(&[queries.len() + keys.len() + values.len()]), dtype, |out| {
-                let (d_queries, rest) = out.slice().split_at_mut(queries.len());
-                let (d_keys, d_values) = rest.split_at_mut(keys.len());
-                run(Gradients::Apart([d_queries, d_keys, d_values]));
-            });
-            for (input, start) in [(queries, 0), (keys, queries.len()), (values, queries.len() + keys.len())] {
-                sweep.pass(input, core.constant(all).narrow(0, start, input.len()));
-            }
-        });
+/// The op in plain ones, which hold all the weights at once.
+#[track_caller]
+pub fn define<'t>(how: &prim::Attention, inputs: &[Tensor<'t>]) -> Tensor<'t> {
+    let [queries, keys, values] = if how.packed { inputs[0].chunks(-1) } else { how.operands().map(|i| inputs[i]) };
+    let [bias, seed] = how.extras().map(|input| Some(inputs[input?]));
+    let (mut weights, hidden) = weigh(how, [queries, keys], bias);
+    if let Some((p, seed)) = how.dropout.zip(seed) {
+        weights = drop_with(weights, p, seed);
     }
+    let y = match hidden {
+        Some(hidden) => weights.core().fuse(Fused::MaskedMatmul, &[weights, split(values, how.heads), hidden.erased()]),
+        None => weights.matmul(split(values, how.heads)),
+    };
+    let shape: Dims = queries.shape()[..queries.ndim() - 1].iter().copied().chain([values.len_of(-1)]).collect();
+    y.transpose(-3, -2).reshaped(&shape)
+}
+
+/// A weight of zero does not cancel a value that is not finite, so only those who see one may meet it.
+pub fn define_masked_matmul<'t>([weights, values, hidden]: [Tensor<'t>; 3]) -> Tensor<'t> {
+    let (is_finite, one) = (values.abs().lt(f64::INFINITY), values.core().full(&[], 1.0.into(), values.dtype()));
+    let visible = hidden.typed::<bool>().select(0.0, one.broadcast(weights.shape()));
+    let meets = visible.matmul(is_finite.select(0.0, one)).gt(0.0);
+    meets.select(weights.matmul(values), weights.matmul(is_finite.select(values, 0.0)))
 }
 
 /// A checked call.
 struct Call<'t> {
-    op: Attend<'t>,
-    inputs: smallvec::SmallVec<[Tensor<'t>; 4]>,
+    op: prim::Attention,
+    inputs: smallvec::SmallVec<[Tensor<'t>; 5]>,
     bias: Option<Tensor<'t>>,
     scores: Dims,
-    result: Dims,
     dtype: DType,
 }
 
@@ -320,45 +248,40 @@ impl<'t> Call<'t> {
         assert!(divides, "attention with {heads} heads: they must share widths of {width} and {value_width} evenly");
         let (dtype, mut inputs) = (common_dtype(operands), smallvec::SmallVec::new());
         for operand in operands {
-            inputs.push(operand.expect_real("attention").converted(dtype.compute()).contiguous());
+            inputs.push(operand.expect_real("attention").contiguous_in(dtype.compute()));
         }
         let scale = how.scale.unwrap_or(((width / heads).max(1) as f64).sqrt().recip());
         let scores: Dims = leading.iter().copied().chain([heads, queries, keys]).collect();
-        let result = leading.iter().copied().chain([queries, value_width]).collect();
         #[expect(clippy::manual_map, reason = "a closure would lose the caller's line")]
         let causal = if let Some(causal) = how.causal { Some(causal.offset(queries, keys)) } else { None };
-        let op = Attend { heads, scale, causal, dropout: None, packed, statistics: None };
-        Self { op, inputs, bias: how.term(&scores, dtype.compute()), scores, result, dtype }
+        let op = prim::Attention { heads, scale, causal, dropout: None, packed, has_bias: false };
+        Self { op, inputs, bias: how.term(&scores, dtype.compute()), scores, dtype }
     }
 }
 
 #[track_caller]
 fn attend<'t>(operands: &[Tensor<'t>], how: Attention<'t, Dynamic>) -> Tensor<'t> {
-    let Call { mut op, mut inputs, bias, scores, result, dtype } = Call::new(operands, how);
+    let Call { mut op, mut inputs, bias, scores, dtype } = Call::new(operands, how);
     let (core, dropout) = (inputs[0].core(), how.dropout);
     assert!((0.0..=1.0).contains(&dropout), "attention with dropout {dropout}: that is not a probability");
-    op.dropout = Dropout::draw(core, dropout);
     let needs_weights = bias.is_some_and(|bias| !bias.is_constant());
-    if needs_weights || scores[scores.len() - 2] <= FEW_QUERIES || inputs.iter().any(|input| input.is_empty()) {
-        inputs.extend(bias);
-        return op.definition(&inputs, &result).converted(dtype);
-    }
+    let is_plain = needs_weights || scores[scores.len() - 2] <= FEW_QUERIES || inputs.iter().any(|x| x.is_empty());
     if let Some(bias) = bias {
-        inputs.push(bias.stretched(&scores).expect("its parts were checked"));
+        op.has_bias = true;
+        inputs.push(if is_plain { bias } else { bias.stretched(&scores).expect("its parts were checked") });
     }
-    let y = core.value(core.dense(&result), dtype.compute(), |out| {
-        let layout = core.dense(&[scores[..scores.len() - 1].iter().product(), 2]);
-        op.statistics = Some(core.value(layout, dtype.compute(), |statistics| {
-            with_float!(dtype.compute(), T => forward::<T>(&op.problem(&inputs), out.slice(), statistics.slice()));
-        }));
-    });
-    core.record(op, &inputs, y).converted(dtype)
+    if dropout > 0.0 && core.context().training {
+        op.dropout = Some(dropout);
+        inputs.push(core.seed());
+    }
+    let y = if is_plain { define(&op, &inputs) } else { core.fuse(Fused::Attention(core.arena().alloc(op)), &inputs) };
+    y.converted(dtype)
 }
 
 #[track_caller]
 fn weights<'t>(queries: Tensor<'t>, keys: Tensor<'t>, how: Attention<'t, Dynamic>) -> Tensor<'t> {
     let Call { op, inputs, bias, dtype, .. } = Call::new(&[queries, keys, keys], how);
-    let weights = op.weights(inputs[0], inputs[1], bias).0.converted(dtype);
+    let weights = weigh(&op, [inputs[0], inputs[1]], bias).0.converted(dtype);
     if how.heads.is_some() { weights } else { weights.squeeze(-3) }
 }
 

@@ -1,12 +1,10 @@
 //! Max, average and global pooling.
 
-use super::conv::{PerAxis, per_axis_setters};
-use crate::device::cpu::conv::Slide;
-use crate::device::cpu::conv::pool::{Pooling, Share, first_peaks};
-use crate::device::cpu::{Target, with_float};
-use crate::num::{DType, Numeric, RealNumeric};
+use crate::num::{Numeric, RealNumeric};
+use crate::ops::product::conv::{PerAxis, per_axis_setters};
+use crate::prim::{self, PoolKind, Pooling, Prim, Slide};
 use crate::shape::{Dims, Layout};
-use crate::tape::{Compute, Op, Sweep, Tensor, Var};
+use crate::tape::{Sweep, Tensor, Var};
 
 /// Taps are numbered in floats, which count exactly up to this.
 const MAX_TAPS: usize = 1 << 24;
@@ -97,75 +95,33 @@ impl Pool<2> {
             [Err(rule), _] | [_, Err(rule)] => panic!("{op}{axes}d of {shape:?}: {rule}"),
         };
         let result: Dims = leading.iter().chain(&[rows.output, columns.output][2 - axes..]).copied().collect();
-        (Pooling { planes: leading.iter().product(), rows, columns }, x.core().dense(&result))
+        (Pooling { planes: leading.iter().product(), rows, columns }, x.core().dense(op, &result))
     }
 }
 
-/// A linear pooling or its adjoint. With a second input, the winning taps, it is a max pooling; otherwise an average.
-#[derive(Clone, Copy)]
-struct Pooled {
-    pooling: Pooling,
-    max: bool,
-    count_padding: bool,
-    adjoint: bool,
-}
-
-impl Op for Pooled {
-    fn name(&self) -> &'static str {
-        match (self.max, self.adjoint) {
-            (true, false) => "max_pool",
-            (true, true) => "max_unpool",
-            (false, false) => "avg_pool",
-            (false, true) => "avg_unpool",
-        }
-    }
-
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let inputs = y.node().inputs;
-        let (op, x) = (Self { adjoint: !self.adjoint, ..*self }, inputs[0]);
-        let args = [g.contiguous(), inputs[inputs.len() - 1]];
-        if op.adjoint {
-            sweep.accumulate(x, op, &args[..inputs.len()], x.dense_layout(), g.dtype());
-        } else {
-            sweep.pass(x, y.core().compute(op, &args[..inputs.len()], x.dense_layout(), g.dtype()));
-        }
+/// The linear pooling that gave `y`, and any second input of that.
+pub fn linear_form<'t>(pool: &prim::Pool<'t>, y: Tensor<'t>) -> (prim::Pool<'t>, Option<Tensor<'t>>) {
+    match pool.kind {
+        PoolKind::Max => (prim::Pool { kind: PoolKind::Chosen, ..*pool }, Some(y.result(1))),
+        _ => (*pool, y.node().inputs.get(1).copied()),
     }
 }
 
-impl Compute for Pooled {
-    /// Only the adjoint can accumulate.
-    fn run(&self, inputs: &[Tensor<'_>], out: Target<'_>) {
-        let (from, add) = (inputs[0].data(), out.accumulate);
-        assert!(self.adjoint || !add);
-        if self.pooling.planes > 0 {
-            with_float!(from.dtype(), T => {
-                let share = match inputs.get(1) {
-                    Some(winners) => Share::Winner(winners.data().slice::<T>()),
-                    None => Share::Equal { count_padding: self.count_padding },
-                };
-                match self.adjoint {
-                    true => self.pooling.spread(from.slice(), share, out.slice(), add),
-                    false => self.pooling.gather(from.slice(), share, out.slice()),
-                }
-            });
-        }
-    }
+pub fn pullback<'t>(pool: &prim::Pool<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    let ([x], (pool, taps)) = (y.inputs(), linear_form(pool, y));
+    let back = y.core().arena().alloc(prim::Pool { adjoint: !pool.adjoint, layout: x.layout(), ..pool });
+    sweep.accumulate(x, Prim::Pool(back), &[g.contiguous(), taps.unwrap_or(g)][..1 + usize::from(taps.is_some())]);
+}
+
+#[track_caller]
+fn pooled<'t>(input: Tensor<'t>, kind: PoolKind, (pooling, layout): (Pooling, &'t Layout<'t>)) -> Tensor<'t> {
+    let pool = input.core().arena().alloc(prim::Pool { kind, adjoint: false, pooling, layout });
+    input.core().apply(Prim::Pool(pool), &[input.for_kernel()]).converted(input.dtype())
 }
 
 #[track_caller]
 fn max_pool(input: Tensor<'_>, axes: usize, pool: Pool<2>) -> Tensor<'_> {
-    let (pooling, layout) = pool.over("max_pool", axes, input);
-    let (x, core) = (input.expect_real("max_pool").computable().contiguous(), input.core());
-    let mut winners = None;
-    let y = core.value(layout, x.dtype(), |y| {
-        winners = Some(core.value(layout, x.dtype(), |winners| {
-            if pooling.planes > 0 {
-                with_float!(x.dtype(), T => pooling.max::<T>(x.data().slice(), y.slice(), winners.slice()));
-            }
-        }));
-    });
-    let op = Pooled { pooling, max: true, count_padding: false, adjoint: false };
-    core.record(op, &[x, core.constant(winners.expect("just computed"))], y).converted(input.dtype())
+    pooled(input.expect_real("max_pool"), PoolKind::Max, pool.over("max_pool", axes, input))
 }
 
 #[track_caller]
@@ -175,9 +131,7 @@ fn avg_pool(input: Tensor<'_>, axes: usize, pool: Pool<2>) -> Tensor<'_> {
         // A single window would fill one lane of each vector.
         return input.flatten_from(-(axes as isize)).mean_over(-1).reshaped(layout.shape);
     }
-    let op = Pooled { pooling, max: false, count_padding: pool.count_include_pad, adjoint: false };
-    let x = input.computable().contiguous();
-    x.core().compute(op, &[x], layout, x.dtype()).converted(input.dtype())
+    pooled(input, PoolKind::Average { count_padding: pool.count_include_pad }, (pooling, layout))
 }
 
 /// `[batch, channels, ..]` with its other axes merged.
@@ -193,12 +147,8 @@ fn by_channel<'t>(op: &str, x: Tensor<'t>) -> Tensor<'t> {
 
 #[track_caller]
 fn global_max_pool(input: Tensor<'_>) -> Tensor<'_> {
-    let x = by_channel("global_max_pool", input.expect_real("global_max_pool")).computable().contiguous();
-    let (core, shape) = (x.core(), x.shape());
-    let peaks = core.value(core.dense(&[shape[0], shape[1], 1]), DType::Index, |out| {
-        with_float!(x.dtype(), T => first_peaks::<T>(x.data().slice(), shape[2], out.slice()));
-    });
-    x.gather(core.constant(peaks).typed::<usize>(), -1).squeeze(-1).converted(input.dtype())
+    let x = by_channel("global_max_pool", input.expect_real("global_max_pool")).contiguous();
+    x.gather(x.ordering("global_max_pool", -1, Some(1), true), -1).squeeze(-1)
 }
 
 impl<T: RealNumeric> Var<'_, T> {

@@ -1,15 +1,12 @@
 //! Convolution and transposed convolution.
 
-use super::elementwise::{Activation, Elementwise, common_dtype};
-use crate::device::cpu::conv::Slide;
-use crate::device::cpu::conv::geometry::Geometry;
-use crate::device::cpu::map::copy;
-use crate::device::cpu::{Target, View, with_float};
+use super::linear::layer;
 use crate::num::Numeric;
-use crate::rules::Number;
-use crate::rules::Rectangular;
+use crate::ops::elementwise::map::{Activation, common_dtype, map};
+use crate::prim::{Conv, Geometry, Part, Prim, Product, Slide};
+use crate::rules::{Number, Rectangular};
 use crate::shape::Dims;
-use crate::tape::{Compute, Op, Sweep, Tensor, Var};
+use crate::tape::{Sweep, Tensor, Var};
 
 /// A size for each of `D` axes: an array, or one number for all of them.
 pub trait PerAxis<const D: usize> {
@@ -99,80 +96,12 @@ impl<const D: usize> ConvOptions<D> {
     }
 }
 
-/// `Σ y · conv(x, w)` is linear in each of three tensors. Its gradient in one is a function of the other two: the
-/// convolution, the transposed convolution or the weight's gradient. So the pullback of each is the other two.
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Input,
-    Weight,
-    Output,
-}
-
-impl Part {
-    /// What it is computed from, in order.
-    fn others(self) -> [Self; 2] {
-        match self {
-            Self::Input => [Self::Output, Self::Weight],
-            Self::Weight => [Self::Input, Self::Output],
-            Self::Output => [Self::Input, Self::Weight],
-        }
-    }
-}
-
-/// Its inputs are the [other](Part::others) parts, real and contiguous. The output may have a bias as a third.
-#[derive(Clone, Copy)]
-struct Conv {
-    result: Part,
-    geometry: Geometry,
-    /// Only one whose slope follows from its result, since it overwrites its argument.
-    activation: Option<Elementwise>,
-}
-
-impl Op for Conv {
-    fn name(&self) -> &'static str {
-        match self.result {
-            Part::Input => "conv_transpose",
-            Part::Weight => "conv_weight_gradient",
-            Part::Output => "conv",
-        }
-    }
-
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let g = self.activation.map_or(g, |activation| activation.pull_from_result(y, g, sweep)).contiguous();
-        if let Some(&bias) = y.node().inputs.get(2) {
-            sweep.pass(bias, g);
-        }
-        let (parts, inputs) = (self.result.others(), y.inputs::<2>());
-        for (which, (result, input)) in parts.into_iter().zip(inputs).enumerate() {
-            let args = result.others().map(|part| if part == self.result { g } else { inputs[1 - which] });
-            sweep.accumulate(input, Self { result, activation: None, ..*self }, &args, input.dense_layout(), g.dtype());
-        }
-    }
-}
-
-impl Compute for Conv {
-    fn run(&self, inputs: &[Tensor<'_>], mut out: Target<'_>) {
-        let (a, b, bias) = (inputs[0].data(), inputs[1].data(), inputs.get(2).map(|bias| bias.data()));
-        let (geometry, add) = (&self.geometry, out.accumulate);
-        if a.len() == 0 || b.len() == 0 || out.layout().len == 0 {
-            let mut out = out.reborrow().zeroed();
-            bias.into_iter().for_each(|bias| copy(bias, out.reborrow()));
-        } else if self.result == Part::Output && add {
-            let core = inputs[0].core();
-            copy(core.value(core.dense(out.layout().shape), out.dtype(), |out| self.run(inputs, out)), out.reborrow());
-        } else {
-            with_float!(out.dtype(), T => {
-                let (a, b, out) = (a.slice::<T>(), b.slice(), out.reborrow().slice());
-                match self.result {
-                    Part::Input => geometry.input(a, b, out, add),
-                    Part::Weight => geometry.weight(a, b, out, add),
-                    Part::Output => geometry.output(a, b, bias.map(View::slice), out),
-                }
-            });
-        }
-        if let Some(activation) = self.activation {
-            activation.forward(out.dtype()).run_in_place(out, None);
-        }
+pub fn pullback<'t>(conv: &Conv<'t>, inputs: [Tensor<'t>; 2], g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    let g = g.contiguous();
+    for (which, (result, input)) in conv.result.others().into_iter().zip(inputs).enumerate() {
+        let args = result.others().map(|part| if part == conv.result { g } else { inputs[1 - which] });
+        let back = g.core().arena().alloc(Conv { result, layout: input.layout(), ..*conv });
+        sweep.accumulate(input, Prim::Conv(back), &args);
     }
 }
 
@@ -272,30 +201,21 @@ impl Call {
         };
         let shape: Dims = x.shape()[..x.ndim() - self.axes - 1].iter().chain(&image[..=self.axes]).copied().collect();
         let (core, dtype) = (x.core(), common_dtype(&[x, weight, bias.unwrap_or(weight)]));
-        let (layout, mut op) = (core.dense_for("conv", &shape), Conv { result, geometry, activation: None });
+        let conv = core.arena().alloc(Conv { result, geometry, layout: core.dense("conv", &shape) });
         core.at_caller(|| {
-            let (x, weight) = (x.converted(dtype.compute()), weight.converted(dtype.compute()));
-            let mut bias =
-                bias.map(|bias| bias.converted(x.dtype()).contiguous().reshaped(&[image[0], 1, 1][..=self.axes]));
-            let activation = activation.map(|activation| activation.0.after(x));
-            let mut y = if dtype.is_complex() {
-                let real = |x, weight| core.compute(op, &[x, weight], layout, dtype.real());
-                let [[a, b], [c, d]] = [x, weight].map(|z| [z.real(), z.imag()].map(Tensor::contiguous));
+            let [x, weight] = [x, weight].map(|operand| operand.contiguous_in(dtype.compute()));
+            let bias = bias.map(|bias| bias.contiguous_in(x.dtype()).reshaped(&[image[0], 1, 1][..=self.axes]));
+            let real = |x, weight| core.apply(Prim::Conv(conv), &[x, weight]);
+            let y = if dtype.is_complex() {
+                let [[a, b], [c, d]] = [x, weight].map(|z| [z.real(), z.imag()]);
                 Tensor::apply::<Rectangular, 2>([real(a, c) - real(b, d), real(a, d) + real(b, c)])
             } else if self.transposed {
-                core.compute(op, &[x.contiguous(), weight.contiguous()], layout, x.dtype())
+                real(x, weight)
             } else {
-                op.activation = activation.filter(|activation| activation.forgets_input(x.dtype()));
-                let inputs = [x.contiguous(), weight.contiguous(), bias.unwrap_or(weight)];
-                core.compute(op, &inputs[..2 + usize::from(bias.take().is_some())], layout, x.dtype())
+                return layer(Product::Conv(conv), [x, weight], bias, activation).converted(dtype);
             };
-            if let Some(bias) = bias {
-                y += bias;
-            }
-            if let (Some(activation), None) = (activation, op.activation) {
-                y = activation.apply(&[y]);
-            }
-            y.converted(dtype)
+            let y = bias.map_or(y, |bias| y + bias);
+            activation.map_or(y, |activation| map(activation.0, &[y])).converted(dtype)
         })
     }
 }

@@ -2,11 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::axes::Reduced;
-use super::elementwise::common_dtype;
-use super::functions::erase_all;
 use crate::num::Numeric;
-use crate::shape::{Dims, MAX_RANK};
+use crate::ops::elementwise::functions::erase_all;
+use crate::ops::elementwise::map::common_dtype;
+use crate::shape::{Dims, MAX_RANK, Reduced};
 use crate::tape::{Tensor, Var};
 
 /// One for each axis: a letter, or for an axis under `...`, its distance from the last such.
@@ -26,7 +25,7 @@ impl<'t> Term<'t> {
         tensor = tensor.broadcast(labels.iter().map(|&label| sizes[usize::from(label)]).collect::<Dims>());
         for second in (0..labels.len()).rev() {
             if let Some(first) = labels[..second].iter().position(|&label| label == labels[second]) {
-                tensor = tensor.restrided("diagonal", &|view| view.diagonal(first, second));
+                tensor = tensor.windowed("diagonal", &|view| view.diagonal(first, second));
                 labels.remove(second);
             }
         }

@@ -1,30 +1,46 @@
-//! The fused linear layer: product, bias and activation in one node.
+//! A product, a bias and an activation in one node: the linear layer, and what convolutions share with it.
 
-use super::elementwise::{Activation, Elementwise, common_dtype};
-use super::matmul::Matmul;
-use crate::device::cpu::gemm::matmul::{Factor, Form, matmul};
-use crate::num::Numeric;
-use crate::tape::{Op, Sweep, Tensor, Var};
+use crate::num::{DType, Numeric};
+use crate::ops::elementwise::map::{Activation, common_dtype, map, map_of, pullback_of};
+use crate::prim::{Fused, Layer, Prim, Product};
+use crate::rules::Domain;
+use crate::tape::{Sweep, Tensor, Var};
 
-/// Its inputs are the rows, the weight and, optionally, the bias.
-#[derive(Clone, Copy)]
-struct Linear {
-    /// Only one whose slope follows from its result, since it overwrites its argument.
-    activation: Option<Elementwise>,
+/// The product of `x` and `weight`, which are ready for it, plus a contiguous `bias`, and then `activation`.
+#[track_caller]
+pub fn layer<'t>(
+    product: Product<'t>,
+    [x, weight]: [Tensor<'t>; 2],
+    bias: Option<Tensor<'t>>,
+    activation: Option<Activation>,
+) -> Tensor<'t> {
+    let mut layer = Layer { product, activation: None };
+    if let Some(Activation(row)) = activation {
+        // Its result may overwrite its argument if the pullback reads nothing else.
+        let is_real = matches!(x.dtype(), DType::F32 | DType::F64) && row.domain != Domain::ToComplex;
+        layer.activation = (is_real && !row.reads_input).then(|| map_of(row, &[x], false));
+    }
+    let inputs = [x, weight, bias.unwrap_or(weight)];
+    let y = x.core().fuse(Fused::Layer(x.core().arena().alloc(layer)), &inputs[..2 + usize::from(bias.is_some())]);
+    match activation {
+        Some(Activation(row)) if layer.activation.is_none() => map(row, &[y]),
+        _ => y,
+    }
 }
 
-impl Op for Linear {
-    fn name(&self) -> &'static str {
-        "linear"
-    }
+pub fn define<'t>(layer: &Layer<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
+    let product = inputs[0].core().apply(layer.product.prim(), &inputs[..2]);
+    let y = inputs.get(2).map_or(product, |&bias| product + bias);
+    layer.activation.map_or(y, |activation| y.core().apply(Prim::Map(activation), &[y]))
+}
 
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let g = self.activation.map_or(g, |activation| activation.pull_from_result(y, g, sweep));
-        if let Some(&bias) = y.node().inputs.get(2) {
-            sweep.pass(bias, g);
-        }
-        Matmul::LINEAR.pull(y.inputs(), g, sweep);
+/// Pulls `g` back through the activation and to the bias. Returns the cotangent of the product.
+pub fn pull_to_product<'t>(layer: &Layer<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) -> Tensor<'t> {
+    let g = layer.activation.map_or(g, |activation| sweep.evaluate(pullback_of(activation, 0, y), &[y, y, g]));
+    if let Some(&bias) = y.node().inputs.get(2) {
+        sweep.pass(bias, g);
     }
+    g
 }
 
 #[track_caller]
@@ -34,40 +50,22 @@ fn linear<'t>(
     bias: Option<Tensor<'t>>,
     activation: Option<Activation>,
 ) -> Tensor<'t> {
-    let (shape, core) = (input.shape(), input.core());
+    let shape = input.shape();
     let outputs = match (shape, weight.shape()) {
         ([.., given], &[outputs, taken]) if *given == taken => outputs,
         (_, weight) => panic!("linear of {shape:?} with weight {weight:?}: it takes [.., in] and [out, in]"),
     };
-    if let Some(bias) = bias.filter(|bias| !bias.data().layout().has_shape(&[outputs])) {
+    if let Some(bias) = bias.filter(|bias| !bias.layout().has_shape(&[outputs])) {
         panic!("linear with weight {:?} and bias {:?}: it takes [out, in] and [out]", weight.shape(), bias.shape());
     }
     let dtype = common_dtype(&[input, weight, bias.unwrap_or(weight)]);
     let (x, weight) = (input.converted(dtype.compute()).in_rows(), weight.converted(dtype.compute()));
     #[expect(clippy::manual_map, reason = "a closure would lose the caller's line")]
     let bias = match bias {
-        Some(bias) => Some(bias.converted(x.dtype()).contiguous()),
+        Some(bias) => Some(bias.contiguous_in(x.dtype())),
         None => None,
     };
-    let activation = activation.map(|activation| activation.0.after(x));
-    let fused = activation.filter(|activation| activation.forgets_input(x.dtype()));
-    let value = core.value(x.rows_of("linear", outputs), x.dtype(), |mut out| {
-        matmul(
-            Factor::rows(x.data(), Form::PLAIN),
-            Factor::rows(weight.data(), Form::TRANSPOSE),
-            bias.map(Tensor::data),
-            out.reborrow(),
-        );
-        if let Some(activation) = fused {
-            activation.forward(x.dtype()).run_in_place(out, None);
-        }
-    });
-    let inputs = [x, weight, bias.unwrap_or(weight)];
-    let mut y = core.record(Linear { activation: fused }, &inputs[..2 + usize::from(bias.is_some())], value);
-    if let (Some(activation), None) = (activation, fused) {
-        y = activation.apply(&[y]);
-    }
-    y.converted(dtype)
+    layer(Product::Linear, [x, weight], bias, activation).converted(dtype)
 }
 
 impl<T: Numeric> Var<'_, T> {

@@ -1,63 +1,30 @@
 //! Cross entropy of logits and labels, in one pass. The other losses are made of plain ops, in `nn`.
 
-use crate::device::cpu::fused::softmax::{LEADING, cross_entropy_pullback, normalisers};
-use crate::device::cpu::{View, with_float};
-use crate::num::{Float, RealNumeric};
-use crate::tape::{Input, Op, Sweep, Tensor, Var};
+use crate::num::RealNumeric;
+use crate::prim::{Fused, LEADING, Prim};
+use crate::tape::{Input, Sweep, Tensor, Var};
 
-/// Its inputs are the logits, the labels, and the softmax that the forward pass left as a constant.
-#[derive(Clone, Copy)]
-struct CrossEntropy;
-
-impl CrossEntropy {
-    #[track_caller]
-    fn apply<'t>(self, logits: Tensor<'t>, labels: Tensor<'t>) -> Tensor<'t> {
-        fn losses<T: Float>(x: View<'_>, labels: &[usize], probabilities: &mut [T], out: &mut [T]) {
-            let (x, classes, rows) = (x.slice::<T>(), x.shape()[x.shape().len() - 1], labels.len());
-            let parts = normalisers(x, rows, probabilities);
-            for (row, (out, label)) in out.iter_mut().zip(labels).enumerate() {
-                *out = parts[row] - x[row * classes + label] + parts[rows + row];
-            }
-        }
-        let (shape, core) = (logits.shape(), logits.core());
-        let classes = match shape.split_last() {
-            Some((&classes, rows)) if labels.data().layout().has_shape(rows) => classes,
-            _ => panic!(
-                "cross_entropy of {shape:?} with labels {:?}: each row of logits needs one label",
-                labels.shape()
-            ),
-        };
-        let (x, labels) =
-            (logits.along_last("cross_entropy", -1), labels.checked_indices("cross_entropy", shape, classes));
-        let mut probabilities = None;
-        let y = core.value(labels.dense_layout(), x.dtype(), |out| {
-            probabilities = Some(core.value(x.dense_layout(), x.dtype(), |softmax| {
-                with_float!(x.dtype(), T => losses::<T>(x.data(), labels.data().slice(), softmax.slice(), out.slice()));
-            }));
-        });
-        core.record(self, &[x, labels, core.constant(probabilities.expect("just computed"))], y)
-    }
+#[track_caller]
+fn cross_entropy<'t>(logits: Tensor<'t>, labels: Tensor<'t>) -> Tensor<'t> {
+    let (shape, given) = (logits.shape(), labels.shape());
+    let fits = shape.split_last().is_some_and(|(_, rows)| labels.layout().has_shape(rows));
+    assert!(fits, "cross_entropy of {shape:?} with labels {given:?}: each row of logits needs one label");
+    logits.core().fuse(Fused::CrossEntropy, &[logits.along_last("cross_entropy", -1), labels.contiguous()])
 }
 
-impl Op for CrossEntropy {
-    fn name(&self) -> &'static str {
-        "cross_entropy"
-    }
+pub fn define<'t>([x, labels]: [Tensor<'t>; 2]) -> Tensor<'t> {
+    -x.log_softmax(-1).gather(labels.typed::<usize>().unsqueeze(-1), -1).squeeze(-1)
+}
 
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let [x, labels, probabilities] = y.inputs();
-        if sweep.is_recording() {
-            let hits = labels.typed::<usize>().one_hot_in(x.len_of(-1), x.dtype());
-            let logs = -y.unsqueeze(-1);
-            let misses = (hits.ne(0.0) & logs.ge(LEADING)).select(logs.exp_m1(), x.softmax(-1) - hits);
-            return sweep.pass(x, misses.mul0(g.unsqueeze(-1)));
-        }
-        let (parts, labels) = ([probabilities, y, g.contiguous()].map(Tensor::data), labels.data().slice());
-        sweep.fill(x, x.dense_layout(), x.dtype(), |out| {
-            let add = out.accumulate;
-            with_float!(x.dtype(), T => cross_entropy_pullback::<T>(parts.map(View::slice), labels, out.slice(), add));
-        });
-    }
+pub fn pullback<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    let [x, labels] = y.inputs();
+    sweep.accumulate(x, Prim::Fused(Fused::CrossEntropyPullback), &[x, labels, y, y.result(1), g.contiguous()]);
+}
+
+/// It takes the softmax anew, since the one that was kept has no gradient.
+pub fn define_pullback<'t>([x, labels, y, _, g]: [Tensor<'t>; 5]) -> Tensor<'t> {
+    let (hits, logs) = (labels.typed::<usize>().one_hot_in(x.len_of(-1), x.dtype()), -y.unsqueeze(-1));
+    (hits.ne(0.0) & logs.ge(LEADING)).select(logs.exp_m1(), x.softmax(-1) - hits).chain(g.unsqueeze(-1))
 }
 
 impl<'t, T: RealNumeric> Var<'t, T> {
@@ -70,13 +37,13 @@ impl<'t, T: RealNumeric> Var<'t, T> {
     /// Unless `labels` has the shape of the other axes, and each label names a class.
     #[track_caller]
     pub fn cross_entropy<'a>(self, labels: impl Input<'a, Element = usize>) -> Self {
-        let each = CrossEntropy.apply(self.erased(), labels.operand(self.core(), "cross_entropy"));
+        let each = cross_entropy(self.erased(), labels.operand(self.core(), "cross_entropy"));
         each.mean().converted(self.dtype()).typed()
     }
 
     /// [`cross_entropy`](Self::cross_entropy) before the mean: one loss for each label.
     #[track_caller]
     pub fn cross_entropy_each<'a>(self, labels: impl Input<'a, Element = usize>) -> Self {
-        CrossEntropy.apply(self.erased(), labels.operand(self.core(), "cross_entropy")).converted(self.dtype()).typed()
+        cross_entropy(self.erased(), labels.operand(self.core(), "cross_entropy")).converted(self.dtype()).typed()
     }
 }

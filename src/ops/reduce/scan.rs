@@ -2,61 +2,52 @@
 
 use smallvec::SmallVec;
 
-use crate::device::cpu::reduce::scan::{Recurrence, scan};
 use crate::num::Numeric;
-use crate::shape::Around;
-use crate::tape::{Op, Sweep, Tensor, Var};
+use crate::ops::arrange::join::concat;
+use crate::prim::{Prim, Scan};
+use crate::tape::{Sweep, Tensor, Var};
 
-/// Its inputs are the terms, the factors, or both.
-#[derive(Clone, Copy)]
-struct Scan {
-    axis: usize,
-    reverse: bool,
-    has_terms: bool,
-    has_factors: bool,
+pub fn pullback<'t>(scan: Scan, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    let inputs = y.node().inputs;
+    let factors = inputs.last().copied().filter(|_| scan.has_factors);
+    let args = [g.contiguous(), factors.unwrap_or(g)];
+    let back = Scan { reverse: !scan.reverse, has_terms: true, ..scan };
+    let adjoint = sweep.evaluate(Prim::Scan(back), &args[..1 + usize::from(scan.has_factors)]);
+    if scan.has_terms {
+        sweep.pass(inputs[0], adjoint);
+    }
+    if let Some(factors) = factors.filter(|&factors| sweep.needs(factors)) {
+        // Factor `i` links the forward state before it with the reverse state at it. Only a product uses the first.
+        let (forward, reverse) = if scan.reverse { (adjoint, y) } else { (y, adjoint) };
+        let before = delayed(forward, scan.axis, if scan.has_terms { 0.0 } else { 1.0 });
+        sweep.pass_product(factors, before.conjugated(), reverse);
+    }
 }
 
-impl Scan {
-    /// The terms come first. The factors are contiguous.
-    #[track_caller]
-    fn apply<'t>(self, first: Tensor<'t>, factors: Option<Tensor<'t>>) -> Tensor<'t> {
-        let (x, around) = (first.contiguous(), Around::axis(first.shape(), self.axis));
-        let recurrence = match factors {
-            Some(factors) => Recurrence::Linear { terms: x.data(), factors: factors.data() },
-            None if self.has_terms => Recurrence::Sum(x.data()),
-            None => Recurrence::Product(x.data()),
+/// The states, each moved one place on, after a first that is `start`.
+fn delayed(states: Tensor<'_>, axis: usize, start: f64) -> Tensor<'_> {
+    let mut widths = SmallVec::<[[usize; 2]; 8]>::from_elem([0, 0], states.ndim() - axis);
+    widths[0][0] = 1;
+    states.narrow(axis as isize, 0, states.shape()[axis] - 1).pad_with(widths, start)
+}
+
+/// A recurrence with factors a step at a time, so that a careful sweep can look at each product.
+pub fn unrolled<'t>(scan: Scan, inputs: &[Tensor<'t>]) -> Tensor<'t> {
+    let (terms, factors) = (inputs[0], inputs[inputs.len() - 1]);
+    let (len, at) = (terms.shape()[scan.axis], |x: Tensor<'t>, i: usize| x.narrow(scan.axis as isize, i, 1));
+    let mut states = vec![at(terms, if scan.reverse { len - 1 } else { 0 })];
+    for step in 1..len {
+        let (factor, i) = match scan.reverse {
+            true => (at(factors, len - step).conjugated(), len - 1 - step),
+            false => (at(factors, step), step),
         };
-        let value = x.core().value(x.dense_layout(), x.dtype(), |out| scan(recurrence, around, self.reverse, out));
-        x.core().record(self, &[x, factors.unwrap_or(x)][..1 + usize::from(factors.is_some())], value)
+        let product = states[step - 1].chain(factor);
+        states.push(if scan.has_terms { product + at(terms, i) } else { product });
     }
-
-    /// The states, each moved one place on, after a first that is `start`.
-    fn delayed(self, states: Tensor<'_>, start: f64) -> Tensor<'_> {
-        let mut widths = SmallVec::<[[usize; 2]; 8]>::from_elem([0, 0], states.ndim() - self.axis);
-        widths[0][0] = 1;
-        states.narrow(self.axis as isize, 0, states.shape()[self.axis] - 1).pad_with(widths, start)
+    if scan.reverse {
+        states.reverse();
     }
-}
-
-impl Op for Scan {
-    fn name(&self) -> &'static str {
-        if self.has_factors { "cumprod" } else { "cumsum" }
-    }
-
-    fn pullback<'t>(&'t self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let inputs = y.node().inputs;
-        let factors = inputs.last().copied().filter(|_| self.has_factors);
-        let adjoint = Self { reverse: !self.reverse, has_terms: true, ..*self }.apply(g, factors);
-        if self.has_terms {
-            sweep.pass(inputs[0], adjoint);
-        }
-        if let Some(factors) = factors.filter(|&factors| sweep.needs(factors)) {
-            // Factor `i` links the forward state before it with the reverse state at it. Only a product uses the first.
-            let (forward, reverse) = if self.reverse { (adjoint, y) } else { (y, adjoint) };
-            let before = self.delayed(forward, if self.has_terms { 0.0 } else { 1.0 });
-            sweep.pass_product(factors, before.conjugated(), reverse);
-        }
-    }
+    concat(&states, scan.axis as isize)
 }
 
 impl<T: Numeric> Var<'_, T> {
@@ -64,7 +55,7 @@ impl<T: Numeric> Var<'_, T> {
     #[track_caller]
     pub fn cumsum(self, axis: isize) -> Self {
         let op = Scan { axis: self.axis("cumsum", axis), reverse: false, has_terms: true, has_factors: false };
-        op.apply(self.erased().computable(), None).converted(self.dtype()).typed()
+        self.core().apply(Prim::Scan(op), &[self.erased().for_kernel()]).converted(self.dtype()).typed()
     }
 
     /// The running product along `axis`. Its derivatives are exact at zeros.
@@ -74,6 +65,6 @@ impl<T: Numeric> Var<'_, T> {
         if self.is_empty() {
             return self;
         }
-        op.apply(self.erased().computable(), None).converted(self.dtype()).typed()
+        self.core().apply(Prim::Scan(op), &[self.erased().for_kernel()]).converted(self.dtype()).typed()
     }
 }

@@ -1,25 +1,20 @@
 //! Ordering along an axis. NaN counts as the greatest, and equal elements keep their order.
 
-use crate::device::cpu::reduce::sort::sorted_positions;
-use crate::device::cpu::with_float;
-use crate::num::{DType, RealNumeric};
-use crate::shape::Dims;
-use crate::tape::{Indices, Leaf, Tensor, Var};
+use crate::num::RealNumeric;
+use crate::prim::{Prim, Sort};
+use crate::tape::{Indices, Tensor, Var};
 
 impl<'t> Tensor<'t> {
     /// The positions of the first `count` elements in sorted order, or of all.
     #[track_caller]
-    fn ordering(self, op: &'static str, axis: isize, count: Option<usize>, descending: bool) -> Indices<'t> {
+    pub(crate) fn ordering(self, op: &'static str, axis: isize, count: Option<usize>, descending: bool) -> Indices<'t> {
         let len = self.shape()[self.axis(op, axis)];
         let count = count.unwrap_or(len);
         assert!(count <= len, "{op} of {:?}: axis {axis} has fewer than {count} elements", self.shape());
-        let x = self.expect_real(op).transpose(axis, -1).computable().contiguous();
-        let mut shape = Dims::from_slice(x.shape());
-        shape[x.ndim() - 1] = count;
-        let positions = x.core().value(x.core().dense(&shape), DType::Index, |out| {
-            with_float!(x.dtype(), T => sorted_positions::<T>(x.data().slice(), len, descending, out.slice()));
-        });
-        x.core().record(Leaf(op), &[x], positions).transpose(axis, -1).typed()
+        let (x, core) = (self.expect_real(op).transpose(axis, -1).for_kernel(), self.core());
+        core.apply(Prim::Sort(core.arena().alloc(Sort { name: op, count, descending })), &[x])
+            .transpose(axis, -1)
+            .typed()
     }
 }
 

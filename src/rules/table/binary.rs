@@ -2,8 +2,7 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::helpers::{Cosine, OverSquares, PowSlope, TimesI, helper};
-use super::operators::DivReal;
+use super::helpers::{Cosine, OverLength, OverSquares, PowSlope, TimesI, helper};
 use crate::num::{Arithmetic, Cx, complex, real, select};
 use crate::rules::Number;
 use crate::rules::row::scalar_rules;
@@ -23,7 +22,7 @@ fn unless<A: Arithmetic>(undefined: A::Mask, slope: A) -> A {
 /// The share of `g` that goes to `z` from a length `y` of which it is a component.
 #[inline(always)]
 fn along<R: Number>(z: R, y: R, g: R) -> R {
-    only(!y.equals(0.0), helper(DivReal, [z, y])).mul0(g.real())
+    helper(OverLength, [z, y]) * g.real()
 }
 
 /// `a - b`, but 0 between equal infinities.
@@ -103,6 +102,6 @@ scalar_rules! {
         cost() = 3;
         complex(r, theta) = complex::polar(r.re, theta.re);
         complex_pullback(_, theta => y, g) =
-            theta.lit(1.0).polar(-theta).mul0(g).real(), helper(TimesI, [y]).conj().mul0(g).real();
+            (theta.lit(1.0).polar(-theta) * g).real(), (helper(TimesI, [y]).conj() * g).real();
     }
 }

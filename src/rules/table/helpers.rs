@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
-use crate::num::{complex, real};
+use crate::num::{Arithmetic, Cx, complex, real, select};
 use crate::rules::row::scalar_rules;
 use crate::rules::{Number, Rule};
 
@@ -17,6 +17,12 @@ pub(in crate::rules) fn helper<R: Number, F: Rule<N>, const N: usize>(_rule: F, 
 fn gate_curvature<R: Number>(x: R, u: R, du: R, ddu: R) -> R {
     let (open, shut) = (u.sigmoid(), (-u).sigmoid());
     (open * shut).mul0(du * 2.0 + x * (ddu + du.square() * (shut - open)))
+}
+
+/// `b / (a² + b²)`, which is NaN at the origin.
+#[inline(always)]
+fn turning<R: Number>(a: R, b: R) -> R {
+    select(a.equals(0.0) & b.equals(0.0), a.lit(f64::NAN), helper(OverSquares, [b, a]))
 }
 
 /// `p (p - 1) xᵖ⁻²`
@@ -45,19 +51,31 @@ scalar_rules! {
     }
     /// `(1 - y²) g`. With the next, it makes each step of any derivative of `tanh` one pass over memory.
     TanhShare = tanh_share(y, g) "tanh_share", Real {
-        value(y, g) = real::mul0(OneMinusSquare::value([y]), g);
+        value(y, g) = OneMinusSquare::value([y]) * g;
         pullback(y, g => _, h) = helper(TanhBend, [y, g, h]), helper(TanhShare, [y, h]);
     }
-    /// `-2 a b c`, with strong zeros.
+    /// `-2 a b c`.
     TanhBend = tanh_bend(a, b, c) "tanh_bend", Real {
-        value(a, b, c) = real::mul0(a * -2.0, real::mul0(b, c));
+        value(a, b, c) = a * -2.0 * (b * c);
         pullback(a, b, c => _, g) = helper(TanhBend, [b, c, g]), helper(TanhBend, [a, c, g]), helper(TanhBend, [a, b, g]);
     }
-    /// `a / √(a² + b²)`, and 0 at the origin.
+    /// A component over its vector's real length, and 0 at the origin, where its slopes are not finite.
+    OverLength = over_length(z, length) "norm_slope", Holomorphic {
+        cost() = 2;
+        value(x, length) = select(length.equals(0.0), x.lit(0.0), x / length);
+        slope(_, length => y) = length.real().recip(), -y * length.real().recip();
+        complex(z, length) = select(length.equals(0.0), z.lit(0.0), Cx::new(z.re / length.re, z.im / length.re));
+    }
+    /// `z / |z|`. Unlike `sign` it has no finite slope at 0, where the curvature of `|z|` is unbounded.
+    Direction = direction(z) "abs_slope", ToComplex {
+        complex(z) = complex::sign(z);
+        complex_pullback(z => y, g) = helper(TimesI, [y]) * (g / z).imag();
+    }
+    /// `a / √(a² + b²)`, and 0 at the origin, where it has no slope.
     Cosine = cosine(a, b) "hypot_slope", Real {
         cost() = 3;
         value(a, b) = real::cosine(a, b);
-        slope(a, b => y) = helper(Cosine, [b, a]) * helper(OverSquares, [b, a]), -y * helper(OverSquares, [b, a]);
+        slope(a, b => y) = helper(Cosine, [b, a]) * turning(a, b), -y * turning(a, b);
     }
     /// `a / (a² + b²)`, and 0 at the origin.
     OverSquares = over_squares(a, b) "atan2_slope", Real {

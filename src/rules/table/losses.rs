@@ -10,7 +10,7 @@ scalar_rules! {
         value(a, b) = (a - b).square();
         slope(a, b => _) = (a - b) * 2.0, (b - a) * 2.0;
         complex(a, b) = Cx::from_real((a.re - b.re).square() + (a.im - b.im).square());
-        complex_pullback(a, b => _, g) = (a - b).mul0(g * 2.0), (b - a).mul0(g * 2.0);
+        complex_pullback(a, b => _, g) = (a - b) * (g * 2.0), (b - a) * (g * 2.0);
     }
     /// The Huber loss of `a - b`.
     Huber = huber(a, b, delta) "huber", Real {

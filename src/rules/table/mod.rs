@@ -3,7 +3,7 @@
 pub(crate) mod activations;
 pub(crate) mod binary;
 pub(crate) mod elementary;
-pub(super) mod helpers;
+pub(crate) mod helpers;
 pub(crate) mod losses;
 pub(crate) mod operators;
 pub(crate) mod parts;

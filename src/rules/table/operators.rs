@@ -29,6 +29,7 @@ scalar_rules! {
     }
     /// `a + b`.
     Add = add(a, b) "add", Holomorphic {
+        passes() = 0b11;
         value(a, b) = a + b;
         pullback(_, _ => _, g) = g;
         complex(a, b) = a + b;
@@ -36,6 +37,7 @@ scalar_rules! {
     }
     /// `a - b`.
     Sub = sub(a, b) "sub", Holomorphic {
+        passes() = 0b01;
         value(a, b) = a - b;
         pullback(_, _ => _, g) = g, -g;
         complex(a, b) = a - b;
@@ -58,16 +60,19 @@ scalar_rules! {
     // A real operand `r` of a complex `z` is not promoted, which would lose signed zeros and infinities.
     /// `z + r`.
     AddReal = add_real(z, r) "add", ToComplex {
+        passes() = 0b11;
         complex(z, r) = Cx::new(z.re + r.re, z.im);
         complex_pullback(_, _ => _, g) = g;
     }
     /// `z - r`.
     SubReal = sub_real(z, r) "sub", ToComplex {
+        passes() = 0b01;
         complex(z, r) = Cx::new(z.re - r.re, z.im);
         complex_pullback(_, _ => _, g) = g, -g;
     }
     /// `r - z`.
     RealSub = real_sub(r, z) "sub", ToComplex {
+        passes() = 0b01;
         complex(r, z) = Cx::new(r.re - z.re, -z.im);
         complex_pullback(_, _ => _, g) = g, -g;
     }

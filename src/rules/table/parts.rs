@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::helpers::{TimesI, helper};
+use super::helpers::{Direction, TimesI, helper};
 use crate::num::{Cx, complex, real, select};
 use crate::rules::row::scalar_rules;
 
@@ -14,14 +14,14 @@ scalar_rules! {
         value(x) = x.abs();
         slope(x => _) = x.sign();
         complex(z) = Cx::from_real(real::hypot(z.re, z.im));
-        complex_pullback(z => _, g) = z.sign().mul0(g.real());
+        complex_pullback(z => _, g) = helper(Direction, [z]) * g.real();
     }
     /// `|x|²`.
     Abs2 = abs2(x) "abs2", ToReal {
         value(x) = x * x;
         slope(x => _) = x * 2.0;
         complex(z) = Cx::from_real(complex::abs2(z));
-        complex_pullback(z => _, g) = z.mul0(g.real()) * 2.0;
+        complex_pullback(z => _, g) = z * g.real() * 2.0;
     }
     /// The argument, from `-π` to `π`; of a real number, `π` if it is negative and else 0. The gradient at 0 is 0.
     Angle = angle(x) "angle", ToReal {
@@ -30,7 +30,7 @@ scalar_rules! {
         pullback(_ => _, g) = g.lit(0.0);
         complex(z) = Cx::from_real(complex::angle(z));
         complex_pullback(z => _, g) =
-            select(z.equals(0.0), z.lit(0.0), helper(TimesI, [z.recip().conj()])).mul0(g.real());
+            select(z.equals(0.0), z.lit(0.0), helper(TimesI, [z.recip().conj()])) * g.real();
     }
     /// `x / |x|`, and 0 at 0. The gradient is 0 at 0 and for a real number.
     Sign = sign(x) "sign", General {
@@ -39,7 +39,7 @@ scalar_rules! {
         pullback(_ => _, g) = g.lit(0.0);
         complex(z) = complex::sign(z);
         complex_pullback(z => y, g) =
-            helper(TimesI, [y]).mul0((g / select(z.equals(0.0) | z.is_nan(), z.lit(1.0), z)).imag());
+            select(z.equals(0.0), z.lit(0.0), helper(TimesI, [y]) * (g / z).imag());
     }
     /// The complex conjugate; a real number is its own.
     Conj = conj(x) "conj", General {

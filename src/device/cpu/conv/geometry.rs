@@ -6,14 +6,16 @@
 
 use std::ops::Range;
 
-use super::Slide;
 use super::sparse::{CHANNELS, Pixels};
 use super::staging::{Plane, Run, SLACK, Taps, stage, unstage};
 use super::tiles::{OVERREAD, Offsets, Rows, Weights, combine, correlate};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::fused::update::all_finite;
+use crate::device::cpu::map::copy;
 use crate::device::cpu::runtime::threads;
+use crate::device::cpu::{Target, View, with_float};
 use crate::num::{Float, with_lanes};
+use crate::prim::{Conv, Geometry, Part, Slide};
 
 /// The outputs of one channel that are staged together, if the cache has room.
 const POSITIONS: usize = 1024;
@@ -23,18 +25,6 @@ const BAND_BYTES: usize = 512 << 10;
 const PARTIAL_SUMS: usize = 8;
 /// The most floats in those sums together. Threads share a larger weight by its rows instead.
 const PARTIAL_FLOATS: usize = 1 << 20;
-
-/// The sizes of a convolution. The input is `[batch, groups * inputs, rows.input, columns.input]`, the weight
-/// `[groups * outputs, inputs, rows.taps, columns.taps]`, and the output is like the input. None may be empty.
-#[derive(Clone, Copy, Debug)]
-pub struct Geometry {
-    pub batch: usize,
-    pub groups: usize,
-    pub inputs: usize,
-    pub outputs: usize,
-    pub rows: Slide,
-    pub columns: Slide,
-}
 
 /// How much is staged at once: some rows of one image, or several whole images.
 #[derive(Clone, Copy)]
@@ -346,4 +336,21 @@ fn as_one_row(band: Plane) -> Plane {
     let Range { start, end } = along.span(0);
     let row = Run { first: along.first - start as isize, limit: end - start, ..along };
     Plane { origin: band.origin + start, runs: [single, single, row] }
+}
+
+/// One part of a convolution from the other two. Only the output has a bias, and it cannot accumulate.
+pub fn convolve(conv: &Conv<'_>, [a, b]: [View<'_>; 2], bias: Option<View<'_>>, out: Target<'_>) {
+    let (geometry, add) = (&conv.geometry, out.accumulate);
+    if a.len() == 0 || b.len() == 0 || out.layout().len == 0 {
+        let mut out = out.zeroed();
+        return bias.into_iter().for_each(|bias| copy(bias, out.reborrow()));
+    }
+    with_float!(out.dtype(), T => {
+        let (a, b, out) = (a.slice::<T>(), b.slice(), out.slice());
+        match conv.result {
+            Part::Input => geometry.input(a, b, out, add),
+            Part::Weight => geometry.weight(a, b, out, add),
+            Part::Output => geometry.output(a, b, bias.map(View::slice), out),
+        }
+    });
 }

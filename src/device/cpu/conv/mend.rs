@@ -5,9 +5,8 @@
 
 use ndarray::indices;
 
-use super::Slide;
-use super::geometry::Geometry;
 use crate::num::Float;
+use crate::prim::{Geometry, Slide};
 
 impl Slide {
     /// The input that an output and a tap meet, unless it is padding.

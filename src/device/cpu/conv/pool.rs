@@ -1,22 +1,14 @@
 //! Max and average pooling, and their adjoints.
 
+use super::halving;
 use super::staging::{Plane, Run, SLACK, Taps, stage, unstage};
-use super::{Slide, halving};
 use crate::device::cpu::Scratch;
-use crate::device::cpu::reduce::{Max, Monoid};
 use crate::device::cpu::runtime::threads;
-use crate::num::{Arithmetic, Float, Lane, Stored, select, with_lanes};
+use crate::num::{Arithmetic, Float, Lane, select, with_lanes};
+use crate::prim::{Pooling, Slide};
 
 /// The inputs that are pooled together, which stay in the first-level cache.
 const BLOCK: usize = 4096;
-
-/// The sizes of a pooling of `planes` planes, none of them empty. Taps are numbered in row-major order.
-#[derive(Clone, Copy, Debug)]
-pub struct Pooling {
-    pub planes: usize,
-    pub rows: Slide,
-    pub columns: Slide,
-}
 
 /// A linear pooling: how much of each tap an output takes.
 #[derive(Clone, Copy)]
@@ -173,29 +165,6 @@ impl Pooling {
             }
         });
     }
-}
-
-/// Sets `out` to the position of the first NaN, or else the first greatest element, in each row of `x`.
-pub fn first_peaks<T: Float>(x: &[T], width: usize, out: &mut [usize]) {
-    #[inline(always)]
-    fn on<L: Lane>(zero: L, row: &[L::Float]) -> usize {
-        let (mut peak, mut start) = (Max::of_row(zero, row), 0);
-        loop {
-            let lanes = zero.load(&row[start..]);
-            if L::any(lanes.equals(peak) | lanes.is_nan()) {
-                break;
-            }
-            start += L::LEN;
-        }
-        let peak = peak.lane(0).as_f64();
-        start + row[start..].iter().take_while(|x| x.as_f64() != peak && !x.as_f64().is_nan()).count()
-    }
-    let count = out.len();
-    threads::split_rows([out], count, 1, 2 * x.len(), |rows, [out]| {
-        with_lanes!(T, |zero| for (row, out) in rows.zip(out) {
-            *out = on(zero, &x[row * width..][..width]);
-        });
-    });
 }
 
 impl<T> Share<'_, T> {

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use super::geometry::Geometry;
 use super::tiles::{Offsets, offset};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::fused::update::all_finite;
@@ -14,6 +13,7 @@ use crate::device::cpu::map::transpose;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::sparse::{WORD, add_terms, density, mask_of};
 use crate::num::{Float, Isa, Lane, with_lanes};
+use crate::prim::Geometry;
 
 /// The positions that are summed in registers.
 const POSITIONS: usize = 4 * WORD;

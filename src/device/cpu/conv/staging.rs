@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::slice;
 
-use super::Slide;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::vector::pack::SQUARE;
 use crate::num::{Float, Lane, Stored, select, with_lanes};
+use crate::prim::Slide;
 
 /// The floats on each side of a plane that its unstaging may read.
 pub const SLACK: usize = SQUARE;

@@ -12,14 +12,17 @@ use std::ops::Range;
 use super::update::are_finite;
 use crate::device::cpu::View;
 use crate::device::cpu::gemm::{Matrix, Onto, gemm};
+use crate::device::cpu::map::copy;
 use crate::device::cpu::map::dropout::Dropout;
 use crate::device::cpu::map::stage::Walk;
 use crate::device::cpu::memory::disjoint::Disjoint;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::pack::{SQUARE, positions, read_up_to, sum_each};
 use crate::device::cpu::vector::vectors::{carve, for_vectors, repack};
+use crate::device::cpu::{Call, Scratch};
 use crate::num::real::exp_of_negative;
 use crate::num::{Float, Lane, Stored, select, with_lanes};
+use crate::prim::{Attention, Form};
 use crate::shape::{Layout, dense_strides};
 
 /// The scores in a tile, which stays in the first-level cache beside its cotangent.
@@ -504,4 +507,43 @@ pub fn backward<T: Float>(problem: &Problem<'_, T>, [y, g, statistics]: [&[T]; 3
     problem.for_heads(5, &|head| {
         with_lanes!(T, |zero| on(zero, &head, [y, g, &statistics[head.index * each..][..each]], out));
     });
+}
+
+impl<'a, T: Float> Problem<'a, T> {
+    pub fn of(how: &Attention, call: &Call<'_, 'a, '_>) -> Self {
+        let (operands, [bias, seed]) = (how.operands().map(|i| call.input(i)), how.extras());
+        let places = std::array::from_fn(|i| {
+            let [positions, row_step] = Form::PLAIN.last_two(operands[i].shape());
+            let (first_column, width) = if how.packed { (i * row_step / 3, row_step / 3) } else { (0, row_step) };
+            Heads { positions, row_step, first_column, size: width / how.heads }
+        });
+        let dropout = how.dropout.zip(seed).map(|(p, seed)| Dropout::new(p, call.input(seed)));
+        let (data, bias) = (operands.map(View::slice), bias.map(|i| call.input(i)));
+        Self { data, places, heads: how.heads, scale: how.scale, causal: how.causal, dropout, bias }
+    }
+}
+
+/// Runs the pullback of `how` as a primitive. The bias gets no cotangent.
+pub fn pullback<T: Float>(how: &Attention, call: &mut Call<'_, '_, '_>) {
+    let (problem, count) = (Problem::<T>::of(how, call), call.count());
+    let known = [count - 3, count - 1, count - 2].map(|i| call.input(i).slice());
+    if how.packed {
+        let out = call.out(0).expect("its one operand is wanted");
+        let accumulate = out.accumulate;
+        return backward(&problem, known, Gradients::Packed(out.slice(), accumulate));
+    }
+    // The kernel writes all three, and cannot add to them.
+    let mut outs = [0, 1, 2].map(|i| {
+        let out = call.out(i);
+        let is_direct = out.as_ref().is_some_and(|out| !out.accumulate);
+        (out, (!is_direct).then(|| Scratch::<T>::new(problem.data[i].len())))
+    });
+    let slices = outs.each_mut().map(|(out, scratch)| match scratch {
+        Some(scratch) => &mut scratch[..],
+        None => out.as_mut().expect("it is direct").reborrow().slice(),
+    });
+    backward(&problem, known, Gradients::Apart(slices));
+    for (out, scratch) in outs.into_iter().filter_map(|(out, scratch)| out.zip(scratch)) {
+        copy(View::of(&scratch, out.layout()), out);
+    }
 }

@@ -1,9 +1,13 @@
 //! Statistics and affine maps of each channel of a tensor that is `[outer, channels, inner]`: batch normalisation.
 
+use super::rescaled::{Groups, is_extreme};
 use crate::device::cpu::Scratch;
+use crate::device::cpu::map::copy;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::vectors::{At, for_vectors};
+use crate::device::cpu::{Call, View};
 use crate::num::{Float, Lane, Stored, Twin, with_lanes};
+use crate::prim::ChannelNorm;
 use crate::shape::Around;
 
 /// The most floats that are summed in their own precision. Those sums are added in `f64`.
@@ -221,4 +225,72 @@ impl<T: Float> Affine<'_, T> {
             value.put(at.of_mut(out), accumulate);
         });
     }
+}
+
+fn per_channel<T: Float>(channels: usize, value: impl Fn(usize) -> T) -> Scratch<T> {
+    let mut values = Scratch::new(channels);
+    values.iter_mut().enumerate().for_each(|(channel, out)| *out = value(channel));
+    values
+}
+
+fn inverse_deviation<T: Float>(norm: &ChannelNorm, variance: T) -> T {
+    T::of((variance.as_f64() + norm.eps).sqrt().recip())
+}
+
+/// Lends `work` the groups if their variances show that the vectorized kernels cannot take them.
+fn if_extreme<T: Float>(norm: &ChannelNorm, inputs: [View<'_>; 5], work: impl FnOnce(Groups<'_, T>)) -> bool {
+    let ([x, weight, _, _, variance], eps) = (inputs.map(View::slice::<T>), norm.eps);
+    let found = norm.own_statistics && is_extreme(variance.iter().map(|&variance| (variance + T::of(eps)).sqrt()));
+    if found {
+        let Around { outer, len, inner } = Around::axis(inputs[0].shape(), 1);
+        let place = |group: usize, i: usize| {
+            let channel = group * norm.group + i / inner % norm.group;
+            ((i / (inner * norm.group) * len + channel) * inner + i % inner, channel)
+        };
+        work(Groups { x, weight: Some(weight), centred: true, eps, len: outer * norm.group * inner, place: &place });
+    }
+    found
+}
+
+/// Runs `norm` as a primitive.
+pub fn normalise<T: Float>(norm: &ChannelNorm, call: &Call<'_, '_, '_>, out: &mut [T]) {
+    let [x, weight, shift, centre, variance] = std::array::from_fn(|i| call.input(i).slice::<T>());
+    if if_extreme(norm, std::array::from_fn(|i| call.input(i)), |groups| groups.forward(Some(shift), out)) {
+        return;
+    }
+    let scale = per_channel(weight.len(), |c| weight[c] * inverse_deviation(norm, variance[c]));
+    Affine { centre, scale: &scale, shift, plus: None }.apply(x, Around::axis(call.input(0).shape(), 1), out, false);
+}
+
+/// Runs the pullback of `norm` as a primitive. The mean and the variance get no cotangent.
+pub fn pullback<T: Float>(norm: &ChannelNorm, call: &mut Call<'_, '_, '_>) {
+    let [x, weight, _, centre, variance, _, g] = std::array::from_fn(|i| call.input(i).slice::<T>());
+    let shape = Around::axis(call.input(0).shape(), 1);
+    let inputs = std::array::from_fn(|i| call.input(i));
+    if if_extreme(norm, inputs, |groups| groups.pullback(g, shape.len, [0, 1, 2].map(|i| call.out(i)))) {
+        return;
+    }
+    let inverse = per_channel(shape.len, |c| inverse_deviation(norm, variance[c]));
+    let (mut plain, mut weighted) = (Scratch::new(shape.len), Scratch::new(shape.len));
+    projections(x, g, centre, shape, [&mut plain, &mut weighted]);
+    weighted.iter_mut().zip(&*inverse).for_each(|(sum, &inverse)| *sum *= inverse);
+    for (input, sums) in [(1, &weighted), (2, &plain)] {
+        call.out(input).into_iter().for_each(|out| copy(View::of(sums, out.layout()), out));
+    }
+    let Some(out) = call.out(0) else { return };
+    let (gain, add) = (per_channel(shape.len, |c| weight[c] * inverse[c]), out.accumulate);
+    if !norm.own_statistics {
+        let zeros = per_channel(shape.len, |_| T::default());
+        return Affine { centre: &zeros, scale: &gain, shift: &zeros, plus: None }.apply(g, shape, out.slice(), add);
+    }
+    let share = -1.0 / (shape.outer * shape.inner * norm.group) as f64;
+    let over_groups = |term: &dyn Fn(usize) -> T| {
+        let mut totals = Scratch::new(shape.len);
+        for (first, totals) in (0..).step_by(norm.group).zip(totals.chunks_mut(norm.group)) {
+            totals.fill(T::of(share * (first..first + norm.group).map(|c| term(c).as_f64()).sum::<f64>()));
+        }
+        totals
+    };
+    let (scale, shift) = (over_groups(&|c| weighted[c] * gain[c] * inverse[c]), over_groups(&|c| plain[c] * gain[c]));
+    Affine { centre, scale: &scale, shift: &shift, plus: Some([g, &gain]) }.apply(x, shape, out.slice(), add);
 }

@@ -2,14 +2,19 @@
 //!
 //! Rows are taken in groups with one lane for each, so that short rows share their sums across lanes and their roots.
 
+use super::rescaled::{Groups, is_extreme};
+use crate::device::cpu::map::copy;
 use crate::device::cpu::memory::disjoint::Disjoint;
+use crate::device::cpu::memory::temporary::Temporary;
+use crate::device::cpu::reduce::{Fold, reduce};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::pack::{SQUARE, sum_each};
 use crate::device::cpu::vector::vectors::for_vectors;
+use crate::device::cpu::{Call, Target, View};
 use crate::num::{Float, Lane, with_lanes};
+use crate::prim::LayerNorm;
 
-/// How many numbers the forward pass leaves for each row.
-pub const STATISTICS: usize = 3;
+const STATISTICS: usize = LayerNorm::STATISTICS;
 /// How many rows add their gradients for the weight and the bias to one partial sum.
 pub const BLOCK: usize = 64;
 /// A group of more than four rows has at most this many elements, and so stays in the first-level cache.
@@ -196,4 +201,53 @@ pub fn backward<T: Float>(rows: Rows<'_, T>, statistics: &[T], g: &[T], out: Gra
             with_lanes!(T, |zero| on(zero, rows, statistics, &g[start..][..len], out));
         }
     });
+}
+
+impl<'a, T: Float> Rows<'a, T> {
+    fn of(norm: &LayerNorm, call: &Call<'_, 'a, '_>) -> Self {
+        let weight = norm.affine()[0].map(|i| call.input(i).slice());
+        Self { x: call.input(0).slice(), width: norm.width, weight, centred: norm.centred }
+    }
+
+    /// Lends `work` the rows if their statistics show that the vectorized kernels cannot take them.
+    fn if_extreme(self, eps: f64, statistics: &[T], work: impl FnOnce(Groups<'_, T>)) -> bool {
+        let Self { x, width, weight, centred } = self;
+        let found = is_extreme(statistics[x.len() / width * (STATISTICS - 1)..].iter().copied());
+        if found {
+            work(Groups { x, weight, centred, eps, len: width, place: &|row, i| (row * width + i, i) });
+        }
+        found
+    }
+}
+
+/// Runs `norm` as a primitive.
+pub fn run<T: Float>(norm: &LayerNorm, call: &Call<'_, '_, '_>, out: &mut [T], statistics: &mut [T]) {
+    let (rows, bias) = (Rows::of(norm, call), norm.affine()[1].map(|i| call.input(i).slice()));
+    forward(rows, bias, norm.eps, out, statistics);
+    rows.if_extreme(norm.eps, statistics, |rows| rows.forward(bias, out));
+}
+
+/// Runs the pullback of `norm` as a primitive.
+pub fn pullback<T: Float>(norm: &LayerNorm, call: &mut Call<'_, '_, '_>) {
+    let (rows, width, count) = (Rows::<T>::of(norm, call), norm.width, call.count());
+    let [statistics, g] = [count - 2, count - 1].map(|i| call.input(i).slice());
+    let mut outs = || [Some(0), norm.affine()[0], norm.affine()[1]].map(|input| call.out(input?));
+    if rows.if_extreme(norm.eps, statistics, |rows| rows.pullback(g, width, outs())) {
+        return;
+    }
+    let [dx, affine @ ..] = outs();
+    let blocks = if affine.iter().any(Option::is_some) { (rows.x.len() / width).div_ceil(BLOCK) } else { 0 };
+    let partial = Temporary::new(&[blocks, 2, width], T::DTYPE, |partial| {
+        let accumulate = dx.as_ref().is_some_and(|dx| dx.accumulate);
+        let out = Gradients { x: dx.map_or(&mut [], Target::slice), accumulate, partial: partial.slice() };
+        backward(rows, statistics, g, out);
+    });
+    if affine.iter().any(Option::is_some) {
+        let sums =
+            Temporary::new(&[2, width], T::DTYPE, |sums| partial.with_view(|x| reduce(Fold::Sum, x, 1, 1.0, sums)));
+        sums.with_view(|sums| {
+            let wanted = sums.slice::<T>().chunks(width).zip(affine).filter_map(|(sums, out)| Some((sums, out?)));
+            wanted.for_each(|(sums, out)| copy(View::of(sums, out.layout()), out));
+        });
+    }
 }

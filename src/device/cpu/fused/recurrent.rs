@@ -1,131 +1,31 @@
 //! LSTM and GRU cells, run over whole sequences.
 //!
-//! Sequences are ranked from the longest down, so those still running at a step are the first few. What a step keeps
-//! is *packed*: a row for each step, one sequence after another. The products with the inputs and for the weights'
-//! gradients then cover all steps at once, and only the product with the hidden state stays inside the loop. A thread
+//! Since the rows are packed, the products with the inputs and for the weights'
+//! gradients cover all steps at once, and only the product with the hidden state stays inside the loop. A thread
 //! takes some of the sequences from start to end, so it waits for no other, and finds the same rows in those products.
 
 use std::ops::Range;
 
 use crate::device::cpu::fused::update::flush;
+use crate::device::cpu::gemm::gemm;
 use crate::device::cpu::gemm::panels::Panels;
 use crate::device::cpu::gemm::{Matrix, Onto};
+use crate::device::cpu::map::copy;
 use crate::device::cpu::memory::disjoint::Disjoint;
+use crate::device::cpu::memory::temporary::Temporary;
+use crate::device::cpu::reduce::{Fold, reduce};
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::pack::SQUARE;
 use crate::device::cpu::vector::vectors::{carve, for_vectors};
+use crate::device::cpu::{Call, Scratch, View};
 use crate::num::real::{sigmoid, tanh};
 use crate::num::{Float, Lane, with_lanes};
+use crate::prim::{Cell, Form, Recurrent, padded};
+use crate::shape::Layout;
 
 /// The fewest sequences that are worth a pass over the weights of their own.
 const GRAIN: usize = 2;
 
-#[derive(Clone, Copy, PartialEq, Debug)]
-pub enum Cell {
-    /// The gates are input, forget, candidate and output.
-    Lstm,
-    /// The gates are reset, update and candidate.
-    Gru,
-}
-
-impl Cell {
-    pub fn gates(self) -> usize {
-        if self == Self::Lstm { 4 } else { 3 }
-    }
-
-    /// How many vectors make up its state.
-    pub fn states(self) -> usize {
-        if self == Self::Lstm { 2 } else { 1 }
-    }
-}
-
-/// The order in which one direction of a layer visits a batch.
-#[derive(Clone, Copy)]
-pub struct Schedule<'a> {
-    /// The sequences by rank.
-    pub order: &'a [usize],
-    /// By sequence.
-    pub lengths: &'a [usize],
-    /// The first packed row of each rank, and then the number of rows.
-    pub starts: &'a [usize],
-    /// How many rows apart the caller keeps sequences, and times.
-    pub strides: [usize; 2],
-    pub reverse: bool,
-}
-
-impl Schedule<'_> {
-    pub fn steps(&self) -> usize {
-        self.starts.get(1).copied().unwrap_or(0)
-    }
-
-    /// The number of packed rows.
-    pub fn rows(&self) -> usize {
-        self.starts[self.order.len()]
-    }
-
-    /// How many sequences are still running.
-    #[inline]
-    pub fn running(&self, step: usize) -> usize {
-        self.order.partition_point(|&sequence| self.lengths[sequence] > step)
-    }
-
-    /// The caller's row for what a sequence reads and writes at a step.
-    #[inline]
-    pub fn position(&self, rank: usize, step: usize) -> usize {
-        let sequence = self.order[rank];
-        let time = if self.reverse { self.lengths[sequence] - 1 - step } else { step };
-        sequence * self.strides[0] + time * self.strides[1]
-    }
-}
-
-/// One direction of one layer.
-///
-/// Its result is rows of `hidden` numbers: one for each of the caller's `positions`, and then the last state if it is
-/// wanted. A state is the hidden vector of each sequence, followed by any cell vectors.
-#[derive(Clone, Copy)]
-pub struct Layer<'a> {
-    pub cell: Cell,
-    /// Not zero.
-    pub hidden: usize,
-    pub positions: usize,
-    pub schedule: Schedule<'a>,
-    /// If not, the first state is zero.
-    pub has_state: bool,
-    pub wants_last: bool,
-}
-
-/// The step between rows of `len` numbers: whole vectors, and an odd number so that the rows spread over the cache.
-pub fn padded(len: usize) -> usize {
-    (len.div_ceil(SQUARE) | 1) * SQUARE
-}
-
-impl Layer<'_> {
-    /// The step between rows of the gates that are kept. A GRU's fourth is the hidden state's share of its candidate.
-    pub fn gate_step(&self) -> usize {
-        padded(4 * self.hidden)
-    }
-
-    /// Where the cotangent of the product with the hidden state starts in a row, after that of the product with the input.
-    /// An LSTM has one for both.
-    pub fn recurrent_column(&self) -> usize {
-        if self.cell == Cell::Lstm { 0 } else { 3 * self.hidden }
-    }
-
-    /// The step between rows of the gates' cotangents.
-    pub fn cotangent_step(&self) -> usize {
-        padded(self.recurrent_column() + self.cell.gates() * self.hidden)
-    }
-
-    /// The step between rows of the states that are kept.
-    pub fn state_step(&self) -> usize {
-        self.hidden.next_multiple_of(SQUARE)
-    }
-
-    /// The number of rows in the result.
-    pub fn result_rows(&self) -> usize {
-        self.positions + if self.wants_last { self.cell.states() * self.schedule.order.len() } else { 0 }
-    }
-
+impl Recurrent<'_> {
     /// Shares out the ranks.
     fn for_ranks(&self, work: &(dyn Fn(Range<usize>) + Sync)) {
         let cost = (self.schedule.rows() * self.hidden).saturating_mul(self.hidden / 2 + 20);
@@ -185,7 +85,7 @@ fn quarters<T>(row: &mut [T], len: usize) -> [&mut [T]; 4] {
 
 /// Runs the layer. `weight` and `bias` are those of the hidden state.
 pub fn forward<T: Float>(
-    layer: &Layer<'_>,
+    layer: &Recurrent<'_>,
     weight: &[T],
     [bias, first]: [Option<&[T]>; 2],
     kept: Kept<&mut [T]>,
@@ -234,7 +134,7 @@ pub fn forward<T: Float>(
             after.store(at.of_mut(out));
         });
     }
-    let Layer { cell, hidden, schedule, .. } = *layer;
+    let Recurrent { cell, hidden, schedule, .. } = *layer;
     let (width, gate_step, state_step) = (cell.gates() * hidden, layer.gate_step(), layer.state_step());
     let (transposed, step, mut room) = (Panels::new(weight, [width, hidden], true), padded(width), None);
     let [whole_bias] = carve(&mut room, [width]);
@@ -275,7 +175,7 @@ pub fn forward<T: Float>(
 /// Pulls `g` back through time. It sets `d_gates` to packed rows of the products' cotangents, followed by their sum for
 /// each rank, and `d_first`, unless it is empty, to the cotangent of the first state.
 pub fn backward<T: Float>(
-    layer: &Layer<'_>,
+    layer: &Recurrent<'_>,
     weight: &[T],
     kept: Kept<&[T]>,
     g: &[T],
@@ -334,7 +234,7 @@ pub fn backward<T: Float>(
             zero.load(row).put(sum, true);
         }
     }
-    let Layer { cell, hidden, schedule, .. } = *layer;
+    let Recurrent { cell, hidden, schedule, .. } = *layer;
     let (width, gate_step, state_step) = (cell.gates() * hidden, layer.gate_step(), layer.state_step());
     let (d_step, weight) = (layer.cotangent_step(), Panels::new(weight, [width, hidden], false));
     let ((g, g_last), [d_gates, d_first]) =
@@ -366,4 +266,57 @@ pub fn backward<T: Float>(
         // SAFETY: the ranks are this thread's.
         unsafe { layer.give_states([d_h, d_c], &ranks, d_first) };
     });
+}
+
+fn matrix<T: Float>(view: View<'_>) -> Matrix<'_, T> {
+    Matrix::new(view.slice(), Form::PLAIN.last_two(view.shape()), view.shape()[1])
+}
+
+/// Runs `layer` as a primitive.
+pub fn run<T: Float>(layer: &Recurrent<'_>, call: &Call<'_, '_, '_>, kept: &mut [T], out: &mut [T]) {
+    let (gates, states) = kept.split_at_mut(layer.kept_lens()[0]);
+    let (hidden, cells) = states.split_at_mut(layer.kept_lens()[1]);
+    let [input_bias, bias, first] = layer.optional_inputs().map(|i| Some(call.input(i?).slice()));
+    let onto = input_bias.map_or(Onto::Zero, Onto::Bias);
+    gemm(matrix(call.input(0)), matrix(call.input(1)).t(), gates, layer.gate_step(), onto);
+    forward(layer, call.input(2).slice(), [bias, first], Kept { gates, hidden, cells }, out);
+}
+
+/// Runs the pullback of `layer` as a primitive.
+pub fn pullback<T: Float>(layer: &Recurrent<'_>, call: &mut Call<'_, '_, '_>) {
+    let (rows, batch, step) = (layer.schedule.rows(), layer.schedule.order.len(), layer.cotangent_step());
+    let (width, [input_bias, bias, first]) = (layer.cell.gates() * layer.hidden, layer.optional_inputs());
+    let (gates, states) = call.input(call.count() - 2).slice::<T>().split_at(layer.kept_lens()[0]);
+    let (hidden, cells) = states.split_at(layer.kept_lens()[1]);
+    let (g, first) = (call.input(call.count() - 1).slice(), first.and_then(|i| call.out(i)));
+    let mut d_first = Scratch::new(first.as_ref().map_or(0, |first| first.layout().len));
+    let mut d_gates = Scratch::new((rows + batch) * step);
+    backward(layer, call.input(2).slice(), Kept { gates, hidden, cells }, g, [&mut d_gates, &mut d_first]);
+    first.into_iter().for_each(|out| copy(View::of(&d_first, out.layout()), out));
+
+    let columns = [0, layer.recurrent_column()];
+    let [by_input, by_state] =
+        columns.map(|first| Matrix::new(d_gates.get(first..).unwrap_or(&[]), [rows, width], step));
+    let products = [
+        (by_input, matrix(call.input(1))),
+        (by_input.t(), matrix(call.input(0))),
+        (by_state.t(), Matrix::new(hidden, [rows, layer.hidden], layer.state_step())),
+    ];
+    for (input, (a, b)) in products.into_iter().enumerate() {
+        if let Some(out) = call.out(input) {
+            let (step, onto) = (out.layout().shape[1], Onto::output_if(out.accumulate));
+            gemm(a, b, out.slice(), step, onto);
+        }
+    }
+    let biases = [input_bias, bias].map(|input| call.out(input?));
+    if biases.iter().any(Option::is_some) {
+        let (shape, strides) = ([batch, step], [step as isize, 1]);
+        let (each, layout) = (&d_gates[rows * step..], Layout::new(&shape, &strides));
+        Temporary::new(&[step], T::DTYPE, |sums| reduce(Fold::Sum, View::of(each, &layout), 1, 1.0, sums)).with_view(
+            |sums| {
+                let wanted = columns.into_iter().zip(biases).filter_map(|(first, out)| Some((first, out?)));
+                wanted.for_each(|(first, out)| copy(View::of(&sums.slice::<T>()[first..][..width], out.layout()), out));
+            },
+        );
+    }
 }

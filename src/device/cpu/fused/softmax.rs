@@ -8,15 +8,13 @@ use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::pack::{SQUARE, positions};
 use crate::device::cpu::vector::vectors::for_vectors;
 use crate::num::{Float, Lane, Twin, real, select, with_lanes};
+use crate::prim::LEADING;
 use crate::rules::Number;
 
 /// The work on one element, in additions.
 const COST: usize = 6;
 /// Rows are taken in groups of about this many elements, which stay in the first-level cache.
 const GROUP: usize = 2048;
-/// A class leads its row if its log-probability is at least this, which no second one can be. Its probability may be
-/// too near 1 to tell how far it is from 1, so that is taken from the other classes.
-pub const LEADING: f64 = -0.5;
 
 /// The greatest of `x` or of `-x`. It need not keep a NaN, which its own exponential spreads over the row.
 struct Peak<const NEGATED: bool>;

@@ -9,33 +9,8 @@ use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::vectors::{carve, for_vectors};
 use crate::device::cpu::{Target, View, with_float};
 use crate::num::{DType, Float, Lane, Twin, with_lanes};
+use crate::prim::Form;
 use crate::shape::Layout;
-
-/// How a factor is read.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Form {
-    /// Whether its last two axes are swapped.
-    pub transpose: bool,
-    pub conjugate: bool,
-}
-
-impl Form {
-    pub const PLAIN: Self = Self { transpose: false, conjugate: false };
-    pub const TRANSPOSE: Self = Self { transpose: true, conjugate: false };
-    pub const ADJOINT: Self = Self { transpose: true, conjugate: true };
-
-    /// One form after the other.
-    pub fn then(self, other: Self) -> Self {
-        Self { transpose: self.transpose ^ other.transpose, conjugate: self.conjugate ^ other.conjugate }
-    }
-
-    /// The last two entries of a shape or of its strides, as this form reads them.
-    #[inline]
-    pub fn last_two<T: Copy>(self, axes: &[T]) -> [T; 2] {
-        let [a, b] = *axes.last_chunk().expect("a matrix has two axes");
-        if self.transpose { [b, a] } else { [a, b] }
-    }
-}
 
 /// One real or complex matrix, as it is read.
 #[derive(Clone, Copy)]

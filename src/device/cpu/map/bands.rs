@@ -7,7 +7,7 @@ use crate::device::cpu::map::{Loop, copy, dense_copy};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
 use crate::num::stream::MAX_INPUTS;
-use crate::shape::{Dims, Layout, Strided};
+use crate::shape::Strided;
 
 /// About how large a band is.
 const BYTES: usize = 128 << 10;
@@ -26,12 +26,16 @@ pub fn try_run(functor: Loop, inputs: &[View<'_>], out: &mut Target<'_>) -> bool
     // Where the large inputs all lie alike, only the result is transposed.
     let alike = |input: &View<'_>| input.len() < over.len || input.layout().strides == first.layout().strides;
     let turns_output = !accumulate && inputs.iter().all(alike);
-    let order = if turns_output { memory_order(first.layout()) } else { (0..over.shape.len()).collect() };
+    let order = if turns_output { first.layout().memory_order() } else { (0..over.shape.len()).collect() };
 
     let operands: SmallVec<[(View<'_>, Strided); MAX_INPUTS + 1]> = {
         // SAFETY: each band of the output is written by one thread, and none is read before it is.
         let output = unsafe { View::new(out.data(), over, out.dtype()) };
-        [output].iter().chain(inputs).map(|&view| (view, arranged(view.layout(), over.shape, &order))).collect()
+        [output]
+            .iter()
+            .chain(inputs)
+            .map(|&view| (view, Strided::arranged(view.layout(), over.shape, &order)))
+            .collect()
     };
     let axis = order.iter().position(|&axis| over.shape[axis] > 1).expect("a crossing has two long axes");
     let len = over.shape[order[axis]];
@@ -74,19 +78,4 @@ fn run_band(functor: Loop, inputs: &[View<'_>], out: Target<'_>) {
     // SAFETY: nothing else uses it meanwhile.
     functor.run_by_rows(&inputs, &unsafe { Target::new(result, false) });
     copy(result, out);
-}
-
-/// The axes from the longest stride to the shortest. Those that repeat one element come first.
-pub fn memory_order(layout: &Layout<'_>) -> Dims {
-    let mut order: Dims = (0..layout.shape.len()).collect();
-    order.sort_unstable_by_key(|&axis| (layout.strides[axis].unsigned_abs().wrapping_neg(), axis));
-    order
-}
-
-/// A layout once it is broadcast to `shape` and its axes are put in this order.
-pub fn arranged(layout: &Layout<'_>, shape: &[usize], order: &[usize]) -> Strided {
-    let strides = layout.broadcast(shape).expect("the op has checked its shapes");
-    let mut arranged = Strided::of(&Layout::new(shape, &strides));
-    arranged.permute(order);
-    arranged
 }

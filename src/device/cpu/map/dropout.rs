@@ -1,8 +1,9 @@
 //! Dropout's mask, which is a function of a key and a position and so is never stored.
 
+use super::draw::sequence;
+use crate::device::cpu::View;
 use crate::device::cpu::runtime::threads;
-use crate::num::{Float, with_lanes};
-use crate::store::Random;
+use crate::num::{Float, Random, with_lanes};
 
 /// The floats that are masked together.
 const BLOCK: usize = 64;
@@ -10,11 +11,15 @@ const BLOCK: usize = 64;
 /// A mask that drops each element with probability `p`, and divides the others by `1 - p`.
 #[derive(Clone, Copy)]
 pub struct Dropout {
-    pub p: f64,
-    pub seed: u64,
+    p: f64,
+    seed: u64,
 }
 
 impl Dropout {
+    pub fn new(p: f64, seed: View<'_>) -> Self {
+        Self { p, seed: sequence(seed).bits() }
+    }
+
     /// The least draw that keeps an element, and what that element is multiplied by.
     fn threshold_and_scale<T: Float>(self) -> (u32, T) {
         let p = self.p;

@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use num_complex::Complex;
 
+use crate::device::BadIndex;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Target, View, with_float};
 use crate::num::{Lane, Stored, with_lanes, with_stored};
@@ -32,8 +33,16 @@ impl<'a> Picks<'a> {
     }
 }
 
-/// Whether every index is below `bound`.
-pub fn all_below(indices: &[usize], bound: usize) -> bool {
+/// The indices, once each is known to be below `bound`.
+pub fn check_indices(indices: View<'_>, bound: usize) -> Result<&[usize], BadIndex> {
+    let indices = indices.slice();
+    if all_below(indices, bound) {
+        return Ok(indices);
+    }
+    Err(BadIndex { index: *indices.iter().find(|&&index| index >= bound).expect("one is not below"), bound })
+}
+
+fn all_below(indices: &[usize], bound: usize) -> bool {
     with_lanes!(f64, |_zero| {
         let mut greatest = 0;
         for &index in indices {

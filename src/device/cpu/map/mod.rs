@@ -13,15 +13,14 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::device::cpu::map::bands::{arranged, memory_order};
 use crate::device::cpu::map::stage::Walk;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
 use crate::num::stream::{Job, Kernel, MAX_INPUTS, MAX_PACKET};
-use crate::num::{DType, Float, Lane, Plain, real, with_lanes};
+use crate::num::{DType, Float, Lane, Plain, real, with_lanes, with_stored};
 use crate::rules::operators::Identity;
 use crate::rules::{Functor, Rule};
-use crate::shape::{Layout, dense_strides};
+use crate::shape::{Layout, Strided, dense_strides};
 
 /// What is not contiguous, or not in the type of the arithmetic, passes through a block of this size.
 const BLOCK_BYTES: usize = 4096;
@@ -97,19 +96,6 @@ impl Loop {
         }
     }
 
-    /// Like [`run_on`](Self::run_on), where everything is one number of the loop's type.
-    #[inline(always)]
-    pub fn run_on_numbers<'a>(self, count: usize, input: impl Fn(usize) -> View<'a>, out: Target<'_>) {
-        assert!(out.layout().len == 1 && out.dtype() == self.dtype);
-        let mut job = Job::new(out.data(), 1, out.accumulate);
-        for (i, start) in job.inputs[..count].iter_mut().enumerate() {
-            assert!(input(i).len() == 1 && input(i).dtype() == self.dtype);
-            *start = input(i).data();
-        }
-        // SAFETY: every stream is one element of the kernel's type.
-        unsafe { (self.kernel)(&job) }
-    }
-
     /// Replaces each element of `target` with the functor's value at it, and at `second` if it takes two.
     pub fn run_in_place(self, target: Target<'_>, second: Option<View<'_>>) {
         // SAFETY: the loop reads each element before it writes it, and an input may coincide with the output.
@@ -120,9 +106,22 @@ impl Loop {
     #[inline(never)]
     fn run_in_blocks<'a>(self, count: usize, input: &dyn Fn(usize) -> View<'a>, mut out: Target<'_>) {
         let inputs: SmallVec<[View<'_>; MAX_INPUTS]> = (0..count).map(input).collect();
-        if !(self.try_mixed(&inputs, &out) || bands::try_run(self, &inputs, &mut out)) {
+        if !out.layout().contiguous && out.layout().is_dense() {
+            self.run_in_order_of_target(&inputs, out);
+        } else if !(self.try_mixed(&inputs, &out) || bands::try_run(self, &inputs, &mut out)) {
             self.run_by_rows(&inputs, &out);
         }
+    }
+
+    /// Puts the axes of all in the order in which those of `out` lie in memory.
+    fn run_in_order_of_target(self, inputs: &[View<'_>], mut out: Target<'_>) {
+        let (shape, order) = (out.layout().shape, out.layout().memory_order());
+        let arranged: SmallVec<[_; MAX_INPUTS]> =
+            inputs.iter().map(|input| Strided::arranged(input.layout(), shape, &order)).collect();
+        let layouts: SmallVec<[_; MAX_INPUTS]> = arranged.iter().map(Strided::layout).collect();
+        // SAFETY: each has the same elements as before.
+        let input = |i: usize| unsafe { inputs[i].window(0, &layouts[i]) };
+        out.with_order(&order, |out| self.run_on(inputs.len(), input, out));
     }
 
     /// Runs on contiguous real and complex numbers without converting either, if it can, and says whether it did.
@@ -275,9 +274,21 @@ pub fn copy(from: View<'_>, out: Target<'_>) {
             // SAFETY: both are that many contiguous elements, and a target overlaps no view.
             unsafe { copy_run(from.data(), out.data(), len, to_type, out.accumulate) }
         }
+        (len, from_type, to_type) if from_type == to_type && from.len() == 1 && fills(&out, len) => {
+            fill(from, out);
+        }
         _ if out.layout().contiguous => copy_many(from, out),
         _ => copy_in_order_of_target(from, out),
     }
+}
+
+#[inline(always)]
+fn fills(out: &Target<'_>, len: usize) -> bool {
+    out.layout().contiguous && !out.accumulate && !threads::is_large(len)
+}
+
+fn fill(one: View<'_>, out: Target<'_>) {
+    with_stored!(out.dtype(), T => out.slice::<T>().fill(one.slice()[0]));
 }
 
 /// Whether both are contiguous and of one length, and too short to share.
@@ -301,14 +312,11 @@ unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize, dtype: DType, accum
 
 /// Walks the axes in the order in which the target lies in memory.
 fn copy_in_order_of_target(from: View<'_>, mut out: Target<'_>) {
-    if !from.layout().has_shape(out.layout().shape) {
+    let (shape, order) = (out.layout().shape, out.layout().memory_order());
+    if from.layout().broadcast(shape).is_none() {
         return copy_many(from, out);
     }
-    let order = memory_order(out.layout());
-    let [source, target] = [from.layout(), out.layout()].map(|layout| arranged(layout, from.shape(), &order));
-    let (source, target) = (source.layout(), target.layout());
-    // SAFETY: both have the same elements as before.
-    unsafe { copy_many(from.window(0, &source), out.window(0, &target)) }
+    from.with_order(shape, &order, |from| out.with_order(&order, |out| copy_many(from, out)));
 }
 
 fn copy_many(from: View<'_>, mut out: Target<'_>) {

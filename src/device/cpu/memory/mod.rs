@@ -1,6 +1,7 @@
 //! The memory that kernels read and write.
 
-pub mod buffer;
+pub mod call;
 pub mod disjoint;
 pub mod scratch;
+pub mod temporary;
 pub mod view;

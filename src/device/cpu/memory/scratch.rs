@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::mem::take;
 use std::ops::{Deref, DerefMut};
 
-use crate::device::cpu::memory::buffer::{Buffer, GUARDED};
+use crate::memory::{Buffer, GUARDED};
 use crate::num::Element;
 
 /// A buffer this small is always kept.
@@ -51,6 +51,16 @@ impl<T: Element> Scratch<T> {
             spare.buffer.poison();
         }
         Self { spare, len, element: PhantomData }
+    }
+}
+
+impl<T> Scratch<T> {
+    pub(super) fn buffer(&self) -> &Buffer {
+        &self.spare.buffer
+    }
+
+    pub(super) fn buffer_mut(&mut self) -> &mut Buffer {
+        &mut self.spare.buffer
     }
 }
 

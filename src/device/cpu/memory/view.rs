@@ -4,8 +4,9 @@ use std::slice;
 
 use ndarray::{ArrayViewD, Axis, IxDyn, ShapeBuilder};
 
+use crate::memory::Buffer;
 use crate::num::{DType, Stored};
-use crate::shape::{Dims, Layout};
+use crate::shape::{Dims, Layout, Strided, Window};
 
 /// A tensor that can be read for `'a`.
 #[derive(Clone, Copy)]
@@ -79,6 +80,21 @@ impl<'a> View<'a> {
         View { data: self.data.wrapping_offset(bytes), layout, dtype: self.dtype }
     }
 
+    /// Lends `work` the elements in a window.
+    #[inline]
+    pub fn with_part<R>(self, window: Window<'_>, work: impl FnOnce(View<'_>) -> R) -> R {
+        // SAFETY: a window stays within the layout that it is given.
+        window.place(self.layout, |offset, layout| work(unsafe { self.window(offset, layout) }))
+    }
+
+    /// Lends `work` the elements broadcast to `shape`, with the axes in this order.
+    pub fn with_order<R>(self, shape: &[usize], order: &[usize], work: impl FnOnce(View<'_>) -> R) -> R {
+        let arranged = Strided::arranged(self.layout, shape, order);
+        let layout = arranged.layout();
+        // SAFETY: they are the same elements.
+        work(unsafe { self.window(0, &layout) })
+    }
+
     /// How many `T` a contiguous tensor holds. Complex elements may be taken as pairs of floats.
     #[inline]
     fn count<T: Stored>(self) -> usize {
@@ -91,6 +107,13 @@ impl<'a> View<'a> {
     pub fn slice<T: Stored>(self) -> &'a [T] {
         // SAFETY: `count` has checked the type and the layout.
         unsafe { slice::from_raw_parts(self.data.cast(), self.count::<T>()) }
+    }
+
+    /// The bytes of a contiguous tensor.
+    pub fn bytes(self) -> &'a [u8] {
+        assert!(self.layout.contiguous);
+        // SAFETY: no type has padding.
+        unsafe { slice::from_raw_parts(self.data, self.len() * self.dtype.size()) }
     }
 
     /// The same elements, for ndarray.
@@ -164,6 +187,21 @@ impl<'a> Target<'a> {
         Target { view: unsafe { self.view.window(offset, layout) }, accumulate: self.accumulate }
     }
 
+    /// Lends `work` the elements in a window.
+    #[inline]
+    pub fn with_part<R>(&mut self, window: Window<'_>, work: impl FnOnce(Target<'_>) -> R) -> R {
+        // SAFETY: a window stays within the layout that it is given, and never repeats an element.
+        window.place(self.view.layout, |offset, layout| work(unsafe { self.window(offset, layout) }))
+    }
+
+    /// Lends `work` the target with its axes in this order.
+    pub fn with_order<R>(&mut self, order: &[usize], work: impl FnOnce(Target<'_>) -> R) -> R {
+        let arranged = Strided::arranged(self.view.layout, self.view.layout.shape, order);
+        let layout = arranged.layout();
+        // SAFETY: they are the same elements.
+        work(unsafe { self.window(0, &layout) })
+    }
+
     /// The elements of a contiguous target, or their real and imaginary parts.
     #[inline]
     pub fn slice<T: Stored>(self) -> &'a mut [T] {
@@ -171,14 +209,44 @@ impl<'a> Target<'a> {
         unsafe { slice::from_raw_parts_mut(self.view.data.cast(), self.view.count::<T>()) }
     }
 
-    /// Zeroes a contiguous target that holds nothing yet, for a kernel that adds to only some elements.
+    /// Lets `write` set the bytes of a contiguous target. In a mask, any that is not 0 counts as true.
+    pub fn fill_with_bytes(mut self, write: impl FnOnce(&mut [u8])) {
+        let mut bytes = vec![0; self.view.bytes().len()];
+        write(&mut bytes);
+        if self.dtype() == DType::Bool {
+            return self.reborrow().slice::<bool>().iter_mut().zip(bytes).for_each(|(out, byte)| *out = byte != 0);
+        }
+        // SAFETY: the target is this many bytes, and every bit pattern is a number or an index.
+        unsafe { self.view.data.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    }
+
+    /// Zeroes a dense target that holds nothing yet, for a kernel that adds to only some elements.
     #[inline]
     pub fn zeroed(self) -> Self {
         if !self.accumulate {
-            assert!(self.view.layout.contiguous);
+            assert!(self.view.layout.is_dense());
             // SAFETY: the target is this many bytes, and zero bytes are zero in every type.
             unsafe { self.view.data.write_bytes(0, self.view.len() * self.view.dtype.size()) };
         }
         Self { accumulate: true, ..self }
+    }
+}
+
+impl Buffer {
+    /// The first elements, under a contiguous layout.
+    #[inline]
+    pub fn view<'a>(&'a self, layout: &'a Layout<'a>, dtype: DType) -> View<'a> {
+        assert!(layout.contiguous);
+        self.check(layout.len, dtype);
+        // SAFETY: they are within the buffer and aligned, and every bit pattern is a number.
+        unsafe { View::new(self.data(), layout, dtype) }
+    }
+
+    #[inline]
+    pub fn target<'a>(&'a mut self, layout: &'a Layout<'a>, dtype: DType, accumulate: bool) -> Target<'a> {
+        assert!(layout.contiguous);
+        self.check(layout.len, dtype);
+        // SAFETY: as for `view`, and the borrow is unique.
+        unsafe { Target::new(View::new(self.data_mut(), layout, dtype), accumulate) }
     }
 }

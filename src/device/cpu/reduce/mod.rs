@@ -3,6 +3,7 @@
 //! Values are folded in blocks and the blocks' results folded again, so the error of a sum grows with the logarithm of
 //! its length. The blocks depend on the shape and the layout alone.
 
+pub mod norm;
 mod scaled;
 pub mod scan;
 pub mod sort;
@@ -11,7 +12,6 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::device::cpu::map::bands::{arranged, memory_order};
 use crate::device::cpu::map::{Lazy, Loop, copy};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::pack::SQUARE;
@@ -190,8 +190,8 @@ pub fn reduce_mapped(fold: Fold, map: Option<Loop>, inputs: &[View<'_>], axes: u
     if inputs[0].layout().contiguous {
         return in_order(inputs, axes, out);
     }
-    let order = memory_order(inputs[0].layout());
-    let parts: SmallVec<[_; 2]> = inputs.iter().map(|x| arranged(x.layout(), shape, &order)).collect();
+    let order = inputs[0].layout().memory_order();
+    let parts: SmallVec<[_; 2]> = inputs.iter().map(|x| Strided::arranged(x.layout(), shape, &order)).collect();
     let layouts: SmallVec<[_; 2]> = parts.iter().map(Strided::layout).collect();
     // SAFETY: each has the same elements as before.
     let inputs: SmallVec<[_; 2]> = inputs.iter().zip(&layouts).map(|(x, to)| unsafe { x.window(0, to) }).collect();

@@ -40,7 +40,6 @@ pub enum Recurrence<'a> {
     /// `h[i - 1] * factors[i]`, which never runs in reverse.
     Product(View<'a>),
     /// `h[i - 1] * factors[i] + terms[i]`. In reverse it is `h[i + 1] * conj(factors[i + 1]) + terms[i]`, the adjoint.
-    /// Only derivatives use it, so its product has the strong zero.
     Linear { terms: View<'a>, factors: View<'a> },
 }
 
@@ -59,7 +58,7 @@ pub fn scan(recurrence: Recurrence<'_>, around: Around, reverse: bool, out: Targ
             Recurrence::Linear { terms, factors } => {
                 run([terms.slice(), factors.slice()], around, reverse, out, |h: W, term, factor| {
                     let factor = if reverse { W::narrow(factor.widen().conj()) } else { factor };
-                    if (factor == W::default()) | (h == W::default()) { term } else { factor * h + term }
+                    factor * h + term
                 });
             }
         }

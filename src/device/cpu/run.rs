@@ -1,0 +1,222 @@
+//! Chooses the kernel for each plain primitive.
+
+use super::conv::geometry::convolve;
+use super::conv::pool::Share;
+use super::fused::{self, update::all_finite};
+use super::gemm::matmul::{Factor, batched, matmul};
+use super::map::dropout::Dropout;
+use super::map::index::{Picks, check_indices, gather, scatter_add};
+use super::map::{Loop, copy, draw};
+use super::memory::call::Call;
+use super::memory::scratch::Scratch;
+use super::memory::temporary::Temporary;
+use super::memory::view::{Target, View};
+use super::reduce::scan::{Recurrence, column_products, scan};
+use super::reduce::sort::sorted_positions;
+use super::reduce::{self, reduce};
+use crate::device::BadIndex;
+use crate::num::with_float;
+use crate::prim::{Assemble, Distribution, Draw, Fold, Form, Fused, Matmul, Part, Place, Pool, PoolKind, Prim};
+use crate::rules::{Add, Rule};
+use crate::shape::{Around, Dims, Reduced};
+
+/// Runs a primitive, as [`Device::run`](crate::device::Device::run) describes.
+///
+/// Where the caller knows the primitive, the elementwise ones cost no dispatch.
+#[inline(always)]
+pub fn run(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex> {
+    let missing = "the op has checked its type";
+    match *prim {
+        Prim::Map(map) => {
+            let out = call.out(0).expect("a map has a result");
+            Loop::new(&map.row.forward, map.dtype, map.fast).expect(missing).run_on(
+                call.count(),
+                |i| call.input(i),
+                out,
+            );
+        }
+        Prim::Fused(Fused::MapPullback(map)) => {
+            // What the functor does not read is not worth staging, so the cotangent stands in for it.
+            let (out, last) = (call.out(0).expect("a pullback has a result"), call.count() - 1);
+            let reads =
+                |i| map.dtype.is_complex() | if i + 1 < last { map.row.reads_input } else { map.row.reads_output };
+            let functor = Loop::new(&map.row.backward[usize::from(map.which)], map.dtype, map.fast).expect(missing);
+            functor.run_on(last + 1, |i| call.input(if reads(i) { i } else { last }), out);
+        }
+        Prim::Convert(_) => copy(call.input(0), call.out(0).expect("a copy has a result")),
+        _ => return run_other(prim, call),
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn run_other(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex> {
+    if let Prim::Fused(Fused::Pullback(forward)) = prim {
+        fused::run::pullback(forward, call);
+        return Ok(());
+    }
+    let out = call.out(0).expect("a primitive has a result");
+    let takes_any_order = matches!(prim, Prim::Assemble(_) | Prim::Matmul(_) | Prim::Fused(Fused::MulN(_)));
+    if (out.layout().contiguous || takes_any_order) && (!out.accumulate || can_accumulate(prim)) {
+        return run_into(prim, call, out);
+    }
+    let mut outcome = Ok(());
+    through_temporary(out, |out| outcome = run_into(prim, call, out));
+    outcome
+}
+
+/// Whether its kernel can add to what is there.
+fn can_accumulate(prim: &Prim<'_>) -> bool {
+    use Fused::{CrossEntropyPullback, LogSoftmaxPullback, SoftmaxPullback};
+    match prim {
+        Prim::Assemble(assemble) => !assemble.overwrites || assemble.places.len() == 1,
+        Prim::Reduce(fold, _) => *fold == Fold::Sum,
+        Prim::Conv(conv) => conv.result != Part::Output,
+        Prim::Pool(pool) => pool.adjoint,
+        Prim::Fused(fused) => matches!(fused, SoftmaxPullback(_) | LogSoftmaxPullback | CrossEntropyPullback),
+        _ => matches!(prim, Prim::Matmul(_) | Prim::Dropout(_)),
+    }
+}
+
+fn through_temporary(out: Target<'_>, write: impl FnOnce(Target<'_>)) {
+    Temporary::new(out.layout().shape, out.dtype(), write).with_view(|result| copy(result, out));
+}
+
+fn run_into(prim: &Prim<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -> Result<(), BadIndex> {
+    let x = call.input(0);
+    match *prim {
+        Prim::Map(_) | Prim::Convert(_) | Prim::View(_) => unreachable!("{} does not get here", prim.name(0)),
+        Prim::Assemble(parts) => assemble(parts, &call, out)?,
+        Prim::Gather(pick) => {
+            let indices = check_indices(call.input(1), x.shape()[pick.axis])?;
+            gather(x, Picks { source: Around::axis(x.shape(), pick.axis), indices, each: pick.each }, out);
+        }
+        Prim::Reduce(fold, axes) => fold_axes(fold, x, axes, out),
+        Prim::Scan(how) => {
+            let recurrence = match (how.has_terms, how.has_factors) {
+                (true, true) => Recurrence::Linear { terms: x, factors: call.input(1) },
+                (true, false) => Recurrence::Sum(x),
+                (false, _) => Recurrence::Product(x),
+            };
+            scan(recurrence, Around::axis(x.shape(), how.axis), how.reverse, out);
+        }
+        Prim::Sort(sort) => with_float!(x.dtype(), T => {
+            sorted_positions::<T>(x.slice(), x.shape()[x.shape().len() - 1], sort.descending, out.slice());
+        }),
+        Prim::Matmul(how) => product(how, [x, call.input(1)], out),
+        Prim::Conv(conv) => convolve(conv, [x, call.input(1)], None, out),
+        Prim::Pool(how) => pool(how, &mut call, out),
+        Prim::Draw(how) => random(how, x, out),
+        Prim::Dropout(p) => {
+            let (mask, add) = (Dropout::new(p, call.input(1)), out.accumulate);
+            with_float!(x.dtype(), T => mask.mask::<T>(x.slice(), x.dtype().is_complex(), out.slice(), add));
+        }
+        Prim::Fused(ref fused) => fused::run::forward(fused, call, out)?,
+    }
+    Ok(())
+}
+
+fn assemble(parts: &Assemble<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) -> Result<(), BadIndex> {
+    let (adds, mut done) = (out.accumulate || !parts.overwrites, 0);
+    match parts.places {
+        _ if out.accumulate || parts.covers => {}
+        [Place::Whole, Place::Whole, ..] if !parts.overwrites => {
+            let add = Loop::new(&Add::functors().forward, out.dtype(), false).expect("every type adds");
+            add.run(&[call.input(0), call.input(1)], out.reborrow());
+            done = 2;
+        }
+        [Place::Whole, ..] => {
+            copy(call.input(0), out.reborrow());
+            done = 1;
+        }
+        _ => _ = out.reborrow().zeroed(),
+    }
+    out.accumulate = adds;
+    for (place, input) in parts.parts().skip(done) {
+        let part = call.input(input);
+        match place {
+            Place::Whole => copy(part, out.reborrow()),
+            Place::Window(window) => out.with_part(window, |out| copy(part, out)),
+            Place::Picked(pick) => {
+                let source = Around::axis(parts.layout.shape, pick.axis);
+                let indices = check_indices(call.input(input + 1), source.len)?;
+                scatter_add(part, Picks { source, indices, each: pick.each }, out.reborrow());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn fold_axes(fold: Fold, x: View<'_>, axes: Reduced, out: Target<'_>) {
+    let (kind, divisor) = match fold {
+        Fold::Product => return multiply(x, axes, out),
+        Fold::Sum => (reduce::Fold::Sum, 1.0),
+        Fold::Mean => (reduce::Fold::Sum, axes.count(x.shape()) as f64),
+        Fold::Max => (reduce::Fold::Max, 1.0),
+        Fold::Min => (reduce::Fold::Min, 1.0),
+    };
+    reduce(kind, x, axes.bits, divisor, out);
+}
+
+/// The vectorized fold gives up, with a result that is not finite, if an intermediate leaves the range.
+fn multiply(x: View<'_>, axes: Reduced, mut out: Target<'_>) {
+    if !x.dtype().is_complex() {
+        reduce(reduce::Fold::Product, x, axes.bits, 1.0, out.reborrow());
+        if with_float!(out.dtype(), T => all_finite::<T>(out.reborrow().slice())) {
+            return;
+        }
+    }
+    let order = Reduced { bits: !axes.bits, ..axes }.last(x.shape().len());
+    let shape: Dims = order.iter().map(|&axis| x.shape()[axis]).collect();
+    let columns = Temporary::new(&shape, out.dtype(), |to| x.with_order(x.shape(), &order, |x| copy(x, to)));
+    columns.with_view(|columns| column_products(columns, out));
+}
+
+#[inline]
+fn product(how: Matmul, [a, b]: [View<'_>; 2], mut out: Target<'_>) {
+    let (rank, [left, right]) = (out.layout().shape.len(), how.forms);
+    if out.layout().contiguous {
+        return match how.is_batched {
+            true => batched([(a, left), (b, right)], out),
+            false => matmul(Factor::rows(a, left), Factor::rows(b, right), None, out),
+        };
+    }
+    // A result that lies transposed is the product of the transposed factors.
+    let swapped: Dims = (0..rank - 2).chain([rank - 1, rank - 2]).collect();
+    if (how.is_batched || rank == 2) && out.with_order(&swapped, |out| out.layout().contiguous) {
+        let how = Matmul { forms: [right, left].map(|form| form.then(Form::TRANSPOSE)), ..how };
+        out.with_order(&swapped, |out| product(how, [b, a], out));
+    } else {
+        through_temporary(out, |out| product(how, [a, b], out));
+    }
+}
+
+fn pool(how: &Pool<'_>, call: &mut Call<'_, '_, '_>, out: Target<'_>) {
+    let (x, add, pooling) = (call.input(0), out.accumulate, &how.pooling);
+    if pooling.planes == 0 {
+        return;
+    }
+    with_float!(x.dtype(), T => {
+        let share = match how.kind {
+            PoolKind::Max => return pooling.max::<T>(x.slice(), out.slice(), call.out(1).expect("it has two").slice()),
+            PoolKind::Chosen => Share::Winner(call.input(1).slice::<T>()),
+            PoolKind::Average { count_padding } => Share::Equal { count_padding },
+        };
+        match how.adjoint {
+            true => pooling.spread(x.slice(), share, out.slice(), add),
+            false => pooling.gather(x.slice(), share, out.slice()),
+        }
+    });
+}
+
+fn random(how: &Draw<'_>, seed: View<'_>, out: Target<'_>) {
+    let (random, is_complex) = (draw::sequence(seed), how.dtype.is_complex());
+    let mut parts = Scratch::<f64>::new(how.layout.len << u8::from(is_complex));
+    match how.distribution {
+        Distribution::Uniform { digits } => draw::uniform(&random, digits, &mut parts),
+        Distribution::Normal => {
+            draw::normal(&random, if is_complex { std::f64::consts::FRAC_1_SQRT_2 } else { 1.0 }, &mut parts)
+        }
+    }
+    copy(View::of_parts(&parts, how.layout), out);
+}

@@ -1,0 +1,9 @@
+//! Host memory that is reused from step to step, so that a warm step does not call the allocator.
+
+mod arena;
+mod buffer;
+mod region;
+
+pub use arena::Arena;
+pub use buffer::{Buffer, GUARDED, LINE};
+pub use region::{Region, Usage};

@@ -1,0 +1,6 @@
+//! Ops that make tensors, or move and choose their elements.
+
+pub mod create;
+pub mod index;
+pub mod join;
+pub mod views;

@@ -1,0 +1,8 @@
+//! Ops that treat each element alone.
+
+pub mod compare;
+pub mod formula;
+pub mod functions;
+pub mod map;
+pub mod named;
+pub mod operators;

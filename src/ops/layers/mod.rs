@@ -1,0 +1,8 @@
+//! The ops behind the layers of networks.
+
+pub mod attention;
+pub mod channel_norm;
+pub mod dropout;
+pub mod layer_norm;
+pub mod pool;
+pub mod recurrent;

@@ -1,0 +1,162 @@
+//! The shape rules: the layout and the type of each primitive's results, from those of its inputs.
+//!
+//! What users may get wrong is checked by the op that they call, which knows what to tell them.
+
+use super::fused::{Fused, LayerNorm};
+use super::plain::{Form, Map, Matmul};
+use super::primitive::Prim;
+use super::value::Value;
+use crate::memory::Arena;
+use crate::num::DType;
+use crate::rules::Domain;
+use crate::shape::{Dims, Layout, broadcast_shape};
+
+type Inputs<'i, 'a> = &'i [&'i Value<'a>];
+
+/// The layout for an elementwise result. It has the order in memory that the inputs of its size share, if they do.
+#[inline(always)]
+#[track_caller]
+pub fn common_layout<'a>(op: &str, inputs: Inputs<'_, 'a>, arena: &'a Arena) -> &'a Layout<'a> {
+    #[inline(never)]
+    #[track_caller]
+    fn general<'a>(op: &str, inputs: Inputs<'_, 'a>, arena: &'a Arena) -> &'a Layout<'a> {
+        let Some(shape) = inputs.iter().try_fold(Dims::new(), |shape, input| broadcast_shape(&shape, input.shape()))
+        else {
+            let shapes: Vec<_> = inputs.iter().map(|input| format!("{:?}", input.shape())).collect();
+            panic!("{op} of {}: the shapes do not broadcast", shapes.join(" and "))
+        };
+        let mut whole = inputs.iter().map(|input| input.layout()).filter(|own| own.has_shape(&shape) && own.is_dense());
+        match whole.next() {
+            Some(first) if first.contiguous || whole.all(|other| other.matches(first)) => first,
+            _ => arena.dense(op, &shape),
+        }
+    }
+    let mut widest = inputs[0].layout();
+    for layout in inputs[1..].iter().map(|input| input.layout()) {
+        if widest.shape.is_empty() {
+            widest = layout;
+        } else if !(layout.shape.is_empty() || widest.has_shape(layout.shape)) {
+            return general(op, inputs, arena);
+        }
+    }
+    if widest.contiguous { widest } else { general(op, inputs, arena) }
+}
+
+impl Map {
+    #[inline(always)]
+    pub fn result_dtype(&self) -> DType {
+        match self.row.domain {
+            _ if self.is_test => DType::Bool,
+            Domain::ToReal => self.dtype.real(),
+            _ => self.dtype,
+        }
+    }
+}
+
+impl Matmul {
+    #[inline]
+    #[track_caller]
+    fn layout<'a>(self, op: &str, [a, b]: [&[usize]; 2], arena: &'a Arena) -> &'a Layout<'a> {
+        let [left, right] = self.forms;
+        if self.is_batched {
+            let batch = broadcast_shape(&a[..a.len() - 2], &b[..b.len() - 2]).expect("the op has checked its shapes");
+            let matrix = [left.last_two(a)[0], right.last_two(b)[1]];
+            return arena.dense(op, &batch.into_iter().chain(matrix).collect::<Dims>());
+        }
+        let matrix = |shape: &[usize], form: Form| {
+            let (&columns, rows) = shape.split_last().expect("a factor has an axis");
+            form.last_two(&[rows.iter().product(), columns])
+        };
+        let columns = matrix(b, right)[1];
+        match *a {
+            _ if left.transpose => arena.dense(op, &[matrix(a, left)[0], columns]),
+            [_] => arena.dense(op, &[columns]),
+            [rows, _] => arena.dense(op, &[rows, columns]),
+            _ => arena.dense(op, &a[..a.len() - 1].iter().copied().chain([columns]).collect::<Dims>()),
+        }
+    }
+}
+
+impl<'a> Prim<'a> {
+    /// The layout and the type of one of its results. The layout is dense.
+    ///
+    /// # Panics
+    /// For a view, whose result is part of its input.
+    #[inline(always)]
+    #[track_caller]
+    pub fn result(&self, result: usize, inputs: Inputs<'_, 'a>, arena: &'a Arena) -> (&'a Layout<'a>, DType) {
+        match self {
+            Self::Map(map) => (common_layout(map.row.name, inputs, arena), map.result_dtype()),
+            _ => self.other_result(result, inputs, arena),
+        }
+    }
+
+    #[track_caller]
+    fn other_result(&self, result: usize, inputs: Inputs<'_, 'a>, arena: &'a Arena) -> (&'a Layout<'a>, DType) {
+        let (x, shape, dtype) = (inputs[0].layout(), inputs[0].shape(), inputs[0].dtype());
+        match *self {
+            Self::Map(_) | Self::View(_) => unreachable!("{} has a rule of its own", self.name(0)),
+            Self::Convert(to) => (if to.row_major { arena.row_major(x) } else { arena.like(x) }, to.dtype),
+            Self::Assemble(assemble) => (assemble.layout, assemble.dtype),
+            Self::Gather(pick) if pick.each => (inputs[1].layout(), dtype),
+            Self::Gather(pick) => {
+                let picked = shape[..pick.axis].iter().chain(inputs[1].shape()).chain(&shape[pick.axis + 1..]);
+                (arena.dense("take", &picked.copied().collect::<Dims>()), dtype)
+            }
+            Self::Reduce(_, axes) => (arena.dense("a reduction", &axes.shape(shape)), dtype.compute()),
+            Self::Scan(_) | Self::Dropout(_) => (x, dtype),
+            Self::Sort(sort) => (with_last(sort.name, shape, sort.count, arena), DType::Index),
+            Self::Matmul(matmul) => (matmul.layout("matmul", [shape, inputs[1].shape()], arena), dtype),
+            Self::Conv(conv) => (conv.layout, dtype),
+            Self::Pool(pool) => (pool.layout, dtype),
+            Self::Draw(draw) => (draw.layout, draw.dtype),
+            Self::Fused(fused) => fused.result(result, inputs, arena),
+        }
+    }
+}
+
+/// The layout of as many rows with another length.
+#[track_caller]
+fn with_last<'a>(op: &str, shape: &[usize], len: usize, arena: &'a Arena) -> &'a Layout<'a> {
+    arena.dense(op, &shape[..shape.len() - 1].iter().copied().chain([len]).collect::<Dims>())
+}
+
+impl<'a> Fused<'a> {
+    #[inline]
+    #[track_caller]
+    fn result(self, result: usize, inputs: Inputs<'_, 'a>, arena: &'a Arena) -> (&'a Layout<'a>, DType) {
+        let (x, shape, dtype) = (inputs[0].layout(), inputs[0].shape(), inputs[0].dtype());
+        let dense = |shape: &[usize]| arena.dense("this op", shape);
+        let layout = match self {
+            Self::MapPullback(pullback) => {
+                let dtype = if pullback.is_real { pullback.dtype.real() } else { pullback.dtype };
+                return (arena.like(inputs[inputs.len() - 1].layout()), dtype);
+            }
+            Self::MulN(dtype) => return (common_layout("mul_n", inputs, arena), dtype),
+            Self::Dot(axes) => return (dense(&axes.shape(shape)), dtype.promote(inputs[1].dtype()).compute()),
+            Self::Norm(axes) => return (dense(&axes.shape(shape)), dtype.compute().real()),
+            Self::AllFinite => return (Layout::SCALAR, DType::Bool),
+            Self::Layer(layer) => match layer.product.prim() {
+                Prim::Matmul(matmul) => matmul.layout("linear", [shape, inputs[1].shape()], arena),
+                other => other.other_result(0, inputs, arena).0,
+            },
+            Self::MaskedMatmul => {
+                Matmul { forms: [Form::PLAIN; 2], is_batched: true }.layout("matmul", [shape, inputs[1].shape()], arena)
+            }
+            Self::LogSumExp => dense(&shape[..1]),
+            Self::CrossEntropy if result == 0 => inputs[1].layout(),
+            Self::LayerNorm(norm) if result == 1 => dense(&[LayerNorm::STATISTICS, x.len / norm.width]),
+            Self::Moments => dense(&[2, shape[1]]),
+            Self::Attention(how) if result == 0 => {
+                let width = inputs[how.operands()[2]].shape()[shape.len() - 1];
+                with_last("attention", shape, if how.packed { width / 3 } else { width }, arena)
+            }
+            Self::Attention(how) => dense(&[shape[..shape.len() - 1].iter().product::<usize>() * how.heads, 2]),
+            Self::Recurrent(layer) if result == 0 => dense(&[layer.result_rows(), layer.hidden]),
+            Self::Recurrent(layer) => dense(&[layer.kept_lens()[0] + layer.cell.states() * layer.kept_lens()[1]]),
+            Self::Pullback(_) => inputs[result].layout(),
+            _ => x,
+        };
+        (layout, dtype)
+    }
+}

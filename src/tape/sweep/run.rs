@@ -1,0 +1,250 @@
+//! Starting a sweep, running it and reading its results.
+
+use super::state::{Mode, Rules, Sweep};
+use crate::num::DType;
+use crate::prim::{Fused, Map, MapPullback, Prim, Value};
+use crate::shape::Layout;
+use crate::store::{Grads, Params};
+use crate::tape::memory::convert;
+use crate::tape::node::{Leaf, Tensor};
+use crate::tape::probe::{self, Event, Sweeping};
+use crate::tape::workspace::{Slot, State};
+
+/// Is called after each pullback, with its node.
+type Watch<'a, 't> = &'a mut dyn FnMut(Tensor<'t>, &mut Sweep<'t>);
+
+impl<'t> Sweep<'t> {
+    /// A sweep to every variable that `root` depends on.
+    pub fn to_all(root: Tensor<'t>, mode: Mode, rules: &'static Rules) -> Self {
+        Self::new(root.core(), mode, rules)
+    }
+
+    /// A sweep that does only the work that `targets` need, and keeps their cotangents.
+    pub fn to(
+        root: Tensor<'t>,
+        targets: &mut dyn Iterator<Item = Tensor<'t>>,
+        mode: Mode,
+        rules: &'static Rules,
+    ) -> Self {
+        let (mut sweep, mut first) = (Self::new(root.core(), mode, rules), u32::MAX);
+        sweep.has_targets = true;
+        for target in targets.filter(|target| !target.is_constant()) {
+            first = first.min(target.node().id);
+            if !std::mem::replace(&mut sweep.slot(target).is_target, true) {
+                sweep.slot(target).is_needed = true;
+                sweep.touched().push(target.link());
+            }
+        }
+        sweep.mark_needed(root, first);
+        sweep
+    }
+
+    /// Marks the nodes from `first` on that `root` depends on, and that depend on a node which is needed.
+    pub(super) fn mark_needed(&mut self, root: Tensor<'t>, first: u32) {
+        let (start, core) = (self.touched().len(), self.core);
+        self.pending().extend([(root.node().id, root.link())].into_iter().filter(|&(id, _)| id >= first));
+        while let Some(node) = self.next_from(first) {
+            if self.touched()[start..].last() != Some(&node.link()) {
+                self.touched().push(node.link());
+                let inputs =
+                    node.node().inputs.iter().filter(|input| input.node().tracked() && input.node().id >= first);
+                self.pending().extend(inputs.map(|input| (input.node().id, input.link())));
+            }
+        }
+        // The list has each node after those that depend on it. Only those that it marks stay on it.
+        let mut end = self.touched().len();
+        for position in (start..end).rev() {
+            let node = core.follow(self.touched()[position]);
+            if !self.slot(node).is_needed && node.node().inputs.iter().any(|&input| self.needs(input)) {
+                self.slot(node).is_needed = true;
+            } else {
+                end -= 1;
+                self.touched().swap(position, end);
+            }
+        }
+        self.touched().truncate(end);
+    }
+
+    /// Takes the newest pending node, if it is one from `first` on.
+    #[inline(always)]
+    fn next_from(&mut self, first: u32) -> Option<Tensor<'t>> {
+        self.pending().peek().filter(|(id, _)| *id >= first)?;
+        let core = self.core;
+        self.pending().pop().map(|(_, node)| core.follow(node))
+    }
+
+    /// Pulls `seed` back from `root`.
+    pub fn run(&mut self, root: Tensor<'t>, seed: Tensor<'t>, watch: Option<Watch<'_, 't>>) {
+        if self.needs(root) {
+            let (seed, _sweeping) = (seed.converted(root.dtype().compute()), Sweeping::start());
+            self.core.is_careful.set(self.mode == Mode::Careful);
+            self.descend(root, seed, 0, watch);
+            self.add_waiting_products();
+            self.restore_core();
+        }
+    }
+
+    /// Runs on the CPU, and writes the gradient of each parameter that it reaches straight into `grads`.
+    pub fn run_into(mut self, root: Tensor<'t>, seed: Tensor<'t>, store: &Params, grads: &mut Grads) {
+        assert!(self.core.is_on_cpu());
+        for (key, leaf) in self.core.trainable() {
+            self.lend(leaf, grads.gradients.of(store.entry(key)).value.target(leaf.layout(), false).into_out());
+        }
+        self.run(root, seed, None);
+        for (key, leaf) in self.core.trainable() {
+            grads.gradients.of(store.entry(key)).in_use = self.slot(leaf).is_reached;
+        }
+    }
+
+    /// Like [`run`](Self::run), as far as node `first`.
+    pub(super) fn descend(&mut self, root: Tensor<'t>, seed: Tensor<'t>, first: u32, mut watch: Option<Watch<'_, 't>>) {
+        let mut pulled = |y, sweep: &mut Self| {
+            if first == 0 {
+                probe::tell(|| Event::Pulled(y));
+            }
+            if let Some(watch) = &mut watch {
+                watch(y, sweep);
+            }
+        };
+        let is_in_place = self.mode == Mode::InPlace;
+        let seed = if is_in_place { self.scratch().stand_in(seed, &[]) } else { seed };
+        if root.node().id < first || root.is_variable() || self.slot(root).is_target {
+            self.pass(root, seed);
+        } else {
+            self.pull(root, seed);
+            pulled(root, self);
+        }
+        if is_in_place {
+            self.clear_scratch();
+        }
+        while let Some(y) = self.next_from(first) {
+            let slot = *self.slot(y);
+            if slot.is_target && !y.node().inputs.iter().any(|&input| self.needs(input)) {
+                continue;
+            } else if is_in_place {
+                self.pull_in_place(y, slot);
+            } else {
+                self.pull_recorded(y);
+            }
+            pulled(y, self);
+        }
+    }
+
+    /// Calls the pullback of `y`: in place, on stand-ins, so that its ops go on the scratch tape.
+    #[inline]
+    pub(super) fn pull(&mut self, y: Tensor<'t>, g: Tensor<'t>) {
+        if self.mode != Mode::InPlace {
+            self.core.site.set(Some(y.node().site));
+            return (self.rules.pullback)(y, g, self);
+        }
+        let scratch = self.scratch();
+        scratch.site.set(Some(y.node().site));
+        let inputs = scratch.collect(y.node().inputs.iter().map(|&input| scratch.stand_in(input, &[])));
+        (self.rules.pullback)(scratch.stand_in(y, inputs), g, self);
+    }
+
+    #[inline(always)]
+    fn pull_in_place(&mut self, y: Tensor<'t>, slot: Slot) {
+        let g = self.held(y, &slot).expect("a cotangent has reached it");
+        if !slot.is_target {
+            *self.slot(y) = Slot { is_needed: slot.is_needed, ..Slot::EMPTY };
+        }
+        let donee = match (y.prim(), y.node().inputs) {
+            (Some(Prim::Map(map)), &[a]) if self.takes_numbers(map, [a], y) => self.pull_numbers(map, [a], y, &g),
+            (Some(Prim::Map(map)), &[a, b]) if self.takes_numbers(map, [a, b], y) => {
+                self.pull_numbers(map, [a, b], y, &g)
+            }
+            _ => self.pull_tensors(y, g, !slot.is_target),
+        };
+        match donee {
+            Some(donee) => {
+                self.reach(donee);
+                (self.slot(donee).buffer, self.slot(donee).state) = (slot.buffer, State::Owned);
+            }
+            None if slot.is_target => {}
+            None => self.free().give(slot.buffer, y.len() * g.dtype().size()),
+        }
+    }
+
+    /// Returns the input that takes over the buffer of `g`, if one does.
+    #[inline(never)]
+    fn pull_tensors(&mut self, y: Tensor<'t>, g: Value<'t>, can_donate: bool) -> Option<Tensor<'t>> {
+        self.donated = can_donate.then_some((g.buffer(), y.len()));
+        self.pull(y, self.scratch().unlisted(y, g));
+        let mut donee = self.donee.take();
+        // The same input may have got another part since.
+        if let Some(input) = donee.take_if(|&mut input| self.slot(input).state != State::Empty) {
+            let whole = self.held(input, &Slot { buffer: g.buffer(), state: State::Owned, ..Slot::EMPTY });
+            let whole = whole.expect("it is full");
+            self.core.run(&convert(g.dtype()), &[&whole], &mut [Some(self.out(input, whole.layout()))]);
+        }
+        self.donated = None;
+        self.clear_scratch();
+        donee
+    }
+
+    /// Whether all are single numbers of one type, for which stand-ins would cost several times the arithmetic.
+    #[inline(always)]
+    fn takes_numbers<const N: usize>(&self, map: &Map, x: [Tensor<'t>; N], y: Tensor<'t>) -> bool {
+        let is_plain = matches!(map.dtype, DType::F32 | DType::F64) && self.core.is_on_cpu();
+        y.ndim() == 0 && is_plain && x.iter().all(|x| x.dtype() == map.dtype)
+    }
+
+    #[inline(always)]
+    fn pull_numbers<const N: usize>(
+        &mut self,
+        &Map { row, dtype, fast, .. }: &Map,
+        x: [Tensor<'t>; N],
+        y: Tensor<'t>,
+        g: &Value<'t>,
+    ) -> Option<Tensor<'t>> {
+        let args: [_; 4] = std::array::from_fn(|i| if i <= N { &x.get(i).unwrap_or(&y).node().value } else { g });
+        for (which, &input) in (0..).zip(&x) {
+            if !self.needs(input) {
+            } else if row.passes >> which & 1 == 1 {
+                self.core.run(&convert(dtype), &[g], &mut [Some(self.out(input, Layout::SCALAR))]);
+            } else {
+                let prim = Prim::Fused(Fused::MapPullback(MapPullback { row, dtype, fast, which, is_real: true }));
+                self.core.run(&prim, &args[..N + 2], &mut [Some(self.out(input, Layout::SCALAR))]);
+            }
+        }
+        None
+    }
+
+    /// What has reached a node so far, in the type that it computes in. A sweep in place keeps that only for variables
+    /// and targets, and later pullbacks may change it.
+    #[track_caller]
+    pub fn cotangent(&mut self, node: Tensor<'t>) -> Option<Value<'t>> {
+        let slot = *self.slot_of(node).filter(|slot| slot.is_reached)?;
+        if self.mode == Mode::InPlace { self.held(node, &slot) } else { Some(self.recorded_sum(node).node().value) }
+    }
+
+    /// The gradient of a target once the sweep has run, in the type that it computes in.
+    #[track_caller]
+    pub fn result(&mut self, target: Tensor<'t>) -> Option<Tensor<'t>> {
+        self.slot_of(target).filter(|slot| slot.is_reached)?;
+        match self.mode {
+            Mode::InPlace => Some(self.core.untracked(Leaf::Gradient, self.cotangent(target)?)),
+            _ => Some(self.recorded_sum(target)),
+        }
+    }
+
+    /// The variables and targets that it has reached, with their cotangents, oldest first.
+    pub fn results(&mut self) -> &'t [(Tensor<'t>, Value<'t>)] {
+        let core = self.core;
+        let is_kept = |sweep: &mut Self, i: usize| {
+            let node = core.follow(sweep.touched()[i]);
+            let slot = sweep.slot(node);
+            (slot.is_reached && (slot.is_target || node.is_variable())).then_some(node)
+        };
+        let (all, mut next) = (self.touched().len(), 0);
+        let count = (0..all).filter(|&i| is_kept(self, i).is_some()).count();
+        let results = core.arena().collect((0..count).map(|_| {
+            let (position, node) = (next..all).find_map(|i| Some((i, is_kept(self, i)?))).expect("they were counted");
+            next = position + 1;
+            (node, self.cotangent(node).expect("it was reached"))
+        }));
+        results.sort_unstable_by_key(|(node, _)| node.node().id);
+        results
+    }
+}

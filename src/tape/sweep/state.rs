@@ -1,0 +1,228 @@
+//! What a sweep holds, and where its cotangents lie.
+
+use std::panic::Location;
+use std::ptr::NonNull;
+
+use smallvec::SmallVec;
+
+use crate::num::DType;
+use crate::prim::{Handle, Out, Prim, Value};
+use crate::shape::Layout;
+use crate::tape::node::{Core, Tensor};
+use crate::tape::probe::{self, Event};
+use crate::tape::workspace::{Slot, State, Workspace};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// Cotangents are added up in buffers, and a pullback's ops go on a tape that is cleared when it returns.
+    InPlace,
+    /// The pullbacks' ops go on the tape, which gives derivatives of any order.
+    Recorded,
+    /// As `Recorded`, and a zero that is zero all around the point cancels an infinite or NaN factor.
+    Careful,
+}
+
+/// What the floor above knows of each op.
+pub struct Rules {
+    /// Hands each input of `y` its part of the cotangent `g`, which has the shape of `y` and the type that `y` computes in.
+    pub pullback: for<'t> fn(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>),
+    /// A primitive of a pullback, in ops that the device has and that have pullbacks themselves.
+    pub expand: for<'t> fn(Prim<'t>, &[Tensor<'t>]) -> Tensor<'t>,
+}
+
+/// The first `rows` rows of two matrices, whose product `leftᵀ right` belongs to the cotangent of `weight`.
+#[derive(Clone, Copy)]
+pub(super) struct Gathered<'t> {
+    pub weight: Tensor<'t>,
+    pub factors: [Handle; 2],
+    pub rows: usize,
+}
+
+/// A sweep in progress, as pullbacks see it. No `Tensor` that a pullback is given or makes may outlive that pullback.
+pub struct Sweep<'t> {
+    pub(super) core: &'t Core,
+    work: NonNull<Workspace<Core>>,
+    pub(super) rules: &'static Rules,
+    pub(super) mode: Mode,
+    /// Whether it goes only where targets lie.
+    pub(super) has_targets: bool,
+    /// The cotangent being pulled back, if an input may take over its buffer, and the input that will.
+    pub(super) donated: Option<(Handle, usize)>,
+    pub(super) donee: Option<Tensor<'t>>,
+    /// Thin products that wait to be added as one, if this sweep lets them wait.
+    pub(super) waiting: Option<SmallVec<[Gathered<'t>; 16]>>,
+    /// What the core's `site` and `is_careful` were before.
+    pub(super) before: (Option<&'static Location<'static>>, bool),
+}
+
+impl Drop for Sweep<'_> {
+    fn drop(&mut self) {
+        self.restore_core();
+        // SAFETY: the pointer came from a box, and no pullback is running.
+        let mut work = unsafe { Box::from_raw(self.work.as_ptr()) };
+        let touched = work.touched.drain(..).map(|node| self.core.follow(node).node().id);
+        touched.chain(work.pending.drain().map(|(id, _)| id)).for_each(|id| work.slots[id as usize] = Slot::EMPTY);
+        work.scratch.clear();
+        self.core.workspaces.borrow_mut().push(work);
+    }
+}
+
+/// One field of the workspace. They are borrowed apart, since pullbacks hold on to `scratch`.
+macro_rules! fields {
+    ($($name:ident: $type:ty;)*) => {$(
+        #[inline(always)]
+        pub(super) fn $name(&mut self) -> &mut $type {
+            // SAFETY: the sweep owns the workspace.
+            unsafe { &mut (*self.work.as_ptr()).$name }
+        }
+    )*};
+}
+
+impl<'t> Sweep<'t> {
+    pub(super) fn new(core: &'t Core, mode: Mode, rules: &'static Rules) -> Self {
+        let mut work = core.workspaces.borrow_mut().pop().unwrap_or_default();
+        work.scratch.device.clone_from(&core.device);
+        work.scratch.context.set(core.context());
+        let (work, before) = (NonNull::from(Box::leak(work)), (core.site.get(), core.is_careful.get()));
+        // SAFETY: nothing borrows it yet, and it is cleared before the box moves.
+        unsafe { Core::set_handle(NonNull::new_unchecked(&raw mut (*work.as_ptr()).scratch)) };
+        let mut sweep =
+            Self { core, work, rules, mode, has_targets: false, donated: None, donee: None, waiting: None, before };
+        sweep.make_slots();
+        sweep
+    }
+
+    pub(super) fn restore_core(&self) {
+        self.core.site.set(self.before.0);
+        self.core.is_careful.set(self.before.1);
+    }
+
+    /// Makes sure that every node has a slot.
+    pub(super) fn make_slots(&mut self) {
+        let count = (self.core.count() as usize).max(self.slots().len());
+        self.slots().resize(count, Slot::EMPTY);
+    }
+
+    fields! {
+        slots: Vec<Slot>;
+        pending: std::collections::BinaryHeap<(u32, crate::tape::link::Link)>;
+        touched: Vec<crate::tape::link::Link>;
+        free: crate::tape::workspace::FreeList;
+    }
+
+    /// The tape on which a pullback in place records.
+    #[inline(always)]
+    pub(super) fn scratch(&self) -> &'t Core {
+        // SAFETY: it lasts as long as the sweep, and no pullback keeps it.
+        unsafe { &(*self.work.as_ptr()).scratch }
+    }
+
+    /// Forgets what the pullback that has just returned has recorded.
+    #[inline(always)]
+    pub(super) fn clear_scratch(&mut self) {
+        // SAFETY: every reference into it has ended with that pullback.
+        unsafe { (*self.work.as_ptr()).scratch.clear() }
+    }
+
+    #[inline(always)]
+    pub(super) fn slot(&mut self, node: Tensor<'t>) -> &mut Slot {
+        &mut self.slots()[node.node().id as usize]
+    }
+
+    #[inline(always)]
+    pub(super) fn slot_of(&self, node: Tensor<'t>) -> Option<&Slot> {
+        // SAFETY: as for `slots`.
+        unsafe { &(*self.work.as_ptr()).slots }.get(node.node().id as usize)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// Whether a cotangent of `input` would lead to anything that the sweep is for.
+    #[inline(always)]
+    pub fn needs(&self, input: Tensor<'t>) -> bool {
+        let input = input.original();
+        input.node().tracked() && (!self.has_targets || self.slot_of(input).is_some_and(|slot| slot.is_needed))
+    }
+
+    /// Notes that `input` has a cotangent, so that its pullback runs in its turn.
+    #[inline(always)]
+    pub(super) fn reach(&mut self, input: Tensor<'t>) {
+        if !std::mem::replace(&mut self.slot(input).is_reached, true) {
+            let input = input.original();
+            if !input.is_variable() {
+                self.pending().push((input.node().id, input.link()));
+            } else if !self.slot(input).is_needed {
+                self.touched().push(input.link());
+            }
+        }
+    }
+
+    /// The layout of a node's cotangent, whose axes lie in the order of its value's.
+    #[inline(always)]
+    pub(super) fn layout_for(&self, node: Tensor<'t>) -> &'t Layout<'t> {
+        self.core.arena().like(node.layout())
+    }
+
+    #[inline(always)]
+    pub(super) fn take_buffer(&mut self, layout: &Layout<'_>, dtype: DType) -> Handle {
+        let core = self.core;
+        self.free().take(layout.len * dtype.size()).unwrap_or_else(|bytes| core.allocate(bytes, layout, dtype))
+    }
+
+    /// Where to put the next part of the cotangent of `input`, under its own layout or, if that is contiguous, another
+    /// contiguous one of its length. The caller must fill it before it asks for it again.
+    #[inline(always)]
+    pub(super) fn out<'a>(&mut self, input: Tensor<'t>, layout: &'a Layout<'a>) -> Out<'a> {
+        assert!(layout.len == input.len() && self.mode == Mode::InPlace);
+        self.reach(input);
+        let (dtype, slot) = (input.dtype().compute(), *self.slot(input));
+        let (buffer, state) = match slot.state {
+            State::Empty => {
+                probe::tell(|| Event::Filling(layout.len * dtype.size()));
+                (self.take_buffer(layout, dtype), State::Owned)
+            }
+            State::Reserved => (slot.buffer, State::Lent),
+            state => (slot.buffer, state),
+        };
+        (self.slot(input).buffer, self.slot(input).state) = (buffer, state);
+        // SAFETY: the buffer has that size, and only this slot names it.
+        unsafe { Out::new(Value::new(buffer, layout, dtype), slot.state == state) }
+    }
+
+    /// The cotangent in a slot of a sweep in place. Later pullbacks may change it.
+    #[inline(always)]
+    pub(super) fn held(&self, node: Tensor<'t>, slot: &Slot) -> Option<Value<'t>> {
+        // SAFETY: in these states the buffer is full.
+        matches!(slot.state, State::Owned | State::Lent)
+            .then(|| unsafe { Value::new(slot.buffer, self.layout_for(node), node.dtype().compute()) })
+    }
+
+    /// Has the cotangent of a leaf written to `out`, or added to it. That must lie as the cotangent would, and be left
+    /// alone until the sweep is dropped.
+    pub(super) fn lend(&mut self, leaf: Tensor<'t>, out: Out<'_>) {
+        let value = out.value();
+        assert!(value.layout().matches(self.layout_for(leaf)) && value.offset() == 0 && self.mode == Mode::InPlace);
+        assert!(value.dtype() == leaf.dtype().compute() && leaf.is_variable());
+        if self.needs(leaf) {
+            if !std::mem::replace(&mut self.slot(leaf).is_needed, true) {
+                self.touched().push(leaf.link());
+            }
+            let state = if out.accumulates() { State::Lent } else { State::Reserved };
+            (self.slot(leaf).buffer, self.slot(leaf).state) = (value.buffer(), state);
+        }
+    }
+
+    /// `rows` rows from `first` on of a matrix in a buffer that [`take_buffer`](Self::take_buffer) gave for all of it.
+    pub(super) fn rows(
+        &self,
+        buffer: Handle,
+        whole: &'t Layout<'t>,
+        dtype: DType,
+        part: crate::shape::Window<'t>,
+    ) -> Out<'t> {
+        // SAFETY: the buffer has that size, and only its taker names it.
+        unsafe { Out::new(Value::new(buffer, whole, dtype), false) }.part(part, self.scratch().arena())
+    }
+}

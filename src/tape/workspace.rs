@@ -1,0 +1,99 @@
+//! The memory of a sweep, which the next one reuses.
+
+use std::collections::BinaryHeap;
+use std::ptr;
+
+use super::link::Link;
+use crate::memory::{GUARDED, LINE, Usage};
+use crate::prim::Handle;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Empty,
+    /// A buffer of the sweep's holds its cotangent.
+    Owned,
+    /// The caller's buffer is to hold its cotangent, and holds nothing yet.
+    Reserved,
+    /// The caller's buffer holds its cotangent.
+    Lent,
+    /// Its cotangent is the sum of a list of recorded parts, which the slot points at.
+    Parts,
+}
+
+/// What a sweep knows of one node.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub buffer: Handle,
+    pub state: State,
+    /// Whether a target depends on it, in a sweep that has targets.
+    pub is_needed: bool,
+    /// Whether its cotangent is wanted after the sweep.
+    pub is_target: bool,
+    /// Whether any cotangent has reached it.
+    pub is_reached: bool,
+}
+
+impl Slot {
+    pub const EMPTY: Self = Self {
+        buffer: Handle(ptr::null_mut()),
+        state: State::Empty,
+        is_needed: false,
+        is_target: false,
+        is_reached: false,
+    };
+}
+
+/// Buffers whose sizes are powers of two. The one freed last, and so still in cache, is handed out first.
+#[derive(Default)]
+pub struct FreeList(Vec<Vec<Handle>>);
+
+impl FreeList {
+    /// The logarithm of the size of the buffers that serve for this many bytes.
+    #[inline(always)]
+    fn class(bytes: usize) -> usize {
+        (bytes.max(LINE) - 1).ilog2() as usize + 1
+    }
+
+    /// A free buffer, or else the size to allocate.
+    #[inline(always)]
+    pub fn take(&mut self, bytes: usize) -> Result<Handle, usize> {
+        let class = Self::class(bytes);
+        self.0.get_mut(class).and_then(Vec::pop).ok_or(if GUARDED { bytes } else { 1 << class })
+    }
+
+    #[inline(always)]
+    pub fn give(&mut self, buffer: Handle, bytes: usize) {
+        let class = Self::class(bytes);
+        if self.0.len() <= class {
+            self.0.resize_with(class + 1, Vec::new);
+        }
+        if !GUARDED {
+            self.0[class].push(buffer);
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.0.iter_mut().for_each(Vec::clear);
+    }
+}
+
+/// `C` is a tape, on which the pullbacks of a sweep in place record.
+#[derive(Default)]
+pub struct Workspace<C> {
+    /// By node. All are empty between sweeps, so a sweep costs only the nodes that it reaches.
+    pub slots: Vec<Slot>,
+    /// The nodes whose pullbacks have yet to run, by id.
+    pub pending: BinaryHeap<(u32, Link)>,
+    /// The other nodes whose slots are not empty.
+    pub touched: Vec<Link>,
+    pub free: FreeList,
+    pub scratch: C,
+}
+
+impl<C> Workspace<C> {
+    /// The memory of its lists, on a tape of this many nodes.
+    pub fn usage(&self, nodes: usize) -> Usage {
+        let each = size_of::<Slot>();
+        Usage { held: self.slots.capacity() * each + self.touched.capacity() * size_of::<Link>(), used: nodes * each }
+    }
+}
