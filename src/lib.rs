@@ -68,16 +68,16 @@ mod manual {
     }
     pages! {
         readme = "README",
-        checkpoints = "docs/checkpoints",
-        debugging = "docs/debugging",
-        extending = "docs/extending",
-        gradcheck = "docs/gradcheck",
-        layers = "docs/layers",
-        pytorch = "docs/pytorch",
-        rules = "docs/rules",
-        sequences = "docs/sequences",
-        tensors = "docs/tensors",
-        training = "docs/training",
-        tutorial = "docs/tutorial",
+        checkpoints = "docs/guide/checkpoints",
+        debugging = "docs/guide/debugging",
+        extending = "docs/internals/extending",
+        gradcheck = "docs/guide/gradcheck",
+        layers = "docs/guide/layers",
+        pytorch = "docs/guide/pytorch",
+        rules = "docs/reference/rules",
+        sequences = "docs/guide/sequences",
+        tensors = "docs/guide/tensors",
+        training = "docs/guide/training",
+        tutorial = "docs/guide/tutorial",
     }
 }

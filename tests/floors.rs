@@ -1,4 +1,4 @@
-//! The shape of the tree: imports only go down the floors of `docs/architecture.md`, and every page's code is run.
+//! The shape of the tree: imports only go down the floors of `docs/internals/architecture.md`, and every page's code is run.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -71,7 +71,7 @@ fn every_module_has_a_floor() {
 #[test]
 fn every_page_is_in_the_readme_and_has_its_code_run() {
     for path in files(root().join("docs")).into_iter().filter(|path| path.extension() == Some("md".as_ref())) {
-        let page = format!("docs/{}", path.file_stem().unwrap().display());
+        let page = path.strip_prefix(root()).unwrap().with_extension("").display().to_string().replace('\\', "/");
         assert!(include_str!("../README.md").contains(&format!("({page}.md)")), "list {page} in the README");
         let has_code = fs::read_to_string(path).unwrap().contains("```rust");
         assert!(!has_code || include_str!("../src/lib.rs").contains(&format!("{page:?}")), "add {page} to `manual`");

@@ -1,6 +1,6 @@
 //! Checks the gradient of a formula, or of every op in the library, against finite differences.
 //!
-//! `docs/command-line.md` describes the options and the formula language.
+//! `docs/reference/command-line.md` describes the options and the formula language.
 
 mod error;
 mod every_op;

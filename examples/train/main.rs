@@ -1,4 +1,4 @@
-//! Trains a small network on embedded handwritten digits, or on your own data. See docs/train.md.
+//! Trains a small network on embedded handwritten digits, or on your own data. See docs/reference/train.md.
 
 mod data;
 #[path = "../common/file.rs"]

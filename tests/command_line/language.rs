@@ -41,7 +41,7 @@ fn every_function_has_a_reference_and_is_documented() {
     let words =
         |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').map(String::from).collect::<Vec<_>>();
     let tested: Vec<_> = references.iter().flat_map(|case| words(case["formula"].as_str().unwrap())).collect();
-    let documented = words(include_str!("../../docs/command-line.md"));
+    let documented = words(include_str!("../../docs/reference/command-line.md"));
     // A row of the rule table has its reference in `tests/ops/table`.
     let rows: Vec<_> = wengert::NamedFunction::all().iter().map(|row| row.name).collect();
     assert!(rows.iter().all(|row| names.contains(row)));
