@@ -11,6 +11,10 @@
 //!
 //! A [`Tape`] records ops on [`Var`]s. [`Params`] holds a model's weights, [`nn`] has the layers and [`optim`] the
 //! optimizers. [`rules`] lists the elementwise functions, [`check`] tests gradients, and [`inspect`] looks inside a tape.
+//!
+//! Three terms recur. The *cotangent* of a tensor is the gradient of the loss by that tensor. An op's *pullback* turns
+//! the cotangent of its result into those of its inputs. A *sweep*, or backward pass, runs the pullbacks from the loss
+//! back to the variables.
 
 pub mod check;
 #[allow(missing_docs, reason = "public only through `seam`")]

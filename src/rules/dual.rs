@@ -9,6 +9,9 @@ use crate::num::{Arithmetic, OrConstant};
 
 /// A value with its derivative in one direction. It is a [`Number`], so duals nest for higher derivatives.
 ///
+/// On plain numbers, a constant or a flat piece of a function cancels an infinite slope, as it does on a tape. On SIMD
+/// lanes, slopes are multiplied as IEEE 754 says, so zero times infinity is NaN.
+///
 /// ```
 /// use wengert::rules::{Dual, Number, PlainNumber};
 ///

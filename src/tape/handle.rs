@@ -95,7 +95,7 @@ impl<'env> Tape<'env> {
         result
     }
 
-    /// Notes a new value for a buffer, such as a running mean. The optimizer's step commits it.
+    /// Gives a buffer, such as a running mean, a new value. The store gets it when the optimizer's step succeeds.
     ///
     /// # Panics
     /// If the shapes differ.

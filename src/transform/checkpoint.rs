@@ -109,7 +109,7 @@ fn erased(function: impl for<'s> Fn(&[Tensor<'s>]) -> Tensor<'s> + 'static) -> R
 /// ```
 ///
 /// # Panics
-/// During a sweep, if the result has changed: the function must not read a `Cell` or a generator of its own.
+/// During a sweep, if an element of the result has changed: the function must not read a `Cell` or a generator of its own.
 #[track_caller]
 pub fn checkpoint<'t, T: Numeric, U: Numeric, const N: usize>(
     inputs: [Var<'t, T>; N],

@@ -72,6 +72,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// Higher derivatives and [`jvp`](Self::jvp) differentiate the pullback, so to them whatever it detaches or computes
     /// outside the tape is constant. It sees the store, the buffers and the mode as they are now, and draws the same
     /// random numbers in every sweep of a seeded tape. The cotangent of a half-precision value is held in `f32`.
+    /// If a gradient is not finite the sweep is repeated, so the pullback may be called more than once.
     /// ```
     /// # let tape = wengert::Tape::new();
     /// let x = tape.var(3.0);

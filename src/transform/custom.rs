@@ -21,7 +21,9 @@ pub trait CustomOp<T: Element = f32>: 'static {
     /// The result.
     fn forward(&self, inputs: &[ArrayViewD<'_, T>]) -> ArrayD<T>;
 
-    /// For each input, its share of the cotangent of `output`, in its shape.
+    /// The gradient of the loss by each input, in that input's shape. `cotangent` is its gradient by `output`.
+    ///
+    /// If a gradient is not finite the sweep is repeated, so this may be called more than once.
     fn pullback(
         &self,
         inputs: &[ArrayViewD<'_, T>],

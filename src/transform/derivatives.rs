@@ -78,7 +78,7 @@ impl<'t, T: Numeric> Var<'t, T> {
 
 impl<'t, T: RealNumeric> Var<'t, T> {
     /// The gradient of each element by `x`. Its shape is that of `self` followed by that of `x`.
-    /// It takes one sweep for each element of the smaller.
+    /// It takes one backward pass for each element of `self` or of `x`, usually of the smaller.
     #[track_caller]
     pub fn jacobian<U: Numeric>(self, x: Var<'t, U>) -> Var<'t, U> {
         self.erased().jacobian_by(x.erased()).typed()

@@ -26,8 +26,8 @@ impl<'t> Gradients<'t> {
     /// An intermediate result's gradient is not kept, so asking for one sweeps again, as far as it.
     ///
     /// # Panics
-    /// If `x` is a constant or belongs to another tape, or is a view that the result was not computed from although it
-    /// depends on the elements shown.
+    /// If `x` is a constant or belongs to another tape. Also if `x` is a view, such as a slice, and the result was
+    /// computed from the same elements without going through `x`: take that view of the whole gradient instead.
     #[track_caller]
     pub fn wrt<T: Element>(&self, x: Var<'t, T>) -> ArrayViewD<'t, T> {
         self.of(x).value()
@@ -114,7 +114,10 @@ impl<'t, A: Wrt<'t>, B: Wrt<'t>, C: Wrt<'t>> Wrt<'t> for (A, B, C) {
 }
 
 impl<'t, T: Numeric> Var<'t, T> {
-    /// The gradient of this number by every variable. A tape may be swept any number of times.
+    /// The gradient of this number by every variable. It may be called any number of times on one tape.
+    ///
+    /// If a gradient comes out infinite or NaN, the backward pass runs once more, several times slower, so that a branch
+    /// not taken or a constant zero does not spoil it.
     ///
     /// # Panics
     /// Unless this is one real number.
@@ -133,13 +136,14 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// ```
     ///
     /// # Panics
-    /// Unless this is one real number, or if `x` is a constant.
+    /// Unless this is one real number, or if `x` is one that [`Gradients::wrt`] refuses, such as a constant.
     #[track_caller]
     pub fn grad<W: Wrt<'t>>(self, x: W) -> W::Gradient {
         self.erased().recorded_sweep(x, self.erased().unit_seed("grad"))
     }
 
-    /// Like [`backward`](Self::backward) for a tensor of any shape and type: pulls back `cotangent`.
+    /// Like [`backward`](Self::backward) for a tensor of any shape and type. `cotangent` is the gradient of the loss
+    /// by this tensor.
     ///
     /// # Panics
     /// If the cotangent has another shape.
@@ -150,8 +154,11 @@ impl<'t, T: Numeric> Var<'t, T> {
 
     /// The vector-Jacobian product: like [`grad`](Self::grad) for a tensor of any shape and type.
     ///
+    /// A zero in a constant cotangent cancels an infinite slope. A zero in one that depends on a variable may not, since
+    /// the result can be differentiated by that variable.
+    ///
     /// # Panics
-    /// If the cotangent has another shape, or `x` is a constant.
+    /// If the cotangent has another shape, or `x` is one that [`Gradients::wrt`] refuses, such as a constant.
     #[track_caller]
     pub fn vjp<'a, W: Wrt<'t>>(self, x: W, cotangent: impl Input<'a, Element = T>) -> W::Gradient {
         self.erased().recorded_sweep(x, self.erased().alike("vjp", cotangent))

@@ -122,7 +122,7 @@ impl Tape<'_> {
 
     /// Random numbers from the uniform distribution on `[0, 1)`. See [`set_seed`](Self::set_seed).
     ///
-    /// As an operand, write [`Var::uniform_like`] or name the type.
+    /// Its type cannot be inferred from an operator, so there write [`Var::uniform_like`] or name the type.
     #[track_caller]
     pub fn uniform<T: RealElement>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
         self.core().uniform(shape.as_ref(), T::DTYPE).typed()
@@ -130,7 +130,8 @@ impl Tape<'_> {
 
     /// Random numbers from the standard normal distribution. A complex one has variance ½ in each part.
     ///
-    /// As an operand, write [`Var::normal_like`] or name the type: `x * tape.normal::<f32>(shape)`.
+    /// Its type cannot be inferred from an operator, so there write [`Var::normal_like`] or
+    /// `x * tape.normal::<f32>(shape)`.
     #[track_caller]
     pub fn normal<T: Element>(&self, shape: impl AsRef<[usize]>) -> Var<'_, T> {
         self.core().draw(Distribution::Normal, shape.as_ref(), T::DTYPE).typed()

@@ -63,8 +63,9 @@ impl Not for Mask<'_> {
 impl<'t> Mask<'t> {
     /// NumPy's `where`: `yes` where the mask holds, else `no`. All three broadcast, and one branch may be a number.
     ///
-    /// The branch not taken gets a zero cotangent, which stays zero through an infinite or NaN slope: the gradient of
-    /// `x.gt(0.0).select(x.sqrt(), 0.0)` at -1 is 0.
+    /// The branch not taken adds nothing to the gradient, even if its slope is infinite or NaN: the gradient of
+    /// `x.gt(0.0).select(x.sqrt(), 0.0)` at -1 is 0. Such a slope costs a second, slower backward pass. To avoid that,
+    /// give the branch a harmless argument: `mask.select(mask.select(x, 1.0).sqrt(), 0.0)`.
     ///
     /// # Panics
     /// If the shapes do not broadcast.

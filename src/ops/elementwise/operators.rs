@@ -102,8 +102,8 @@ impl<'t, T: Promote<S::Elem>, S: Data<Elem: Stored>, D: Dimension> Operand<'t, T
     }
 }
 
-/// The first branch of [`select`](Var::select), given the second: a variable before any [`Operand`], or a [`Scalar`]
-/// before a variable.
+/// The first branch of [`select`](Var::select), given the second. If it is a variable, the second may be any
+/// [`Operand`]. If it is a [`Scalar`], the second must be a variable.
 #[diagnostic::on_unimplemented(
     message = "`select` cannot choose between `{Self}` and `{No}`",
     note = "one branch must be a `Var`, which gives the result its type: `x.lit(1.0)` makes one, and `mask.cast()` gives 1 and 0"

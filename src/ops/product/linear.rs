@@ -78,7 +78,8 @@ impl<T: Numeric> Var<'_, T> {
         linear(self.erased(), weight.erased(), bias.into().map(Self::erased), None).typed()
     }
 
-    /// [`linear`](Self::linear) and then `activation`, which shares its memory if its slope follows from its value.
+    /// [`linear`](Self::linear) and then `activation`. One whose slope can be computed from its result, such as `Relu`,
+    /// needs no second tensor.
     #[track_caller]
     pub fn linear_then(self, weight: Self, bias: impl Into<Option<Self>>, activation: impl Into<Activation>) -> Self {
         linear(self.erased(), weight.erased(), bias.into().map(Self::erased), Some(activation.into())).typed()

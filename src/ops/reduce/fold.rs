@@ -154,13 +154,16 @@ reductions! {
     /// # Panics
     /// If there are no elements.
     min, min_over: RealNumeric -> T, |x, axes| x.reduced(Fold::Min, axes);
-    /// The Euclidean norm, `√Σ|x|²`. It overflows only if the result does, and has gradient 0 at 0.
+    /// The Euclidean norm, `√Σ|x|²`. It overflows only if the result does.
+    ///
+    /// At 0 its gradient is 0 and its second derivatives are NaN. For a smooth squared length, write `x.abs2().sum()`.
     norm, norm_over: Numeric -> T::Real, |x, axes| x.length(axes);
     /// The variance, `Σ|x - mean|² / n`. It divides by `n`, as NumPy does and PyTorch does not.
     var, var_over: Numeric -> T::Real, |x, axes| {
         x.centred(axes).abs2().reduced(Fold::Mean, axes).converted(x.dtype().real())
     };
-    /// The square root of [`var`](Self::var). Its gradient is 0 where all elements are equal.
+    /// The square root of [`var`](Self::var). Where all elements are equal, its gradient is 0 and its second
+    /// derivatives are NaN.
     std, std_over: Numeric -> T::Real, |x, axes| {
         let count = axes.count(x.shape()) as f64;
         (x.centred(axes).length(axes) / count.sqrt()).converted(x.dtype().real())

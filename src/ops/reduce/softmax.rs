@@ -71,7 +71,7 @@ reductions! {
 }
 
 impl<T: RealNumeric> Var<'_, T> {
-    /// `eˣ / Σ eˣ` along `axis`, without overflow. A lane that is all `-∞`, and so fully masked, gives zeros.
+    /// `eˣ / Σ eˣ` along `axis`, without overflow. A row that is all `-∞`, and so fully masked, gives zeros.
     #[track_caller]
     pub fn softmax(self, axis: isize) -> Self {
         self.softmax_scaled(axis, 1.0)
@@ -85,7 +85,8 @@ impl<T: RealNumeric> Var<'_, T> {
 
     /// `x - ln Σ eˣ` along `axis`: the logarithm of [`softmax`](Self::softmax), without underflow.
     ///
-    /// A class whose probability rounds to 1 keeps the digits of its value and its gradient: `[0, -50]` gives `-e⁻⁵⁰` first.
+    /// A class whose probability rounds to 1 keeps an accurate value and gradient: for `[0, -50]` the first element
+    /// is `-e⁻⁵⁰`, not 0.
     #[track_caller]
     pub fn log_softmax(self, axis: isize) -> Self {
         self.erased().fused_along("log_softmax", Fused::LogSoftmax, axis).typed()

@@ -37,7 +37,7 @@ impl<'t, T: RealNumeric> Var<'t, T> {
         (-self.erased().detach()).ordering("argmin", axis, Some(1), true).squeeze(axis)
     }
 
-    /// The positions that sort each lane along `axis` in ascending order, NaN last. The sort is stable.
+    /// The positions that sort the elements along `axis` in ascending order, NaN last. The sort is stable.
     #[track_caller]
     pub fn argsort(self, axis: isize) -> Indices<'t> {
         self.erased().ordering("argsort", axis, None, false)

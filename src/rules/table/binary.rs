@@ -34,7 +34,7 @@ fn gap<A: Arithmetic>(a: A, b: A) -> A {
 scalar_rules! {
     [binary_rows]
 
-    /// The product with a strong zero: 0 if either factor is 0, even when the other is infinite or NaN.
+    /// `a * b`, but 0 if either factor is 0, even when the other is infinite or NaN. Its derivatives are those of `*`.
     Mul0 = mul0(a, b) "mul0", Holomorphic {
         value(a, b) = real::mul0(a, b);
         slope(a, b => _) = b, a;
@@ -57,7 +57,7 @@ scalar_rules! {
         value(a, b) = real::atan2(a, b);
         slope(a, b => _) = helper(OverSquares, [b, a]), -helper(OverSquares, [a, b]);
     }
-    /// `√(|a|² + |b|²)`, with no overflow on the way. The gradient at the origin is 0.
+    /// `√(|a|² + |b|²)`, with no overflow on the way. At the origin the gradient is 0, and second derivatives are NaN.
     Hypot = hypot(a, b) "hypot", ToReal {
         cost() = 3;
         value(a, b) = real::hypot(a, b);

@@ -9,7 +9,7 @@ use crate::rules::row::scalar_rules;
 scalar_rules! {
     [part_rows]
 
-    /// The absolute value, or modulus. Its slope at 0 is 0.
+    /// The absolute value, or modulus. Its slope at 0 is 0. The second derivatives of the complex one are NaN there.
     Abs = abs(x) "abs", ToReal {
         value(x) = x.abs();
         slope(x => _) = x.sign();

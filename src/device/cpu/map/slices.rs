@@ -1,4 +1,4 @@
-//! The rules' vectorized functors, for buffers of your own.
+//! The SIMD loops of the elementwise functions, for buffers of your own.
 //!
 //! ```
 //! use wengert::{rules::Relu, slices};
@@ -29,6 +29,8 @@ pub fn forward<F: Rule<N>, T: Element, const N: usize>(_rule: F, x: [&[T]; N], y
 }
 
 /// Adds to `dx` the share of the cotangent `g` that goes to argument `which`, in one pass. `y` is the value at `x`.
+///
+/// Slope and cotangent are multiplied as IEEE 754 says, so zero times infinity is NaN.
 ///
 /// # Panics
 /// If the lengths differ, `which` is not an argument, or the rule is not defined for `T`.
