@@ -56,6 +56,7 @@ pub use transform::{CustomOp, Gradients, Wrt, checkpoint, custom, value_and_grad
 #[doc(hidden)]
 pub mod seam {
     pub use crate::device::{BadIndex, Device};
+    pub use crate::ops::beside_definition;
     pub use crate::prim::*;
     pub use crate::shape::{Layout, Reduced, Step, Steps, Window};
     pub use crate::transform::replay;

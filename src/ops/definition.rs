@@ -4,6 +4,7 @@ use super::elementwise::compare::define_triangle;
 use super::layers::{attention, channel_norm, layer_norm, recurrent};
 use super::product::linear;
 use super::reduce::{dot, fold, loss, softmax};
+use super::step;
 use crate::prim::{Fused, Prim};
 use crate::tape::{Core, Tensor};
 
@@ -39,9 +40,16 @@ pub fn define<'t>(fused: Fused<'t>, result: usize, inputs: &[Tensor<'t>]) -> Ten
         Fused::ChannelNorm(norm) => channel_norm::define(norm, first(inputs)),
         Fused::Attention(how) => attention::define(how, inputs),
         Fused::Recurrent(layer) => recurrent::define(layer, inputs),
+        Fused::Step(step) => step::define(step, result, inputs),
         Fused::Pullback(_) => unreachable!("the sweep pulls back through the definition of the forward primitive"),
         Fused::AllFinite => unreachable!("a tape whose device lacks it looks at the values itself"),
     }
+}
+
+/// Each result of a fused primitive, as the device computes it and as its definition does.
+pub fn beside_definition<'t>(fused: Fused<'t>, inputs: &[Tensor<'t>]) -> Vec<[Tensor<'t>; 2]> {
+    let first = inputs[0].core().apply(Prim::Fused(fused), inputs);
+    (0..Prim::Fused(fused).results()).map(|result| [first.result(result), define(fused, result, inputs)]).collect()
 }
 
 impl Core {

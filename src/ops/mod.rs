@@ -10,10 +10,12 @@ mod nature;
 mod product;
 mod pullback;
 mod reduce;
+mod step;
 mod strong_zero;
 
 pub use arrange::join::{concat, stack};
 pub use axes::{Axes, INFER, Keep, Size};
+pub use definition::beside_definition;
 pub(crate) use elementwise::functions::erase_all;
 pub use elementwise::functions::{add_n, mul_n};
 pub use elementwise::map::Activation;

@@ -23,8 +23,7 @@ impl Grads {
             tape.set_training(true);
             // Running statistics carry on from the batches before, whose updates still wait here.
             for (key, value) in self.buffers.iter() {
-                let (core, layout, dtype) = (tape.core(), value.layout(), params.entry(key).value.dtype());
-                core.log_update(key, core.constant(core.upload(value.view(&layout), dtype)));
+                tape.core().log_update(key, tape.core().fetch(value, params.entry(key).value.dtype()));
             }
             let loss = loss(tape);
             self.add_gradients(loss.erased(), params).map(|()| loss.item())
@@ -52,7 +51,7 @@ impl Grads {
     /// Gives the buffers the new values that were noted for them.
     pub(super) fn commit_buffers(&self, params: &mut Params) {
         for (key, value) in self.buffers.iter() {
-            params.entry_mut(key).value.assign(value.view(&value.layout()), false);
+            params.entry_mut(key).value.copy_from(value, false);
         }
     }
 
@@ -75,7 +74,7 @@ impl Grads {
         let (core, mut mode) = (loss.core(), Mode::InPlace);
         self.has_loss = true;
         for (key, value) in core.updates().filter(|&(key, _)| !params.has_frozen_buffer(key)) {
-            self.buffers.of(params.entry(key)).set(value.host(), false);
+            core.store(value.node().value, self.buffers.of(params.entry(key)), false);
         }
         // Straight into the buffers, unless a sweep that has to be repeated would spoil earlier gradients.
         if core.is_on_cpu() && self.gradients.iter().next().is_none() {
@@ -90,7 +89,7 @@ impl Grads {
         let leaves = core.collect((0..leaves.clone().count()).map(|_| leaves.next().expect("they were counted")));
         let mut sweep = loss.swept(seed, Some(leaves), mode).sweep;
         for (key, leaf) in core.trainable() {
-            sweep.cotangent(leaf).inspect(|&found| self.gradients.of(params.entry(key)).set(core.read(found), true));
+            sweep.cotangent(leaf).inspect(|&found| core.store(found, self.gradients.of(params.entry(key)), true));
         }
         drop(sweep);
         let Some(key) = self.first_not_finite() else { return Ok(()) };

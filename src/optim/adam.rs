@@ -1,11 +1,10 @@
 //! Adam and AdamW.
 
 use super::Optimizer;
-use super::plan::{Plan, below_one, positive};
 use super::state::resumable;
-use crate::device::cpu::fused::update::{Bounded, Update, flush};
+use super::stepper::{Stepper, below_one, positive};
 use crate::inspect::NotFinite;
-use crate::num::{Float, Lane};
+use crate::prim::{Method, Settings};
 use crate::store::{Grads, Params};
 
 macro_rules! adams {
@@ -20,15 +19,15 @@ macro_rules! adams {
             pub betas: [f64; 2],
             /// What is added to the denominator: 1e-8. It must be above 0, or a gradient of 0 would give 0 / 0.
             pub epsilon: f64,
-            plan: Plan,
+            stepper: Stepper,
         }
 
         impl $Name {
             /// With this learning rate.
             pub fn new(rate: f64) -> Self {
-                let mut plan = Plan::new(stringify!($Name), &["exp_avg", "exp_avg_sq"]);
-                (plan.decoupled, plan.weight_decay) = ($decoupled, $decay);
-                Self { rate, betas: [0.9, 0.999], epsilon: 1e-8, plan }
+                let mut stepper = Stepper::new(stringify!($Name), &["exp_avg", "exp_avg_sq"]);
+                (stepper.decoupled, stepper.weight_decay) = ($decoupled, $decay);
+                Self { rate, betas: [0.9, 0.999], epsilon: 1e-8, stepper }
             }
 
             /// With these [`betas`](Self::betas).
@@ -43,16 +42,16 @@ macro_rules! adams {
         }
 
         impl Optimizer for $Name {
-            fn plan(&mut self) -> &mut Plan {
-                &mut self.plan
+            fn stepper(&mut self) -> &mut Stepper {
+                &mut self.stepper
             }
 
             fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
-                self.plan.run(self.rate, params, grads, Step::rule(self.betas, self.epsilon))
+                self.stepper.run::<3>(Method::Adam, self.rate, params, grads, settings(self.betas, self.epsilon))
             }
         }
 
-        resumable! { $Name => plan.memory; }
+        resumable! { $Name => stepper.memory; }
     )*};
 }
 adams! {
@@ -64,45 +63,18 @@ adams! {
     AdamW { decoupled: true, weight_decay: 0.01 }
 }
 
-/// One step's constants, with the bias corrections folded in.
-#[derive(Clone, Copy)]
-struct Step {
-    rate: f64,
-    betas: [f64; 2],
-    epsilon: f64,
-}
-
-impl Step {
-    fn rule(betas: [f64; 2], epsilon: f64) -> impl FnMut(f64, u64) -> Self {
-        let (betas, epsilon) = (betas.map(|beta| below_one("beta", beta)), positive("epsilon", epsilon));
-        // Most parameters are at the same update, and a tiny model feels the time of the powers.
-        let (mut last, mut corrections) = (0, [0.0; 2]);
-        move |rate, number| {
-            if number != last {
-                (last, corrections) = (number, betas.map(|beta| 1.0 - beta.powf(number as f64)));
-            }
-            let [first, second] = corrections;
-            Self { rate: rate * second.sqrt() / first, betas, epsilon: epsilon * second.sqrt() }
+/// The settings for a rate and the number of an update, with the bias corrections folded in.
+#[track_caller]
+fn settings([momentum, memory]: [f64; 2], epsilon: f64) -> impl FnMut(f64, u64) -> Settings {
+    let (momentum, memory) = (below_one("beta", momentum), below_one("beta", memory));
+    let epsilon = positive("epsilon", epsilon);
+    // Most parameters are at the same update, and a tiny model feels the time of the powers.
+    let (mut last, mut first, mut second) = (0, 0.0, 0.0);
+    move |rate, number| {
+        if number != last {
+            let correction = |beta: f64| 1.0 - beta.powf(number as f64);
+            (last, first, second) = (number, correction(momentum), correction(memory).sqrt());
         }
-    }
-}
-
-impl Update<3> for Step {
-    const COST: usize = 4;
-
-    #[inline(always)]
-    fn update<L: Lane>(self, [weight, mean, square]: [L; 3], g: L) -> [L; 3] {
-        let mean = flush((g - mean).quick_mul_add(g.lit(1.0 - self.betas[0]), mean));
-        let square = flush((g * (1.0 - self.betas[1])).quick_mul_add(g, square * self.betas[1]));
-        [(mean / (square.sqrt() + self.epsilon)).quick_mul_add(g.lit(-self.rate), weight), mean, square]
-    }
-}
-
-impl Bounded<3> for Step {
-    #[inline]
-    fn bounds<T: Float>(self, [weight, mean, square]: [T; 3], g: T) -> [T; 3] {
-        let mean = g * T::of(1.0 - self.betas[0]) + mean * T::of(self.betas[0]);
-        let square = g * T::of(1.0 - self.betas[1]) * g + square * T::of(self.betas[1]);
-        [mean / T::of(self.epsilon) * T::of(self.rate) + weight, mean, square]
+        Settings { rate: rate * second / first, momentum, memory, epsilon: epsilon * second, ..Settings::default() }
     }
 }

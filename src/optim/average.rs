@@ -1,10 +1,10 @@
 //! A store that trails another.
 
 use super::Memory;
-use super::plan::below_one;
 use super::state::resumable;
-use crate::device::cpu::fused::update::Update;
-use crate::num::{Lane, select};
+use super::stepper::below_one;
+use crate::num::with_float;
+use crate::prim::{Method, Settings, Update};
 use crate::store::{Grads, Params, Role};
 
 /// Keeps a clone of a store at the exponential moving average of the original: a target network, or averaged weights.
@@ -40,41 +40,26 @@ impl MovingAverage {
     /// Unless `average` is a clone of `source` and the decay lies in `[0, 1)`.
     #[track_caller]
     pub fn update(&mut self, average: &mut Params, source: &Params) {
-        let rule = Approach(1.0 - below_one("decay", self.decay));
+        let update = Update { method: Method::Average, decays: false };
+        let settings = Settings { memory: below_one("decay", self.decay), ..Settings::default() };
         average.check_twin(source);
         for (own, other) in average.entries.values_mut().zip(source.entries.values()) {
-            let layout = other.value.layout();
             if other.role == Role::Buffer || self.decay == 0.0 {
-                own.value.assign(other.value.view(&layout), false);
+                own.value.copy_from(&other.value, false);
                 continue;
             }
             let mut goal = &other.value;
             if goal.dtype().is_half() {
                 let widened = &mut self.widened.gradients.of(other).value;
-                widened.assign(goal.view(&layout), false);
+                widened.copy_from(goal, false);
                 goal = widened;
             }
             let state = self.memory.of(own.key);
             state.ready(0, own);
-            state.update(rule, own, goal);
+            with_float!(goal.dtype(), T => state.update::<T, 1>(update, &settings.to_array(), own, goal));
             own.value.set_bound(f64::INFINITY);
         }
         self.memory.steps += 1;
-    }
-}
-
-/// Goes this share of the way to a goal.
-#[derive(Clone, Copy)]
-struct Approach(f64);
-
-impl Update<1> for Approach {
-    const COST: usize = 1;
-
-    #[inline(always)]
-    fn update<L: Lane>(self, [value]: [L; 1], goal: L) -> [L; 1] {
-        // The distance overflows between huge numbers of opposite signs, and is NaN between equal infinities.
-        let (distance, blend) = (goal - value, goal * self.0 + value * (1.0 - self.0));
-        [select(distance.abs().lt(f64::INFINITY), distance.quick_mul_add(goal.lit(self.0), value), blend)]
     }
 }
 

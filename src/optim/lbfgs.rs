@@ -1,9 +1,9 @@
-//! L-BFGS.
+//! L-BFGS. It works on the host, on copies of the parameters and gradients that `parts` and `set_parts` take and return.
 
 use super::Memory;
 use super::line_search::{Limits, Trial, search};
-use super::plan::positive;
 use super::state::{overflow_threshold, resumable};
+use super::stepper::positive;
 use crate::inspect::NotFinite;
 use crate::num::{DType, RealElement, Stored, with_stored};
 use crate::store::{Grads, Params, Role};
@@ -296,8 +296,7 @@ fn place(params: &mut Params, position: &[f64], step: f64, direction: &[f64]) ->
 fn resolution(params: &Params, position: &[f64], direction: &[f64]) -> f64 {
     let (mut numbers, mut least) = (position.iter().zip(direction), f64::INFINITY);
     for entry in params.entries.values().filter(|entry| entry.role == Role::Trainable) {
-        let dtype = entry.value.dtype();
-        let (parts, digit) = (entry.value.layout().len * dtype.size() / dtype.real().size(), 0.5 * precision(dtype));
+        let (parts, digit) = (entry.value.real_len(), 0.5 * precision(entry.value.dtype()));
         least = numbers.by_ref().take(parts).fold(least, |least, (x, d)| least.min(digit * (x / d).abs()));
     }
     least

@@ -3,24 +3,27 @@
 mod accumulate;
 mod adam;
 mod average;
+mod bound;
+mod custom;
 mod lbfgs;
 mod line_search;
 mod optimizer;
-mod plan;
 mod rmsprop;
 mod schedule;
 mod sgd;
 mod state;
+mod stepper;
 
 pub use adam::{Adam, AdamW};
 pub use average::MovingAverage;
+pub use custom::{CustomOptimizer, Update, UpdateRule};
 pub use lbfgs::{Lbfgs, LbfgsStop};
 pub use optimizer::Optimizer;
-pub use plan::Group;
 pub use rmsprop::RmsProp;
 pub use schedule::Schedule;
 pub use sgd::Sgd;
 pub(crate) use state::Memory;
 pub use state::Resumable;
+pub use stepper::Group;
 
 pub use crate::inspect::NotFinite;

@@ -1,6 +1,6 @@
 //! The training step, and the settings that every first-order optimizer takes.
 
-use super::plan::{Group, Plan, non_negative};
+use super::stepper::{Group, Stepper, non_negative};
 use super::{Resumable, Schedule};
 use crate::device::cpu::runtime::pace;
 use crate::inspect::NotFinite;
@@ -9,6 +9,8 @@ use crate::store::{Grads, Key, Params};
 use crate::tape::{Tape, Var};
 
 /// A rule that turns gradients into new parameters.
+///
+/// To make one of your own, write an [`UpdateRule`](super::UpdateRule).
 ///
 /// It treats a complex parameter as two real ones, and updates an `f16` or `bf16` parameter through an `f32` copy.
 /// ```
@@ -23,7 +25,7 @@ use crate::tape::{Tape, Var};
 /// A setting that is out of range, such as a negative or NaN rate, panics before it changes anything.
 pub trait Optimizer: Resumable {
     #[doc(hidden)]
-    fn plan(&mut self) -> &mut Plan;
+    fn stepper(&mut self) -> &mut Stepper;
 
     /// Updates each parameter that has a gradient, which the caller has found finite, or else changes nothing.
     #[doc(hidden)]
@@ -88,7 +90,7 @@ pub trait Optimizer: Resumable {
     where
         Self: Sized,
     {
-        self.plan().weight_decay = non_negative("weight decay", decay);
+        self.stepper().weight_decay = non_negative("weight decay", decay);
         self
     }
 
@@ -98,7 +100,7 @@ pub trait Optimizer: Resumable {
     where
         Self: Sized,
     {
-        self.plan().schedule = schedule;
+        self.stepper().schedule = schedule;
         self
     }
 
@@ -109,7 +111,7 @@ pub trait Optimizer: Resumable {
     where
         Self: Sized,
     {
-        self.plan().add_group(&group);
+        self.stepper().add_group(&group);
         self
     }
 
@@ -120,7 +122,7 @@ pub trait Optimizer: Resumable {
     where
         Self: Sized,
     {
-        self.plan().restrict(keys.into_iter().map(Into::into).collect());
+        self.stepper().restrict(keys.into_iter().map(Into::into).collect());
         self
     }
 
@@ -131,7 +133,7 @@ pub trait Optimizer: Resumable {
     where
         Self: Sized,
     {
-        self.plan().clip_norm = Some(non_negative("clipping limit", limit));
+        self.stepper().clip_norm = Some(non_negative("clipping limit", limit));
         self
     }
 
@@ -142,7 +144,7 @@ pub trait Optimizer: Resumable {
     where
         Self: Sized,
     {
-        self.plan().clip_value = Some(non_negative("clipping limit", limit));
+        self.stepper().clip_value = Some(non_negative("clipping limit", limit));
         self
     }
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::plan::non_negative;
+use super::stepper::non_negative;
 
 /// A factor on the learning rate. It is a function of the number of steps taken, so a resumed run carries it on.
 ///

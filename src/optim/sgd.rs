@@ -1,11 +1,10 @@
 //! Stochastic gradient descent.
 
 use super::Optimizer;
-use super::plan::{Plan, non_negative};
 use super::state::resumable;
-use crate::device::cpu::fused::update::{Bounded, Update, flush};
+use super::stepper::{Stepper, non_negative};
 use crate::inspect::NotFinite;
-use crate::num::{Float, Lane};
+use crate::prim::{Method, Settings};
 use crate::store::{Grads, Params};
 
 /// Stochastic gradient descent: `w -= rate * g`, or with momentum `v = momentum * v + g` and `w -= rate * v`.
@@ -18,13 +17,13 @@ pub struct Sgd {
     pub momentum: f64,
     /// Whether the step is `rate * (g + momentum * v)`, which looks ahead: no.
     pub nesterov: bool,
-    plan: Plan,
+    stepper: Stepper,
 }
 
 impl Sgd {
     /// With this learning rate.
     pub fn new(rate: f64) -> Self {
-        Self { rate, momentum: 0.0, nesterov: false, plan: Plan::new("Sgd", &["momentum_buffer"]) }
+        Self { rate, momentum: 0.0, nesterov: false, stepper: Stepper::new("Sgd", &["momentum_buffer"]) }
     }
 
     /// With this [`momentum`](Self::momentum).
@@ -38,65 +37,20 @@ impl Sgd {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Descend(f64);
-
-impl Update<1> for Descend {
-    const COST: usize = 1;
-
-    #[inline(always)]
-    fn update<L: Lane>(self, [weight]: [L; 1], gradient: L) -> [L; 1] {
-        [gradient.quick_mul_add(weight.lit(-self.0), weight)]
-    }
-}
-
-impl Bounded<1> for Descend {
-    #[inline]
-    fn bounds<T: Float>(self, [weight]: [T; 1], gradient: T) -> [T; 1] {
-        [gradient * T::of(self.0) + weight]
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Coast {
-    rate: f64,
-    momentum: f64,
-    nesterov: bool,
-}
-
-impl Update<2> for Coast {
-    const COST: usize = 2;
-
-    #[inline(always)]
-    fn update<L: Lane>(self, [weight, velocity]: [L; 2], g: L) -> [L; 2] {
-        let velocity = flush(velocity.quick_mul_add(g.lit(self.momentum), g));
-        let direction = if self.nesterov { velocity.quick_mul_add(g.lit(self.momentum), g) } else { velocity };
-        [direction.quick_mul_add(g.lit(-self.rate), weight), velocity]
-    }
-}
-
-impl Bounded<2> for Coast {
-    #[inline]
-    fn bounds<T: Float>(self, [weight, velocity]: [T; 2], g: T) -> [T; 2] {
-        let velocity = velocity * T::of(self.momentum) + g;
-        let direction = if self.nesterov { velocity * T::of(self.momentum) + g } else { velocity };
-        [direction * T::of(self.rate) + weight, velocity]
-    }
-}
-
 impl Optimizer for Sgd {
-    fn plan(&mut self) -> &mut Plan {
-        &mut self.plan
+    fn stepper(&mut self) -> &mut Stepper {
+        &mut self.stepper
     }
 
     fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
         let (momentum, nesterov) = (non_negative("momentum", self.momentum), self.nesterov);
+        let settings = |rate, _| Settings { rate, momentum, ..Settings::default() };
         if momentum == 0.0 {
-            self.plan.run(self.rate, params, grads, |rate, _| Descend(rate))
+            self.stepper.run::<1>(Method::Sgd, self.rate, params, grads, settings)
         } else {
-            self.plan.run(self.rate, params, grads, |rate, _| Coast { rate, momentum, nesterov })
+            self.stepper.run::<2>(Method::Momentum { nesterov }, self.rate, params, grads, settings)
         }
     }
 }
 
-resumable! { Sgd => plan.memory; }
+resumable! { Sgd => stepper.memory; }

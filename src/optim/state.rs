@@ -1,8 +1,8 @@
-//! What an optimizer remembers of each parameter, and how it reaches the update kernel.
+//! What an optimizer remembers of each parameter, and the update of one parameter.
 
-use crate::device::cpu::fused::update::{Bounded, Update, first_overflow, update};
-use crate::device::cpu::with_float;
-use crate::num::{DType, Element, Float};
+use super::bound::Bound;
+use crate::num::{DType, Float};
+use crate::prim::{Settings, Update};
 use crate::store::{Dense, Entry, Key};
 
 /// The state of one parameter.
@@ -89,48 +89,53 @@ impl State {
     /// number of a moment, from 1.
     ///
     /// The bounds that the tensors carry from step to step nearly always rule that out, without a look at any element.
-    #[inline]
-    pub fn first_overflow<U: Bounded<N>, const N: usize>(
+    #[inline(always)]
+    pub fn first_overflow<T: Float, const N: usize>(
         &mut self,
-        rule: U,
+        update: Update,
+        settings: &[T; Settings::LEN],
         entry: &mut Entry,
         gradient: &Dense,
     ) -> Option<usize> {
         let limit = overflow_threshold(entry.value.dtype());
         self.ready(N - 1, entry);
-        let mut tensors = self.tensors(entry);
-        with_float!(gradient.dtype(), T => match advance_bounds::<T, U, N>(rule, &mut tensors, gradient, limit) {
+        let mut tensors = self.tensors::<N>(entry);
+        match advance_bounds(update, settings, &mut tensors, gradient, limit) {
             true => None,
-            false => examine::<T, U, N>(rule, tensors, gradient, limit),
-        })
+            false => examine(update, settings, &mut tensors, gradient, limit),
+        }
     }
 
     /// Makes the moments that are missing, and brings the `f32` copy of a half-precision parameter up to date.
     #[inline]
     pub fn ready(&mut self, moments: usize, entry: &Entry) {
-        let zeros = || {
-            let (layout, dtype) = (entry.value.layout(), entry.value.dtype().compute());
-            // A fresh page that is read before it is written faults twice, and the second fault interrupts every thread.
-            let mut zeros = Dense::zeros(layout.shape, dtype);
-            zeros.target(&layout, false).zeroed();
-            zeros.set_bound(0.0);
-            zeros
-        };
+        let zeros = || entry.value.computable_zeros();
         if self.moments.len() < moments {
             self.moments.resize_with(moments, zeros);
         }
         if entry.value.dtype().is_half() {
-            follow(self.master.get_or_insert_with(zeros), &entry.value);
+            self.master.get_or_insert_with(zeros).follow(&entry.value);
         }
     }
 
-    /// Applies `rule` to the parameter and its first `N - 1` moments, which are [`ready`](Self::ready) and whose bounds
-    /// allow for it.
-    pub fn update<U: Update<N>, const N: usize>(&mut self, rule: U, entry: &mut Entry, gradient: &Dense) {
-        let tensors = self.tensors(entry);
-        with_float!(gradient.dtype(), T => update(rule, tensors.map(Dense::slice_mut_within_bound::<T>), gradient.slice()));
+    /// Updates the parameter and its first `N - 1` moments, which are [`ready`](Self::ready) and whose bounds allow for it.
+    #[inline(always)]
+    pub fn update<T: Float, const N: usize>(
+        &mut self,
+        update: Update,
+        settings: &[T; Settings::LEN],
+        entry: &mut Entry,
+        gradient: &Dense,
+    ) {
+        Dense::update(update, settings, self.tensors::<N>(entry), gradient);
+        self.finish(entry);
+    }
+
+    /// Counts an update, and rounds a half-precision parameter's copy into it.
+    #[inline]
+    pub fn finish(&mut self, entry: &mut Entry) {
         if let Some(master) = &self.master {
-            entry.value.assign(master.view(&master.layout()), false);
+            entry.value.copy_from(master, false);
         }
         self.steps += 1;
     }
@@ -138,14 +143,19 @@ impl State {
     /// The `f32` copy of a half-precision parameter, as the next update will find it.
     pub fn current_master(&self, entry: &Entry) -> Option<Dense> {
         let mut master = self.master.clone()?;
-        follow(&mut master, &entry.value);
+        master.follow(&entry.value);
         Some(master)
     }
 
-    /// The weight, in the precision of its updates, and the first `N - 1` moments.
+    /// The weight, in the precision of its updates, and the moments.
+    #[inline(always)]
+    pub fn all_tensors<'a>(&'a mut self, entry: &'a mut Entry) -> impl Iterator<Item = &'a mut Dense> {
+        std::iter::once(self.master.as_mut().unwrap_or(&mut entry.value)).chain(&mut self.moments)
+    }
+
     #[inline(always)]
     fn tensors<'a, const N: usize>(&'a mut self, entry: &'a mut Entry) -> [&'a mut Dense; N] {
-        let mut all = [self.master.as_mut().unwrap_or(&mut entry.value)].into_iter().chain(&mut self.moments);
+        let mut all = self.all_tensors(entry);
         std::array::from_fn(|_| all.next().expect("there are enough moments"))
     }
 }
@@ -162,23 +172,26 @@ pub fn overflow_threshold(dtype: DType) -> f64 {
     }
 }
 
-/// If the tensors' bounds show that `rule` overflows nothing, widens them to hold after it too.
+/// If the tensors' bounds show that an update overflows nothing, widens them to hold after it too.
 #[inline(always)]
-fn advance_bounds<T: Float, U: Bounded<N>, const N: usize>(
-    rule: U,
-    tensors: &mut [&mut Dense; N],
+fn advance_bounds<T: Float>(
+    update: Update,
+    settings: &[T; Settings::LEN],
+    tensors: &mut [&mut Dense],
     gradient: &Dense,
     weight_limit: f64,
 ) -> bool {
-    // The margin covers roundings, in which a bound's formula and its update may differ.
-    let generous = |tensor: &Dense| T::of(tensor.bound() * 1.00001);
-    let bounds = rule.bounds(std::array::from_fn(|i| generous(tensors[i])), generous(gradient)).map(T::as_f64);
-    let is_safe = bounds[0] < weight_limit && bounds[1..].iter().all(|&bound| bound < f64::INFINITY);
+    // The margin covers roundings, in which a bound and the kernel may differ.
+    let generous = |tensor: &Dense| Bound::within(T::of(tensor.bound() * 1.00001));
+    let mut bounds = [generous(gradient); 4];
+    bounds.iter_mut().zip(&*tensors).for_each(|(bound, tensor)| *bound = generous(tensor));
+    let bounds = update.apply(&settings.map(Bound::exactly), bounds, generous(gradient));
+    let most = |i: usize| bounds[i].most.as_f64();
+    let is_safe = most(0) < weight_limit && (1..tensors.len()).all(|i| most(i) < f64::INFINITY);
     if is_safe {
-        for (tensor, bound) in tensors.iter_mut().zip(bounds) {
-            if bound > tensor.bound() {
-                tensor.set_bound(bound);
-            }
+        // Another parameter may yet make the step fail, so the bounds must hold without the update too.
+        for (i, tensor) in tensors.iter_mut().enumerate() {
+            tensor.set_bound(if most(i) > tensor.bound() { most(i) } else { tensor.bound() });
         }
     }
     is_safe
@@ -186,31 +199,17 @@ fn advance_bounds<T: Float, U: Bounded<N>, const N: usize>(
 
 /// Where the bounds are unknown or have grown loose, measures them. If that is not enough, tries each element.
 #[cold]
-fn examine<T: Float, U: Bounded<N>, const N: usize>(
-    rule: U,
-    mut tensors: [&mut Dense; N],
+fn examine<T: Float>(
+    update: Update,
+    settings: &[T; Settings::LEN],
+    tensors: &mut [&mut Dense],
     gradient: &Dense,
     weight_limit: f64,
 ) -> Option<usize> {
     tensors.iter_mut().for_each(|tensor| _ = tensor.measure());
-    if advance_bounds::<T, U, N>(rule, &mut tensors, gradient, weight_limit) {
+    if advance_bounds(update, settings, tensors, gradient, weight_limit) {
         return None;
     }
     tensors.iter_mut().for_each(|tensor| tensor.set_bound(f64::INFINITY));
-    first_overflow(rule, tensors.each_ref().map(|tensor| tensor.slice::<T>()), gradient.slice(), weight_limit)
-}
-
-/// Resets each element of `master` that no longer rounds to the parameter, because something else has set that.
-fn follow(master: &mut Dense, parameter: &Dense) {
-    fn each<H: Element>(master: &mut [f32], parameter: &[H]) {
-        for (master, &value) in master.iter_mut().zip(parameter) {
-            if H::of(f64::from(*master)) != value {
-                *master = value.as_f64() as f32;
-            }
-        }
-    }
-    match parameter.dtype() {
-        DType::F16 => each::<half::f16>(master.slice_mut(), parameter.slice()),
-        _ => each::<half::bf16>(master.slice_mut(), parameter.slice()),
-    }
+    Dense::first_overflow(update, settings, tensors, gradient, T::of(weight_limit))
 }

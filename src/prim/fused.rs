@@ -5,6 +5,7 @@
 use super::plain::Map;
 use super::recurrent::Recurrent;
 use super::sliding::Conv;
+use super::step::StepOp;
 use crate::num::DType;
 use crate::rules::Functors;
 use crate::shape::Reduced;
@@ -57,6 +58,7 @@ pub enum Fused<'a> {
     Pullback(&'a Fused<'a>),
     /// One mask: whether every element of any number of inputs, of any type and layout, is finite.
     AllFinite,
+    Step(StepOp),
 }
 
 /// The cotangent of one argument of a [`Map`]. It takes the arguments, their result and its cotangent, as a `Map` would.

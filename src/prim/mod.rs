@@ -9,6 +9,7 @@ mod primitive;
 mod recurrent;
 mod shapes;
 mod sliding;
+mod step;
 mod value;
 
 pub use fused::{Attention, ChannelNorm, Fused, LEADING, Layer, LayerNorm, MapPullback, Product};
@@ -19,4 +20,5 @@ pub use primitive::Prim;
 pub use recurrent::{Cell, Recurrent, Schedule, padded};
 pub use shapes::common_layout;
 pub use sliding::{Conv, Geometry, Part, Pool, PoolKind, Pooling, Slide};
+pub use step::{Method, Real, Settings, StepOp, Update, flush, is_sound};
 pub use value::{Handle, Out, Value};

@@ -34,6 +34,7 @@ impl Prim<'_> {
         match self {
             Self::Pool(Pool { kind: PoolKind::Max, .. }) => 2,
             Self::Fused(SinCos | CrossEntropy | LayerNorm(_) | Attention(_) | Recurrent(_)) => 2,
+            Self::Fused(Fused::Step(step)) => step.changes().max(1),
             _ => 1,
         }
     }
@@ -113,6 +114,7 @@ impl Fused<'_> {
             Self::Recurrent(layer) => layer.cell.name(),
             Self::Pullback(fused) => fused.name(0),
             Self::AllFinite => "all_finite",
+            Self::Step(step) => step.name(),
         }
     }
 }

@@ -5,6 +5,7 @@
 use super::fused::{Fused, LayerNorm};
 use super::plain::{Form, Map, Matmul};
 use super::primitive::Prim;
+use super::step::StepOp;
 use super::value::Value;
 use crate::memory::Arena;
 use crate::num::DType;
@@ -136,6 +137,9 @@ impl<'a> Fused<'a> {
             Self::Dot(axes) => return (dense(&axes.shape(shape)), dtype.promote(inputs[1].dtype()).compute()),
             Self::Norm(axes) => return (dense(&axes.shape(shape)), dtype.compute().real()),
             Self::AllFinite => return (Layout::SCALAR, DType::Bool),
+            Self::Step(StepOp::Overflows(update)) => return (dense(&[1 + update.method.moments()]), DType::Bool),
+            Self::Step(StepOp::Bound | StepOp::SumOfSquares) => Layout::SCALAR,
+            Self::Step(_) => return (inputs[inputs.len() - 1].layout(), inputs[inputs.len() - 1].dtype()),
             Self::Layer(layer) => match layer.product.prim() {
                 Prim::Matmul(matmul) => matmul.layout("linear", [shape, inputs[1].shape()], arena),
                 other => other.other_result(0, inputs, arena).0,

@@ -1,10 +1,9 @@
-//! An owned tensor.
+//! An owned tensor, and the store's side of the seam: the primitives that run on such tensors.
 
-use crate::device::cpu::fused::update::{all_finite, magnitude_bound};
-use crate::device::cpu::map::copy;
-use crate::device::cpu::{Target, View, with_float};
+use crate::device::cpu::{self, Target, View, with_call};
 use crate::memory::Buffer;
-use crate::num::{DType, Element, Numeric, Stored, with_stored};
+use crate::num::{DType, Element, Float, Numeric, Stored, with_float, with_stored};
+use crate::prim::{Convert, Fused, Prim, Settings, StepOp, Update};
 use crate::shape::{Dims, Layout, Strides, dense_strides};
 
 /// A contiguous tensor of numbers whose type is a run-time value.
@@ -55,7 +54,46 @@ impl Dense {
     /// Copies or adds `from`, which may have another type and any layout.
     pub fn assign(&mut self, from: View<'_>, accumulate: bool) {
         let (shape, strides) = (self.shape.clone(), self.strides.clone());
-        copy(from, self.target(&Layout::new(&shape, &strides), accumulate));
+        let convert = Prim::Convert(Convert { dtype: self.dtype, row_major: true });
+        run(convert, [from], [self.target(&Layout::new(&shape, &strides), accumulate)]);
+    }
+
+    /// Like [`assign`](Self::assign), from another of its kind.
+    pub fn copy_from(&mut self, from: &Self, accumulate: bool) {
+        self.assign(from.view(&from.layout()), accumulate);
+    }
+
+    /// Zeros in the shape of this tensor, and in the type that it computes in.
+    pub fn computable_zeros(&self) -> Self {
+        let mut zeros = Self::zeros(&self.shape, self.dtype.compute());
+        // A fresh page that is read before it is written faults twice, and the second fault interrupts every thread.
+        zeros.target(&self.layout(), false).zeroed();
+        Self { bound: 0.0, ..zeros }
+    }
+
+    /// The shape of the real numbers in it: a complex tensor has one more axis, of 2.
+    pub fn real_shape(&self) -> Dims {
+        self.shape.iter().copied().chain(self.dtype.is_complex().then_some(2)).collect()
+    }
+
+    /// How many real numbers it has.
+    #[inline]
+    pub fn real_len(&self) -> usize {
+        self.len << u8::from(self.dtype.is_complex())
+    }
+
+    /// Its real numbers, under any contiguous layout of as many.
+    #[inline(always)]
+    pub fn real_view<'a>(&'a self, layout: &'a Layout<'a>) -> View<'a> {
+        self.buffer.view(layout, self.dtype.real())
+    }
+
+    /// Sets its real numbers from a tensor of their [shape](Self::real_shape).
+    pub fn assign_reals(&mut self, from: View<'_>) {
+        let (dtype, strides) = (self.dtype.real(), dense_strides(from.shape()));
+        let layout = Layout::new(from.shape(), &strides);
+        self.bound = f64::INFINITY;
+        run(Prim::Convert(Convert { dtype, row_major: true }), [from], [self.buffer.target(&layout, dtype, false)]);
     }
 
     fn count<T: Stored>(&self) -> usize {
@@ -73,11 +111,6 @@ impl Dense {
         self.buffer.slice_mut(self.count::<T>())
     }
 
-    /// Like [`slice_mut`](Self::slice_mut), for a change after which the [`bound`](Self::bound) still holds.
-    pub fn slice_mut_within_bound<T: Element>(&mut self) -> &mut [T] {
-        self.buffer.slice_mut(self.count::<T>())
-    }
-
     /// A number that no part's magnitude exceeds. It is not finite if none is known.
     #[inline]
     pub fn bound(&self) -> f64 {
@@ -92,10 +125,79 @@ impl Dense {
     /// Renews the [`bound`](Self::bound) from the elements, which are not halves, and says whether all are finite.
     #[inline]
     pub fn measure(&mut self) -> bool {
-        with_float!(self.dtype, T => {
-            self.bound = magnitude_bound::<T>(self.slice());
-            self.bound.is_finite() || all_finite::<T>(self.slice())
+        with_float!(self.dtype, T => with_vector(self.real_len(), |all| {
+            let x = self.buffer.view(all, T::DTYPE);
+            self.bound = number::<T, 1>(Fused::Step(StepOp::Bound), [x]).as_f64();
+            self.bound.is_finite() || number::<bool, 1>(Fused::AllFinite, [x])
+        }))
+    }
+
+    /// `Σ (scale x)²` over the real numbers.
+    pub fn sum_of_squares(&self, scale: f64) -> f64 {
+        let scale = [scale];
+        with_vector(self.real_len(), |all| {
+            number(Fused::Step(StepOp::SumOfSquares), [View::of(&scale, ONE), self.real_view(all)])
         })
+    }
+
+    /// Runs a primitive that takes some numbers and changes this tensor. The bound stays as it is.
+    pub fn change(&mut self, step: StepOp, numbers: &[f64]) {
+        with_vector(self.real_len(), |all| {
+            let target = self.buffer.target(all, self.dtype.real(), false);
+            with_vector(numbers.len(), |few| run(Prim::Fused(Fused::Step(step)), [View::of(numbers, few)], [target]));
+        });
+    }
+
+    /// Resets each element of this `f32` copy that no longer rounds to `parameter`, because something else has set that.
+    pub fn follow(&mut self, parameter: &Self) {
+        let layout = parameter.layout();
+        run(Prim::Fused(Fused::Step(StepOp::Follow)), [parameter.view(&layout)], [self.target(&layout, false)]);
+    }
+
+    /// Updates a weight and its moments in place. The bounds stay as they are.
+    #[inline(always)]
+    pub fn update<T: Float, const N: usize>(
+        update: Update,
+        settings: &[T; Settings::LEN],
+        tensors: [&mut Self; N],
+        gradient: &Self,
+    ) {
+        with_vector(
+            gradient.real_len(),
+            #[inline(always)]
+            |all| {
+                let inputs = [View::of(settings, SETTINGS), gradient.buffer.view(all, T::DTYPE)];
+                let targets = tensors.map(
+                    #[inline(always)]
+                    |tensor| tensor.buffer.target(all, T::DTYPE, false),
+                );
+                run(Prim::Fused(Fused::Step(StepOp::Update(update))), inputs, targets);
+            },
+        );
+    }
+
+    /// The first of `tensors` that this [`update`](Self::update) would overflow. The weight must stay below `limit`.
+    pub fn first_overflow<T: Float>(
+        update: Update,
+        settings: &[T; Settings::LEN],
+        tensors: &[&mut Self],
+        gradient: &Self,
+        limit: T,
+    ) -> Option<usize> {
+        let (limit, mut found) = ([limit], [false; 4]);
+        with_vector(gradient.real_len(), |all| {
+            let [a, b, c, d] = [0, 1, 2, 3].map(|i| tensors[i % tensors.len()].real_view(all));
+            let (limit, settings, g) = (View::of(&limit, ONE), View::of(settings, SETTINGS), gradient.real_view(all));
+            with_vector(tensors.len(), |each| {
+                let prim = Prim::Fused(Fused::Step(StepOp::Overflows(update)));
+                let target = Target::of(&mut found[..tensors.len()], each, false);
+                with_call([limit, settings, g, a, b, c, d], [target], |call| {
+                    cpu::run(&prim, call.first(3 + tensors.len()))
+                })
+            })
+        })
+        .expect("no input is of indices");
+        found.iter().position(|&overflows| overflows)
     }
 
     /// The elements, or their real and imaginary parts, whatever their type.
@@ -113,4 +215,33 @@ impl Dense {
         let out = self.target(&layout, false);
         with_stored!(real, T => out.slice::<T>().iter_mut().zip(numbers).for_each(|(out, x)| *out = T::of(x)));
     }
+}
+
+const ONE: &Layout<'_> = &Layout { shape: &[1], strides: &[1], len: 1, contiguous: true };
+const SETTINGS: &Layout<'_> = &Layout { shape: &[Settings::LEN], len: Settings::LEN, ..*ONE };
+
+/// Lends `work` the layout of a vector.
+#[inline(always)]
+fn with_vector<R>(len: usize, work: impl FnOnce(&Layout<'_>) -> R) -> R {
+    work(&Layout { shape: &[len], len, ..*ONE })
+}
+
+/// Runs a primitive on the store's device, which is the CPU.
+#[inline(always)]
+fn run<const I: usize, const O: usize>(prim: Prim<'_>, inputs: [View<'_>; I], targets: [Target<'_>; O]) {
+    with_call(
+        inputs,
+        targets,
+        #[inline(always)]
+        |call| cpu::run(&prim, call),
+    )
+    .expect("no input is of indices");
+}
+
+/// The result of a primitive that gives one number.
+#[inline(always)]
+fn number<T: Stored, const I: usize>(fused: Fused<'_>, inputs: [View<'_>; I]) -> T {
+    let mut number = [T::default()];
+    run(Prim::Fused(fused), inputs, [Target::of(&mut number, Layout::SCALAR, false)]);
+    number[0]
 }

@@ -3,8 +3,9 @@
 use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn};
 
 use super::{Dense, Entry, Key, Param};
-use crate::device::cpu::{View, with_float};
-use crate::num::{Element, Float, Stored};
+use crate::device::cpu::View;
+use crate::num::Element;
+use crate::prim::StepOp;
 
 /// A tensor that belongs to one parameter, and whose memory is kept while it is not in use.
 #[derive(Clone)]
@@ -139,7 +140,7 @@ impl Grads {
 
     /// Multiplies every gradient by `factor`: by `1 / n` to turn the sum over `n` batches into their mean.
     pub fn scale(&mut self, factor: f64) {
-        self.map_parts(|x| x * factor);
+        self.change(StepOp::Rescale, &[1.0, factor]);
         self.gradients.iter_mut().for_each(|(_, value)| value.set_bound(f64::INFINITY));
     }
 
@@ -162,8 +163,7 @@ impl Grads {
         let (norm, unit) = self.norm_in_units();
         let factor = limit / (norm + (limit / 1000.0).min(1e-6) / unit);
         if norm.is_finite() && factor < unit {
-            let per_unit = unit.recip();
-            self.map_parts(|x| x * per_unit * factor);
+            self.change(StepOp::Rescale, &[unit.recip(), factor]);
         }
         norm * unit
     }
@@ -176,24 +176,18 @@ impl Grads {
     #[track_caller]
     pub fn clip_value(&mut self, limit: f64) {
         assert!(limit >= 0.0, "clip_value to {limit}: the limit must be 0 or more");
-        self.map_parts(|x| if x.is_finite() { x.clamp(-limit, limit) } else { x });
+        self.change(StepOp::Clip, &[limit]);
     }
 
     /// Keeps each gradient's bound, as suits a change that makes nothing larger.
-    fn map_parts(&mut self, change: impl Fn(f64) -> f64) {
-        for (_, value) in self.gradients.iter_mut() {
-            with_float!(value.dtype(), T => {
-                value.slice_mut_within_bound::<T>().iter_mut().for_each(|x| *x = T::of(change(x.as_f64())));
-            });
-        }
+    fn change(&mut self, step: StepOp, numbers: &[f64]) {
+        self.gradients.iter_mut().for_each(|(_, value)| value.change(step, numbers));
     }
 
     /// The norm as a multiple of a power of two, which is 1 unless the squares would leave the range of `f64`.
     fn norm_in_units(&self) -> (f64, f64) {
-        let squares = |unit: f64| {
-            let of = |value: &Dense| with_float!(value.dtype(), T => sum_of_squares::<T>(value.slice(), unit.recip()));
-            self.gradients.iter().fold(0.0, |total, (_, value)| total + of(value))
-        };
+        let squares =
+            |unit: f64| self.gradients.iter().fold(0.0, |total, (_, x)| total + x.sum_of_squares(unit.recip()));
         let unit = match squares(1.0) {
             ..1e-280 => 0.5_f64.powi(600),
             f64::INFINITY => 2.0_f64.powi(600),
@@ -208,14 +202,4 @@ impl Grads {
         let mut all = self.gradients.iter_mut().chain(self.buffers.iter_mut());
         all.find_map(|(key, value)| (!value.measure()).then_some(key))
     }
-}
-
-/// `Σ (scale x)²` in double precision, in independent sums that the compiler can vectorize.
-fn sum_of_squares<T: Float>(x: &[T], scale: f64) -> f64 {
-    let mut sums = [0.0; 8];
-    let mut add = |chunk: &[T]| sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += (x.as_f64() * scale).powi(2));
-    let (whole, rest) = x.as_chunks::<8>();
-    whole.iter().for_each(|chunk| add(chunk));
-    add(rest);
-    sums.iter().sum()
 }

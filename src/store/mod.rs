@@ -6,5 +6,5 @@ mod params;
 
 pub use crate::num::Random;
 pub use dense::Dense;
-pub use grads::Grads;
+pub use grads::{Grads, Held};
 pub use params::{Entry, Key, Param, Params, Role};

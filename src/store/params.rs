@@ -226,7 +226,7 @@ impl Params {
     pub fn copy_from(&mut self, source: &Self) {
         self.check_twin(source);
         for (own, other) in self.entries.values_mut().zip(source.entries.values()) {
-            own.value.assign(other.value.view(&other.value.layout()), false);
+            own.value.copy_from(&other.value, false);
         }
     }
 
@@ -304,10 +304,13 @@ impl Params {
         }
     }
 
+    #[inline]
     #[track_caller]
     pub(crate) fn entry_mut(&mut self, key: Key) -> &mut Entry {
-        self.entry(key);
-        &mut self.entries[key.slot]
+        match self.entries.get_mut(key.slot) {
+            Some(entry) if entry.key == key => entry,
+            _ => panic!("this parameter belongs to another store"),
+        }
     }
 }
 

@@ -11,6 +11,7 @@ mod node;
 mod params;
 pub mod probe;
 mod record;
+mod stored;
 mod streams;
 mod sweep;
 mod var;

@@ -132,8 +132,12 @@ impl Core {
     pub fn apply<'t>(&'t self, prim: Prim<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
         match prim {
             Prim::View(view) => self.view(view, inputs),
-            _ if prim.results() == 2 => self.apply_with_results::<2>(prim, inputs),
-            _ => self.apply_with_results::<1>(prim, inputs),
+            _ => match prim.results() {
+                1 => self.apply_with_results::<1>(prim, inputs),
+                2 => self.apply_with_results::<2>(prim, inputs),
+                3 => self.apply_with_results::<3>(prim, inputs),
+                _ => self.apply_with_results::<4>(prim, inputs),
+            },
         }
     }
 

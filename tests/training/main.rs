@@ -6,7 +6,9 @@ mod checkpoints;
 #[path = "../support/counting.rs"]
 mod counting;
 mod crashes;
+mod custom;
 mod damage;
+mod definitions;
 mod exchange;
 mod gradients;
 mod lbfgs;

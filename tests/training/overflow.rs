@@ -3,7 +3,7 @@
 use safetensors::{Dtype, SafeTensors};
 use wengert::prelude::*;
 
-use crate::support::{assert_near, assert_panics, state};
+use crate::support::{Lion, assert_near, assert_panics, state};
 
 /// A loss of 0 whose gradient by `w` is `slope`.
 fn sloped<'t, T: RealElement>(tape: &'t Tape<'_>, w: Param<T>, slope: f64) -> Var<'t, f64> {
@@ -94,6 +94,7 @@ fn no_run_at_any_scale_stores_a_number_that_is_not_finite() {
             run::<T>(&mut random, decades, Adam::new(rate), &mut counts);
             run::<T>(&mut random, decades, AdamW::new(rate).with_clip_norm(1e30), &mut counts);
             run::<T>(&mut random, decades, RmsProp::new(rate), &mut counts);
+            run::<T>(&mut random, decades, CustomOptimizer::new(Lion, rate), &mut counts);
             run::<T>(&mut random, decades, RmsProp::new(rate).with_momentum(0.9).centered(), &mut counts);
         }
         assert!(counts.iter().all(|&count| count > 200), "{counts:?}");

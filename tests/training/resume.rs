@@ -2,7 +2,7 @@
 
 use wengert::prelude::*;
 
-use crate::support::{Noisy, assert_near, fixture_path, state};
+use crate::support::{Lion, Noisy, assert_near, fixture_path, state};
 
 macro_rules! same_bits {
     ($($test:ident: $T:ty, $optimizer:expr;)*) => {$(
@@ -34,6 +34,7 @@ same_bits! {
     nesterov_in_f64: f64, Sgd::new(0.1).with_nesterov(0.9);
     rmsprop: f32, RmsProp::new(0.01).with_momentum(0.5).centered();
     lbfgs: f32, Lbfgs::new().with_iterations(3).with_history(4);
+    lion_in_f16: f16, CustomOptimizer::new(Lion, 1e-3).with_weight_decay(0.1);
 }
 
 #[test]

@@ -74,3 +74,18 @@ impl<T: RealElement> Noisy<T> {
         hidden.linear(tape.param(self.mlp.layers[0].weight), None).mse(x)
     }
 }
+
+/// Lion (Chen and others, 2023), as a user would write it.
+pub struct Lion;
+
+impl UpdateRule<1> for Lion {
+    const NAME: &str = "Lion";
+    const MOMENTS: &[&str; 1] = &["exp_avg"];
+    const DECOUPLES_WEIGHT_DECAY: bool = true;
+
+    fn update<T: RealElement>(&self, step: &mut Update<'_, T, 1>) {
+        let ([mean], g) = (step.moments, step.gradient);
+        step.weight = step.weight - (mean * 0.9 + g * 0.1).sign() * step.rate;
+        step.moments = [mean * 0.99 + g * 0.01];
+    }
+}

@@ -11,7 +11,7 @@ pub mod runtime;
 mod vector;
 
 pub use fused::run::is_finite;
-pub use memory::call::Call;
+pub use memory::call::{Call, with_call};
 pub use memory::scratch::{Scratch, free_idle_scratch};
 pub use memory::view::{Target, View};
 pub use run::run;

@@ -44,6 +44,7 @@ pub fn run(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex> 
             functor.run_on(last + 1, |i| call.input(if reads(i) { i } else { last }), out);
         }
         Prim::Convert(_) => copy(call.input(0), call.out(0).expect("a copy has a result")),
+        Prim::Fused(Fused::Step(step)) => fused::update::run(step, call),
         _ => return run_other(prim, call),
     }
     Ok(())

@@ -6,7 +6,6 @@
 
 use std::ops::Range;
 
-use crate::device::cpu::fused::update::flush;
 use crate::device::cpu::gemm::gemm;
 use crate::device::cpu::gemm::panels::Panels;
 use crate::device::cpu::gemm::{Matrix, Onto};
@@ -19,6 +18,7 @@ use crate::device::cpu::vector::vectors::{carve, for_vectors};
 use crate::device::cpu::{Call, Scratch, View};
 use crate::num::real::{sigmoid, tanh};
 use crate::num::{Float, Lane, with_lanes};
+use crate::prim::flush;
 use crate::prim::{Cell, Form, Recurrent, padded};
 use crate::shape::Layout;
 

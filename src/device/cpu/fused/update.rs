@@ -1,101 +1,202 @@
-//! The optimizers' updates, each one pass over a parameter and its state.
+//! The kernels of an optimizer's step, each one pass over a parameter and its state.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::array::from_fn;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use crate::device::cpu::map::copy;
 use crate::device::cpu::reduce::Monoid;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::vectors::for_vectors;
-use crate::num::{Float, Lane, select, with_lanes};
+use crate::device::cpu::{Call, Target, View};
+use crate::num::{DType, Element, Float, Lane, Stored, with_float, with_lanes};
+use crate::prim::{Method, Settings, StepOp, Update, is_sound};
 
-/// A rule that updates a weight and `N - 1` numbers of state from a gradient.
-pub trait Update<const N: usize>: Copy + Sync {
-    /// The time of one element, in additions.
-    const COST: usize;
-    /// The weight comes first, in the argument and in the result. Must be `#[inline(always)]`.
-    fn update<L: Lane>(self, values: [L; N], gradient: L) -> [L; N];
+/// Evaluates `$body` with `$N` as the number of tensors that a method changes, and `$known` as a closure that gives
+/// the update. What is compiled for that closure holds no other method.
+macro_rules! with_method {
+    ($update:expr, |$known:ident, $N:ident| $body:expr) => {
+        with_method!(@ $update, $known, $N, $body,
+            1 Sgd {}, 2 Momentum { nesterov }, 3 Adam {}, 2 RmsProp {}, 4 RmsPropWithMomentum { centered }, 1 Average {})
+    };
+    (@ $update:expr, $known:ident, $N:ident, $body:expr, $($count:literal $Method:ident $fields:tt),*) => {
+        match $update {$(
+            Update { method: Method::$Method $fields, decays } => {
+                const $N: usize = $count;
+                let $known = move || Update { method: Method::$Method $fields, decays };
+                $body
+            }
+        )*}
+    };
 }
 
-/// An update that could overflow, and can tell beforehand that it will not.
-pub trait Bounded<const N: usize>: Update<N> {
-    /// Bounds on the magnitudes of the results, from bounds on those of the arguments. It works in the update's own
-    /// precision, so that whatever could overflow on the way leaves a bound that is not finite.
-    fn bounds<T: Float>(self, values: [T; N], gradient: T) -> [T; N];
-}
-
-/// Applies `rule` to each element. A complex number is updated as two real ones.
-pub fn update<T: Float, U: Update<N>, const N: usize>(rule: U, values: [&mut [T]; N], gradient: &[T]) {
-    #[inline(always)]
-    fn on<L: Lane, U: Update<N>, const N: usize>(zero: L, rule: U, mut values: [&mut [L::Float]; N], g: &[L::Float]) {
-        for values in &mut values {
-            *values = &mut std::mem::take(values)[..g.len()];
+/// Where the caller knows the primitive, it costs no dispatch.
+#[inline(always)]
+pub fn run(step: StepOp, mut call: Call<'_, '_, '_>) {
+    let (first, count) = (call.input(0), call.count());
+    match step {
+        StepOp::Update(how) => with_float!(first.dtype(), T => with_method!(how, |known, N| {
+            let mut tensors: [&mut [T]; N] = from_fn(|_| Default::default());
+            for (i, tensor) in tensors.iter_mut().enumerate() {
+                *tensor = changed(&mut call, 2, i).slice();
+            }
+            update(known, settings(first), tensors, call.input(1).slice());
+        })),
+        StepOp::Overflows(how) => with_float!(first.dtype(), T => {
+            let tensors = from_fn(|i| call.input((3 + i).min(count - 1)).slice::<T>());
+            let found = overflows(how, settings(call.input(1)), tensors, call.input(2).slice(), first.slice()[0]);
+            result(&mut call).copy_from_slice(&found[..count - 3]);
+        }),
+        StepOp::Bound => {
+            with_float!(first.dtype(), T => result(&mut call)[0] = T::of(magnitude_bound::<T>(first.slice())))
         }
-        for_vectors!(L, g.len(), |at| {
-            let mut lanes = [zero; N];
-            for (lanes, values) in lanes.iter_mut().zip(&values) {
-                *lanes = zero.load(at.of(values));
-            }
-            for (lanes, values) in rule.update(lanes, zero.load(at.of(g))).iter().zip(&mut values) {
-                lanes.store(at.of_mut(values));
-            }
-        });
+        StepOp::SumOfSquares => with_float!(call.input(1).dtype(), T => {
+            result(&mut call)[0] = sum_of_squares::<T>(call.input(1).slice(), first.slice()[0]);
+        }),
+        StepOp::Rescale => {
+            let [a, b] = [0, 1].map(|i| first.slice::<f64>()[i]);
+            map_in_f64(changed(&mut call, 1, 0), |x| x * a * b);
+        }
+        StepOp::Clip => {
+            let limit = first.slice::<f64>()[0];
+            map_in_f64(changed(&mut call, 1, 0), |x| if x.is_finite() { x.clamp(-limit, limit) } else { x });
+        }
+        StepOp::Follow if first.dtype() == DType::F16 => follow::<half::f16>(first, changed(&mut call, 1, 0)),
+        StepOp::Follow => follow::<half::bf16>(first, changed(&mut call, 1, 0)),
     }
-    let values = values.map(|values| &mut values[..gradient.len()]);
-    threads::split_rows(
-        values,
-        gradient.len(),
-        64,
-        threads::over_weights(U::COST * gradient.len()),
-        |range, values| {
-            with_lanes!(T, |zero| on(zero, rule, values, &gradient[range]));
-        },
-    );
 }
 
-/// A dry run of [`update`]: the first of `values` in which an element would be lost, by turning infinite or NaN or, for
-/// the weight, by reaching `weight_limit`. An infinity that stays as it is, such as a mask, is not lost.
-pub fn first_overflow<T: Float, U: Update<N>, const N: usize>(
-    rule: U,
-    values: [&[T]; N],
+#[inline(always)]
+fn result<'o, T: Stored>(call: &mut Call<'_, '_, 'o>) -> &'o mut [T] {
+    call.out(0).expect("a primitive has a result").slice()
+}
+
+/// A result that holds the old value of a tensor. Those, if they are given, follow `others` inputs.
+#[inline(always)]
+fn changed<'o>(call: &mut Call<'_, '_, 'o>, others: usize, which: usize) -> Target<'o> {
+    let mut out = call.out(which).expect("each tensor has a result");
+    if call.count() > others {
+        copy(call.input(others + which), out.reborrow());
+    }
+    out
+}
+
+#[inline(always)]
+fn settings<T: Float>(vector: View<'_>) -> &[T; Settings::LEN] {
+    vector.slice().try_into().expect("the settings are all there")
+}
+
+#[inline(always)]
+fn splat<L: Lane>(zero: L, settings: &[L::Float; Settings::LEN]) -> [L; Settings::LEN] {
+    let mut lanes = [zero; Settings::LEN];
+    for (lanes, &setting) in lanes.iter_mut().zip(settings) {
+        *lanes = zero.splat(setting);
+    }
+    lanes
+}
+
+fn update<T: Float, const N: usize>(
+    how: impl Fn() -> Update + Copy + Sync,
+    settings: &[T; Settings::LEN],
+    tensors: [&mut [T]; N],
     gradient: &[T],
-    weight_limit: f64,
-) -> Option<usize> {
+) {
     #[inline(always)]
-    fn on<L: Lane, U: Update<N>, const N: usize>(
+    fn on<L: Lane, const N: usize>(
         zero: L,
-        rule: U,
-        values: [&[L::Float]; N],
+        how: Update,
+        settings: &[L::Float; Settings::LEN],
+        mut tensors: [&mut [L::Float]; N],
         g: &[L::Float],
-        weight_limit: f64,
-    ) -> usize {
-        let mut first = N;
+    ) {
+        for tensor in &mut tensors {
+            *tensor = &mut std::mem::take(tensor)[..g.len()];
+        }
+        let settings = splat(zero, settings);
         for_vectors!(L, g.len(), |at| {
-            let mut old = [zero; N];
-            for (old, values) in old.iter_mut().zip(values) {
-                *old = zero.load(at.of(values));
+            let mut old = [zero; 4];
+            for (old, tensor) in old.iter_mut().zip(&tensors) {
+                *old = zero.load(at.of(tensor));
             }
-            for (i, new) in rule.update(old, zero.load(at.of(g))).into_iter().enumerate() {
-                let fits = new.abs().lt(if i == 0 { weight_limit } else { f64::INFINITY });
-                if !L::all(fits | new.equals(old[i])) {
-                    first = first.min(i);
-                }
+            for (new, tensor) in how.apply(&settings, old, zero.load(at.of(g))).iter().zip(&mut tensors) {
+                new.store(at.of_mut(tensor));
             }
         });
-        first
     }
-    let first = AtomicUsize::new(N);
-    threads::split(gradient.len(), 64, threads::over_weights(U::COST * gradient.len()), |range| {
-        let values = values.map(|values| &values[range.clone()]);
-        first.fetch_min(
-            with_lanes!(T, |zero| on(zero, rule, values, &gradient[range], weight_limit)),
-            Ordering::Relaxed,
-        );
+    threads::split_rows(tensors, gradient.len(), 64, cost(how(), gradient.len()), |range, tensors| {
+        with_lanes!(T, |zero| on(zero, how(), settings, tensors, &gradient[range]));
     });
-    Some(first.into_inner()).filter(|&first| first < N)
+}
+
+#[inline(always)]
+fn cost(update: Update, len: usize) -> usize {
+    let divides = matches!(update.method, Method::Adam | Method::RmsProp | Method::RmsPropWithMomentum { .. });
+    threads::over_weights((1 + update.method.moments() + usize::from(divides)) * len)
+}
+
+/// A dry run of [`update`].
+fn overflows<T: Float>(
+    how: Update,
+    settings: &[T; Settings::LEN],
+    tensors: [&[T]; 4],
+    gradient: &[T],
+    weight_limit: T,
+) -> [bool; 4] {
+    #[inline(always)]
+    fn on<L: Lane>(
+        zero: L,
+        how: Update,
+        settings: &[L::Float; Settings::LEN],
+        tensors: [&[L::Float]; 4],
+        g: &[L::Float],
+        weight_limit: L::Float,
+    ) -> [bool; 4] {
+        let (settings, mut found) = (splat(zero, settings), [false; 4]);
+        for_vectors!(L, g.len(), |at| {
+            let mut old = [zero; 4];
+            for (old, tensor) in old.iter_mut().zip(tensors) {
+                *old = zero.load(at.of(tensor));
+            }
+            for (i, new) in how.apply(&settings, old, zero.load(at.of(g))).into_iter().enumerate() {
+                let limit = if i == 0 { zero.splat(weight_limit) } else { zero.lit(f64::INFINITY) };
+                found[i] |= !L::all(is_sound(old[i], new, limit));
+            }
+        });
+        found
+    }
+    let found = [const { AtomicBool::new(false) }; 4];
+    threads::split(gradient.len(), 64, cost(how, gradient.len()), |range| {
+        let tensors = tensors.map(|tensor| &tensor[range.clone()]);
+        let own = with_lanes!(T, |zero| on(zero, how, settings, tensors, &gradient[range], weight_limit));
+        found.iter().zip(own).for_each(|(found, own)| _ = found.fetch_or(own, Ordering::Relaxed));
+    });
+    found.map(AtomicBool::into_inner)
+}
+
+/// In independent sums that the compiler can vectorize.
+fn sum_of_squares<T: Float>(x: &[T], scale: f64) -> f64 {
+    let mut sums = [0.0; 8];
+    let mut add = |chunk: &[T]| sums.iter_mut().zip(chunk).for_each(|(sum, x)| *sum += (x.as_f64() * scale).powi(2));
+    let (whole, rest) = x.as_chunks::<8>();
+    whole.iter().for_each(|chunk| add(chunk));
+    add(rest);
+    sums.iter().sum()
+}
+
+fn map_in_f64(x: Target<'_>, change: impl Fn(f64) -> f64) {
+    with_float!(x.dtype(), T => x.slice::<T>().iter_mut().for_each(|x| *x = T::of(change(x.as_f64()))));
+}
+
+fn follow<H: Element>(parameter: View<'_>, master: Target<'_>) {
+    for (master, &value) in master.slice::<f32>().iter_mut().zip(parameter.slice::<H>()) {
+        if H::of(f64::from(*master)) != value {
+            *master = value.as_f64() as f32;
+        }
+    }
 }
 
 /// A number that no element's magnitude exceeds. It is finite only if they all are, and costs what [`all_finite`] does.
 #[inline]
-pub fn magnitude_bound<T: Float>(x: &[T]) -> f64 {
+fn magnitude_bound<T: Float>(x: &[T]) -> f64 {
     /// Unlike a maximum, a sum keeps a NaN on every instruction set.
     struct Magnitudes;
     impl Monoid for Magnitudes {
@@ -118,13 +219,6 @@ pub fn magnitude_bound<T: Float>(x: &[T]) -> f64 {
     let bound = AtomicU64::new(0);
     threads::split(x.len(), 64, cost, |range| _ = bound.fetch_max(bound_of(&x[range]).to_bits(), Ordering::Relaxed));
     f64::from_bits(bound.into_inner())
-}
-
-/// Zero in place of a number about to turn subnormal. A decaying moment would never get past those, and they are slow.
-#[inline(always)]
-pub fn flush<L: Lane>(x: L) -> L {
-    let smallest = if L::SINGLE { f64::from(f32::MIN_POSITIVE) } else { f64::MIN_POSITIVE };
-    select(x.abs().lt(2.0 * smallest), x.lit(0.0), x)
 }
 
 /// Whether no element is infinite or NaN, on this thread.

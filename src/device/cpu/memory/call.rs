@@ -22,6 +22,11 @@ impl<'c, 'i, 'o> Call<'c, 'i, 'o> {
         self.inputs.len()
     }
 
+    /// With only its first inputs.
+    pub fn first(self, count: usize) -> Self {
+        Self { inputs: &self.inputs[..count], ..self }
+    }
+
     #[inline(always)]
     pub fn input(&self, which: usize) -> View<'i> {
         // SAFETY: the caller of `new` has vouched for it.
@@ -35,6 +40,17 @@ impl<'c, 'i, 'o> Call<'c, 'i, 'o> {
         // SAFETY: as for `input`, and an `Out` is the only way to its elements.
         Some(unsafe { Target::new(View::from_value(out.value()), out.accumulates()) })
     }
+}
+
+/// Lends `work` a call on host memory.
+#[inline(always)]
+pub fn with_call<R, const I: usize, const O: usize>(
+    inputs: [View<'_>; I],
+    targets: [Target<'_>; O],
+    work: impl FnOnce(Call<'_, '_, '_>) -> R,
+) -> R {
+    let values = inputs.map(View::to_value);
+    work(Call { inputs: &values.each_ref(), outs: &mut targets.map(|target| Some(target.into_out())) })
 }
 
 impl<'a> View<'a> {

@@ -1,24 +1,23 @@
 //! What surrounds an update rule: which parameters it meets, at what rate, with what decay and clipping.
 
-use super::state::State;
 use super::{Memory, Schedule};
-use crate::device::cpu::fused::update::{Bounded, Update};
 use crate::inspect::NotFinite;
-use crate::num::{Float, Lane};
-use crate::store::{Dense, Entry, Grads, Key, Params, Role};
+use crate::num::with_float;
+use crate::prim::{Method, Settings, Update};
+use crate::store::{Entry, Grads, Key, Params, Role};
 
 /// Parameters whose settings differ from their optimizer's. See [`with_group`](super::Optimizer::with_group).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Group {
     keys: Vec<Key>,
-    own: Settings,
+    own: Overrides,
 }
 
 impl Group {
     /// These parameters, such as those that [`Params::matching`] finds.
     pub fn new(keys: impl IntoIterator<Item: Into<Key>>) -> Self {
-        Self { keys: keys.into_iter().map(Into::into).collect(), own: Settings::default() }
+        Self { keys: keys.into_iter().map(Into::into).collect(), own: Overrides::default() }
     }
 
     /// With this learning rate, which the optimizer's schedule scales too.
@@ -38,7 +37,7 @@ impl Group {
 
 /// What is set for one parameter.
 #[derive(Clone, Copy, Debug, Default)]
-struct Settings {
+struct Overrides {
     rate: Option<f64>,
     weight_decay: Option<f64>,
     /// Whether `only` has named it.
@@ -47,7 +46,7 @@ struct Settings {
 
 /// The part that all first-order optimizers have in common.
 #[derive(Clone)]
-pub struct Plan {
+pub struct Stepper {
     pub(super) memory: Memory,
     pub(super) weight_decay: f64,
     /// Whether decay shrinks the weights directly, and so stays out of the moments.
@@ -56,12 +55,12 @@ pub struct Plan {
     pub(super) clip_norm: Option<f64>,
     pub(super) clip_value: Option<f64>,
     /// By the index of the key.
-    settings: Vec<Option<(Key, Settings)>>,
+    settings: Vec<Option<(Key, Overrides)>>,
     /// Whether only the chosen parameters are updated.
     restricted: bool,
 }
 
-impl Plan {
+impl Stepper {
     pub(super) fn new(kind: &'static str, moment_names: &'static [&'static str]) -> Self {
         Self {
             memory: Memory::new(kind, moment_names),
@@ -76,14 +75,15 @@ impl Plan {
     }
 
     #[track_caller]
-    fn settings_mut(&mut self, key: Key) -> &mut Settings {
+    fn settings_mut(&mut self, key: Key) -> &mut Overrides {
         self.settings.resize(self.settings.len().max(key.index + 1), None);
-        let (owner, settings) = self.settings[key.index].get_or_insert((key, Settings::default()));
+        let (owner, settings) = self.settings[key.index].get_or_insert((key, Overrides::default()));
         assert!(*owner == key, "this optimizer's groups are of different stores");
         settings
     }
 
-    fn settings(&self, key: Key) -> Settings {
+    #[inline]
+    fn settings(&self, key: Key) -> Overrides {
         self.settings.get(key.index).copied().flatten().map(|(_, settings)| settings).unwrap_or_default()
     }
 
@@ -104,43 +104,63 @@ impl Plan {
         }
     }
 
-    /// One step, all or nothing. `rule` is given a parameter's rate and the number of this update of it, from 1.
+    /// One step of a method that changes `N` tensors, all or nothing. `settings` is given a parameter's rate and the
+    /// number of this update of it, from 1.
+    #[inline(always)]
     #[track_caller]
-    pub(super) fn run<U: Bounded<N>, const N: usize>(
+    pub(super) fn run<const N: usize>(
         &mut self,
+        method: Method,
         rate: f64,
         params: &mut Params,
         grads: &mut Grads,
-        mut rule: impl FnMut(f64, u64) -> U,
+        mut settings: impl FnMut(f64, u64) -> Settings,
     ) -> Result<(), NotFinite> {
-        let (rate, factor) = (non_negative("learning rate", rate), self.schedule.factor(self.memory.steps));
-        self.prepare(params, grads);
-        grads.expect_gradient();
-        for pass in [Pass::Check, Pass::Commit] {
+        let rates = self.begin(rate, params, grads);
+        // Every parameter is checked before the first one changes.
+        for commits in [false, true] {
             for (key, gradient) in grads.gradients.iter() {
-                let own = self.settings(key);
-                let (rate, decay) = (own.rate.unwrap_or(rate) * factor, own.weight_decay.unwrap_or(self.weight_decay));
+                let own = self.settings_for(key, rates);
                 let (state, entry) = (self.memory.of(key), params.entry_mut(key));
-                let rule = rule(rate, state.steps + 1);
-                let overflow = if decay == 0.0 {
-                    pass.run(rule, state, entry, gradient)
-                } else {
-                    let (penalty, shrink) = if self.decoupled { (0.0, rate * decay) } else { (decay, 0.0) };
-                    pass.run(Decayed { rule, penalty, shrink }, state, entry, gradient)
-                };
-                if let Some(position) = overflow {
-                    let tensor = position.checked_sub(1).map_or("value", |moment| self.memory.moment_names[moment]);
-                    return Err(NotFinite::new(format!("the new {tensor} of {:?}", entry.name), None, false));
-                }
+                let update = Update { method, decays: own.penalty != 0.0 || own.shrink != 0.0 };
+                let own = Settings { penalty: own.penalty, shrink: own.shrink, ..settings(own.rate, state.steps + 1) };
+                with_float!(gradient.dtype(), T => if commits {
+                    state.update::<T, N>(update, &own.to_array(), entry, gradient);
+                } else if let Some(position) = state.first_overflow::<T, N>(update, &own.to_array(), entry, gradient) {
+                    return Err(NotFinite::new(self.describe(position, entry), None, false));
+                });
             }
         }
-        grads.commit_buffers(params);
-        self.memory.steps += 1;
+        self.end(params, grads);
         Ok(())
     }
 
-    /// Leaves in `grads` just what is to be applied.
-    fn prepare(&self, params: &Params, grads: &mut Grads) {
+    /// The rate and the weight decay of a parameter, from what [`begin`](Self::begin) returned.
+    #[inline]
+    pub(super) fn settings_for(&self, key: Key, (rate, factor): (f64, f64)) -> Settings {
+        let own = self.settings(key);
+        let (rate, decay) = (own.rate.unwrap_or(rate) * factor, own.weight_decay.unwrap_or(self.weight_decay));
+        let (penalty, shrink) = if self.decoupled { (0.0, rate * decay) } else { (decay, 0.0) };
+        Settings { rate, penalty, shrink, ..Settings::default() }
+    }
+
+    /// What an error calls the new weight, at position 0, or a new moment.
+    #[cold]
+    pub(super) fn describe(&self, position: usize, entry: &Entry) -> String {
+        let tensor = position.checked_sub(1).map_or("value", |moment| self.memory.moment_names[moment]);
+        format!("the new {tensor} of {:?}", entry.name)
+    }
+
+    /// Ends a step that has updated its parameters.
+    pub(super) fn end(&mut self, params: &mut Params, grads: &Grads) {
+        grads.commit_buffers(params);
+        self.memory.steps += 1;
+    }
+
+    /// Leaves in `grads` just what is to be applied. Returns the rate and the schedule's factor.
+    #[track_caller]
+    pub(super) fn begin(&self, rate: f64, params: &Params, grads: &mut Grads) -> (f64, f64) {
+        let rates = (non_negative("learning rate", rate), self.schedule.factor(self.memory.steps));
         // A group of another store would otherwise lend its settings to whatever has the same index.
         self.settings.iter().flatten().for_each(|&(key, _)| _ = params.entry(key));
         grads
@@ -152,63 +172,8 @@ impl Plan {
         if let Some(limit) = self.clip_norm {
             grads.clip_norm(limit);
         }
-    }
-}
-
-/// Every parameter is checked before the first one changes.
-#[derive(Clone, Copy)]
-enum Pass {
-    Check,
-    Commit,
-}
-
-impl Pass {
-    /// As [`State::first_overflow`].
-    #[inline(always)]
-    fn run<const N: usize>(
-        self,
-        rule: impl Bounded<N>,
-        state: &mut State,
-        entry: &mut Entry,
-        gradient: &Dense,
-    ) -> Option<usize> {
-        match self {
-            Self::Check => state.first_overflow(rule, entry, gradient),
-            Self::Commit => {
-                state.update(rule, entry, gradient);
-                None
-            }
-        }
-    }
-}
-
-/// A rule with weight decay, in the same pass.
-#[derive(Clone, Copy)]
-struct Decayed<U> {
-    rule: U,
-    /// The multiple of the weight that joins the gradient.
-    penalty: f64,
-    /// The multiple of the weight that leaves the weight.
-    shrink: f64,
-}
-
-impl<U: Update<N>, const N: usize> Update<N> for Decayed<U> {
-    const COST: usize = U::COST;
-
-    #[inline(always)]
-    fn update<L: Lane>(self, mut values: [L; N], gradient: L) -> [L; N] {
-        let weight = values[0];
-        values[0] = weight.quick_mul_add(weight.lit(-self.shrink), weight);
-        self.rule.update(values, weight.quick_mul_add(weight.lit(self.penalty), gradient))
-    }
-}
-
-impl<U: Bounded<N>, const N: usize> Bounded<N> for Decayed<U> {
-    #[inline]
-    fn bounds<T: Float>(self, mut values: [T; N], gradient: T) -> [T; N] {
-        let weight = values[0];
-        values[0] = (weight * T::of(self.shrink) - weight).abs();
-        self.rule.bounds(values, weight * T::of(self.penalty) + gradient)
+        grads.expect_gradient();
+        rates
     }
 }
 
