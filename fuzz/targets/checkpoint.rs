@@ -9,7 +9,7 @@ use wengert::prelude::*;
 
 const CHECKSUM: &str = "__wengert__.checksum";
 
-/// The file with the checksum that `docs/guide/checkpoints.md` describes, which no mutation would find.
+/// The file with the checksum that `docs/reference/checkpoint-format.md` describes, which no mutation would find.
 fn sealed(file: &[u8]) -> Option<Vec<u8>> {
     // The reader overflows on some offsets, and would hide what ours does with them.
     let header = file.get(8..)?.get(..usize::try_from(u64::from_le_bytes(*file.first_chunk()?)).ok()?)?;

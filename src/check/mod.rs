@@ -1,7 +1,7 @@
 //! Checks derivatives against finite differences, with no step or tolerance to tune.
 //!
 //! [`gradcheck`] takes a closure of one tensor, [`gradcheck_model`] the parameters of a model, and [`gradcheck_plain`]
-//! a function and its gradient in plain Rust. [`Check`] has the options. `docs/guide/gradcheck.md` gives the method.
+//! a function and its gradient in plain Rust. [`Check`] has the options. `docs/internals/checker.md` gives the method.
 
 mod builder;
 mod cause;

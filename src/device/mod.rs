@@ -11,7 +11,7 @@ pub struct BadIndex {
     pub bound: usize,
 }
 
-/// A place to keep values and run primitives, other than the CPU. A tape calls the [CPU](cpu::run) directly, since it
+/// A place to keep values and run primitives, other than the CPU. A tape calls the CPU directly, since it
 /// shares the host's memory and has every fused primitive.
 pub trait Device {
     /// A new buffer, or `None` if there is no room.

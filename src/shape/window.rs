@@ -16,7 +16,7 @@ pub struct Step {
     pub axis: Option<usize>,
 }
 
-/// A window as a [`Step`] for each axis of the whole. Only a [`Cut`] makes one, so it stays in range.
+/// A window as a [`Step`] for each axis of the whole. Only a `Cut` makes one, so it stays in range.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Steps<'a> {
