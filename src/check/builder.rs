@@ -1,7 +1,8 @@
 //! The options of a check, and the forms that a function can take.
 
 use super::subject::{Claim, Formula, Program, Subject, Variable};
-use super::{Report, survey};
+use super::survey::Options;
+use super::{Report, findings};
 use crate::num::{DType, Dynamic, Element, Numeric, RealElement};
 use crate::store::{Dense, Params, Role};
 use crate::tape::{Input, Tape, Tensor, Var};
@@ -17,10 +18,10 @@ use crate::tape::{Input, Tape, Tensor, Var};
 pub struct Check<'a> {
     inputs: Vec<(String, Dense)>,
     claims: Vec<(String, Claimed<'a>)>,
-    pub(super) order: usize,
-    pub(super) seed: u64,
-    pub(super) forward_mode: bool,
-    pub(super) curves: bool,
+    order: usize,
+    seed: u64,
+    forward_mode: bool,
+    curves: bool,
 }
 
 enum Claimed<'a> {
@@ -136,7 +137,7 @@ impl<'a> Check<'a> {
         &self,
         function: impl for<'t> Fn(&'t Tape<'env>, &[Var<'t, Dynamic>]) -> Var<'t, Dynamic>,
     ) -> Report {
-        survey::check(self.subject(&Params::new(self.seed), &function), self)
+        findings::check(self.subject(&Params::new(self.seed), &function), self.options())
     }
 
     /// Checks the gradient of `loss` by every trainable parameter, and reports each by name.
@@ -157,7 +158,7 @@ impl<'a> Check<'a> {
             tape.set_training(true);
             loss(tape).erased()
         };
-        survey::check(self.subject(params, program), self)
+        findings::check(self.subject(params, program), self.options())
     }
 
     /// Checks a hand-written gradient of a plain function of the only input, whose elements it gets in row-major order.
@@ -184,7 +185,11 @@ impl<'a> Check<'a> {
         subject.variables[0].claim = Some(Claim::Formula(formula));
         subject.limit_precision(T::DTYPE);
         subject.limit_precision(U::DTYPE);
-        survey::check(subject, self)
+        findings::check(subject, self.options())
+    }
+
+    fn options(&self) -> Options {
+        Options { order: self.order, forward_mode: self.forward_mode, curves: self.curves }
     }
 
     #[track_caller]

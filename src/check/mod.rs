@@ -6,6 +6,7 @@
 mod builder;
 mod cause;
 mod culprit;
+mod findings;
 mod judge;
 mod ladder;
 mod narrow;

@@ -1,54 +1,26 @@
-//! Chooses the cotangents of a check, and gathers the comparisons into a report.
+//! Chooses the cotangents of a check and takes the gradients that it will compare.
 
+use super::Reason;
 use super::ladder::Row;
-use super::probe::Comparison;
 use super::rounding::noise;
 use super::subject::{Space, Sparse, Subject, generic, has_last_derivative, reals, recorded_gradients, tensor_like};
-use super::{Check, Finding, Mode, Reason, Report, Verdict};
 
 /// The most real inputs that are moved one at a time, and the most outputs that are then pulled back one at a time.
 const SMALL: usize = 256;
 
-pub fn check(mut subject: Subject<'_, '_>, options: &Check<'_>) -> Report {
-    subject.find_types();
-    let mut report = Report {
-        verdict: Verdict::Pass,
-        reason: None,
-        findings: Vec::new(),
-        culprit: None,
-        lost_precision: Vec::new(),
-        precision: subject.precision,
-        seed: subject.seed,
-        evaluations: 0,
-    };
-    for order in 1..=options.order {
-        subject.order = order;
-        report.reason = match Survey::new(&subject, options) {
-            Ok(survey) => survey.run(&mut report, order < options.order),
-            Err(reason) => Some(reason),
-        };
-        if let Some(reason) = report.reason {
-            report.verdict = reason.verdict();
-            break;
-        }
-    }
-    Report { evaluations: subject.evaluations.get(), ..report }
-}
-
-/// The comparison that most deserves a line in the report: by verdict, then a real slope of one element, then the gap.
-fn worst<'c>(comparisons: impl Iterator<Item = &'c Comparison>) -> Option<&'c Comparison> {
-    let rank = |Comparison { question, judgement, direction, .. }: &Comparison| {
-        let tells = question.analytic != 0.0 || judgement.reason.is_some();
-        (judgement.verdict(), tells, direction.weights.len() == 1)
-    };
-    comparisons.max_by(|a, b| rank(a).cmp(&rank(b)).then(a.gap().total_cmp(&b.gap())))
+/// What a user may ask of a check, beside its inputs and its seed.
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub order: usize,
+    pub forward_mode: bool,
+    pub curves: bool,
 }
 
 /// The check of one order.
 pub struct Survey<'a, 'env> {
     pub subject: &'a Subject<'a, 'env>,
     pub forward_mode: bool,
-    curves: bool,
+    pub curves: bool,
     pub output: Space,
     /// The outputs at the point.
     pub centre: Vec<f64>,
@@ -56,7 +28,7 @@ pub struct Survey<'a, 'env> {
     pub rows: Vec<Row>,
     pub by_element: bool,
     /// Whether the gradient can be differentiated, which forward mode and the next order need.
-    differentiable: bool,
+    pub differentiable: bool,
 }
 
 /// The weights of the sums of outputs that are differentiated.
@@ -83,7 +55,7 @@ fn cotangents(subject: &Subject<'_, '_>, output: &Space, centre: &[f64], by_elem
 }
 
 impl<'a, 'env> Survey<'a, 'env> {
-    fn new(subject: &'a Subject<'a, 'env>, options: &Check<'_>) -> Result<Self, Reason> {
+    pub fn new(subject: &'a Subject<'a, 'env>, options: Options) -> Result<Self, Reason> {
         let (output, centre) = subject.run(|_, y| (Space::of(y.host()), reals(y.host())));
         let inputs: usize = subject.variables.iter().map(|variable| variable.values.len()).sum();
         if inputs == 0 || centre.is_empty() {
@@ -116,74 +88,5 @@ impl<'a, 'env> Survey<'a, 'env> {
 
     pub fn has_whole_jacobian(&self) -> bool {
         self.rows.len() > 2
-    }
-
-    /// Adds this order's findings to the report, and returns why they are not a pass.
-    fn run(&self, report: &mut Report, more_orders: bool) -> Option<Reason> {
-        let variables = 0..self.subject.variables.len();
-        let mut all: Vec<Vec<Comparison>> = variables.map(|variable| self.examine(variable)).collect();
-        excuse_spread_of_nan(&mut all);
-        let first = report.findings.len();
-        for (variable, comparisons) in all.iter().enumerate() {
-            for mode in [Mode::Claimed, Mode::Reverse, Mode::Forward] {
-                let Some(worst) = worst(comparisons.iter().filter(|found| found.mode == mode)) else { continue };
-                let mut finding = self.finding(worst);
-                if finding.reason == Some(Reason::Mismatch) && mode != Mode::Forward {
-                    finding.cause = self.cause(variable, comparisons);
-                }
-                if finding.verdict == Verdict::Fail && mode == Mode::Reverse && report.culprit.is_none() {
-                    // Between the sharpest step and the smallest, a plain difference is at its best, as a rule.
-                    let step = worst.judgement.estimate.step().sqrt() * worst.judgement.finest[2].sqrt();
-                    let cotangent = &self.rows[worst.question.row].weights;
-                    let blame = |step: f64| self.subject.culprit(cotangent, &worst.direction, step, worst.gap());
-                    report.culprit = [step, step / 10.0, step / 100.0].into_iter().find_map(blame);
-                }
-                report.findings.push(finding);
-            }
-        }
-        if report.findings[first..].iter().all(|finding| finding.verdict == Verdict::Pass) {
-            self.subject.compare_narrow(&self.rows[self.rows.len() - 1], self.centre.len(), report);
-        }
-        let worst = report.findings[first..].iter().rev().max_by_key(|finding| finding.verdict);
-
-        (worst.and_then(|finding| finding.reason))
-            .or_else(|| (!self.subject.is_finite()).then_some(Reason::ValueNotFinite))
-            .or((more_orders && !self.differentiable).then_some(Reason::NoHigherOrder))
-    }
-
-    fn finding(&self, comparison: &Comparison) -> Finding {
-        let Comparison { mode, question, judgement, direction } = comparison;
-        let variable = &self.subject.variables[direction.variable];
-        let only = |weights: &Sparse, space: &Space| (weights.len() == 1).then(|| space.position(weights[0].0));
-        let curve = self.curves.then(|| self.ladder(direction).curve(question.row, question.analytic));
-        Finding {
-            input: variable.name.clone(),
-            order: self.subject.order,
-            mode: *mode,
-            verdict: judgement.verdict(),
-            reason: judgement.reason,
-            index: only(&direction.weights, &variable.space),
-            output: only(&self.rows[question.row].weights, &self.output),
-            analytic: question.analytic,
-            numeric: judgement.estimate.slope,
-            step: judgement.estimate.step(),
-            error: judgement.estimate.error(),
-            tolerance: judgement.tolerance,
-            cause: None,
-            curve: curve.unwrap_or_default(),
-        }
-    }
-}
-
-/// An infinite slope at a singular point turns its smooth neighbours to NaN in any product, through no rule's fault.
-fn excuse_spread_of_nan(all: &mut [Vec<Comparison>]) {
-    let singular = all.iter().flatten().find(|comparison| {
-        !comparison.question.analytic.is_finite() && comparison.judgement.verdict() == Verdict::Inconclusive
-    });
-    let Some(reason) = singular.map(|comparison| comparison.judgement.reason) else { return };
-    for comparison in all.iter_mut().flatten() {
-        if comparison.judgement.reason == Some(Reason::DerivativeNotFinite) {
-            comparison.judgement.reason = reason;
-        }
     }
 }

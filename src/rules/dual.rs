@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::table::helpers::{TimesI, helper};
-use super::{Domain, Number, PlainNumber, Rule, flat, table};
+use super::{Domain, Number, Rule, flat, table};
 use crate::num::{Arithmetic, OrConstant};
 
 /// A value with its derivative in one direction. It is a [`Number`], so duals nest for higher derivatives.
@@ -197,18 +197,4 @@ operators! {
 impl<R: Number> Neg for Dual<R> {
     type Output = Self;
     crate::num::inlined! { neg(self) -> Self = self.linear(#[inline(always)] |part| -part); }
-}
-
-/// The value of a formula at `x`, and its derivative.
-///
-/// A complex formula is differentiated along the real axis, which for a holomorphic one is its derivative.
-///
-/// ```
-/// use wengert::rules::{Number, derivative};
-///
-/// assert_eq!(derivative(|x| x * x.exp(), 0.0), (0.0, 1.0));
-/// ```
-pub fn derivative<T: PlainNumber>(formula: impl FnOnce(Dual<T::Lifted>) -> Dual<T::Lifted>, x: T) -> (T, T) {
-    let y = formula(Dual::variable(x.lift()));
-    (T::lower(y.value()), T::lower(y.tangent()))
 }

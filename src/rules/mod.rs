@@ -10,12 +10,12 @@ mod symbol;
 pub(crate) mod table;
 mod user;
 
-pub use dual::{Dual, derivative};
+pub use dual::Dual;
 #[doc(hidden)]
 pub use functors::{Compiled, Functor, Functors};
 pub use number::Number;
 pub use row::{Domain, Rule};
-pub use scalar::{PlainNumber, frule, rrule, sin_cos, value};
+pub use scalar::{PlainNumber, derivative, frule, rrule, sin_cos, value};
 #[doc(hidden)]
 pub use symbol::{Recorder, Symbol};
 pub use table::*;

@@ -110,3 +110,17 @@ pub fn sin_cos<T: Float>(x: T) -> ([T; 2], impl Fn([T; 2]) -> T + Copy) {
     let (sin, cos) = crate::num::real::sin_cos(Plain::<T>(x));
     ([sin.0, cos.0], move |[of_sin, of_cos]: [T; 2]| (cos.mul0(Plain(of_sin)) - sin.mul0(Plain(of_cos))).0)
 }
+
+/// The value of a formula at `x`, and its derivative.
+///
+/// A complex formula is differentiated along the real axis, which for a holomorphic one is its derivative.
+///
+/// ```
+/// use wengert::rules::{Number, derivative};
+///
+/// assert_eq!(derivative(|x| x * x.exp(), 0.0), (0.0, 1.0));
+/// ```
+pub fn derivative<T: PlainNumber>(formula: impl FnOnce(Dual<T::Lifted>) -> Dual<T::Lifted>, x: T) -> (T, T) {
+    let y = formula(Dual::variable(x.lift()));
+    (T::lower(y.value()), T::lower(y.tangent()))
+}
