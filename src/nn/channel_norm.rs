@@ -70,7 +70,7 @@ impl<T: RealElement> BatchNorm<T> {
         let [weight, bias] = [self.weight, self.bias].map(|param| param.map(|param| tape.param(param)));
         let (core, keys) = (tape.core(), [self.running_mean, self.running_var].map(Key::from));
         let running = [core.param(keys[0]), core.param(keys[1])];
-        let is_frozen = core.params().is_some_and(|params| keys.iter().all(|&key| params.has_frozen_buffer(key)));
+        let is_frozen = core.store_in_use().is_some_and(|params| keys.iter().all(|&key| params.has_frozen_buffer(key)));
         if !tape.is_training() || is_frozen {
             return x.batch_norm(Some(running.map(Tensor::typed)), weight, bias, self.eps);
         }

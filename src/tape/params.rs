@@ -49,17 +49,22 @@ impl Core {
         self.context().params.map(|params| self.referent(params))
     }
 
+    /// The store that parameters are read from just now.
+    pub fn store_in_use(&self) -> Option<&Params> {
+        self.context().other.or(self.context().params).map(|store| self.referent(store))
+    }
+
     /// The node of a parameter. One that is read twice has one node, and so one gradient.
     #[track_caller]
     pub fn param(&self, key: Key) -> Tensor<'_> {
-        let Context { params, other, .. } = self.context();
+        let other = self.context().other;
         if let Some(known) = self.known_param(key).filter(|known| other.is_none() && !known.is_constant()) {
             return known;
         }
-        let Some(store) = other.or(params) else {
+        let Some(store) = self.store_in_use() else {
             panic!("this tape has no parameters: make it with `Tape::with_params(&params)`")
         };
-        let entry = self.referent::<Params>(store).entry(key);
+        let entry = store.entry(key);
         if other.is_none() && entry.role != Role::Trainable {
             match self.update_at(key, self.moment()).or_else(|| self.known_param(key)) {
                 Some(known) if std::ptr::eq(known.core(), self) => return known,
@@ -155,6 +160,17 @@ impl Core {
         self.epochs.set(self.epochs.get() + 1);
         let epoch = Epoch { number: self.epochs.get(), first_node: self.count() };
         Context { origin: Some(Link::to(self.arena.alloc(moment))), epoch, ..moment.context }
+    }
+
+    /// Runs `work` in the mode that another tape was in at a moment.
+    pub fn in_mode_of<R>(&self, Moment { context: then, .. }: Moment, work: impl FnOnce() -> R) -> R {
+        assert!(then.other.is_none(), "a function that was recorded within `reading` cannot run again");
+        let set = |to: Context| self.change_context(|own| (own.training, own.fast_math) = (to.training, to.fast_math));
+        let before = self.context();
+        set(then);
+        let result = work();
+        set(before);
+        result
     }
 
     /// Runs `work` as at an earlier moment of this tape or of one around it, and forgets what it draws and notes.

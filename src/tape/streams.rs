@@ -45,10 +45,21 @@ impl Core {
     /// The key of a sequence of random numbers that no other draw shares.
     #[track_caller]
     pub fn seed(&self) -> Tensor<'_> {
-        let ([seed, stream], draw) = (self.stream(), self.context().draws);
-        self.change_context(|context| context.draws += 1);
-        let key = Random::new(seed).branch(stream).branch(draw).key();
-        let halves = [key as u32 as usize, (key >> 32) as usize];
+        self.seed_of(self.context().draws)
+    }
+
+    /// The seed of the draw with this number, which then counts as made.
+    #[track_caller]
+    pub fn seed_of(&self, draw: u64) -> Tensor<'_> {
+        let halves = self.key_of(draw);
+        self.change_context(|context| context.draws = context.draws.max(draw + 1));
         self.untracked(Leaf::Seed, self.upload(View::of(&halves, &Layout::new(&[2], &[1])), DType::Index))
+    }
+
+    /// The low and the high half of the key of a draw.
+    pub fn key_of(&self, draw: u64) -> [usize; 2] {
+        let [seed, stream] = self.stream();
+        let key = Random::new(seed).branch(stream).branch(draw).key();
+        [key as u32 as usize, (key >> 32) as usize]
     }
 }

@@ -59,7 +59,7 @@ impl Callback for Checkpoint {
     }
 
     fn again<'t>(&self, inputs: &[Tensor<'t>]) -> Tensor<'t> {
-        record(&inputs[..self.arguments], Rc::clone(&self.function))
+        inputs[0].core().in_mode_of(self.moment, || record(&inputs[..self.arguments], Rc::clone(&self.function)))
     }
 
     fn definition<'t>(&self, y: Tensor<'t>) -> Option<Tensor<'t>> {

@@ -40,7 +40,9 @@ impl Callback for CustomGradient {
     }
 
     fn again<'t>(&self, inputs: &[Tensor<'t>]) -> Tensor<'t> {
-        custom_gradient(Rc::clone(&self.pullback), [inputs[0], inputs[1]])
+        inputs[0]
+            .core()
+            .in_mode_of(self.recorded, || custom_gradient(Rc::clone(&self.pullback), [inputs[0], inputs[1]]))
     }
 }
 

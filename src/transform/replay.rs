@@ -13,8 +13,8 @@ use crate::tape::{Leaf, Op, Tape, Tensor, Var};
 /// `tape`, and random numbers from its stream.
 ///
 /// # Panics
-/// If a pair differs in shape or type, or the recording holds a value that was computed off the tape: by a scope, or by
-/// a sweep in place.
+/// If a pair differs in shape or type, if the recording draws from more than one stream, or if it holds a value that was
+/// computed off the tape: by a scope, or by a sweep in place.
 pub fn replay<'a, 't>(
     tape: &'t Tape<'a>,
     inputs: &[(Var<'a, Dynamic>, Var<'t, Dynamic>)],
@@ -23,7 +23,11 @@ pub fn replay<'a, 't>(
     let Some(last) = outputs.iter().max_by_key(|y| y.node().id) else { return Vec::new() };
     let (core, old) = (tape.core(), last.core());
     let given: HashMap<_, _> = inputs.iter().map(|&(x, new)| (x.node().id, new)).collect();
-    let keys: HashMap<_, _> = old.known_params().map(|(key, x)| (x.node().id, key)).chain(old.updated_keys()).collect();
+    // The store is read first, before a checkpoint that runs again updates a buffer.
+    let stored: HashMap<_, _> = old.known_params().map(|(key, x)| (x.node().id, core.param(key))).collect();
+    let keys: HashMap<_, _> = old.updated_keys().into_iter().collect();
+    let draws: HashMap<_, _> = (0..old.context().draws).map(|draw| (old.key_of(draw), draw)).collect();
+    let first_draw = core.context().draws;
     let nodes: Vec<Tensor<'t>> = last.history().collect();
     let mut new: Vec<Tensor<'t>> = Vec::new();
     while let Some(&y) = nodes.iter().rev().nth(new.len()) {
@@ -37,12 +41,15 @@ pub fn replay<'a, 't>(
         let key = keys.get(&node.id).copied();
         let again = core.at_site(node.site, || match (node.op, key) {
             _ if given.contains_key(&node.id) => given[&node.id],
-            (Op::Leaf(Leaf::Seed), _) => core.seed(),
+            _ if stored.contains_key(&node.id) => stored[&node.id],
+            (Op::Leaf(Leaf::Seed), _) => match draws.get(y.host().slice::<usize>()) {
+                Some(draw) => core.seed_of(first_draw + draw),
+                None => panic!("the draw at {} cannot run again: it is from another stream", node.site),
+            },
             (Op::Leaf(Leaf::Scope | Leaf::Gradient), _) => {
                 panic!("the `{}` at {} cannot run again", y.name(), node.site)
             }
-            (Op::Leaf(_), Some(key)) => core.param(key),
-            (Op::Leaf(leaf), None) => core.leaf(leaf, core.import(y.host()), !y.is_constant()),
+            (Op::Leaf(leaf), _) => core.leaf(leaf, core.import(y.host()), !y.is_constant()),
             (Op::Prim(Prim::View(ViewOp::Alias(Alias::Update))), Some(key)) => {
                 // A checkpoint has noted its own updates again.
                 if !matches!(node.inputs[0].node().op, Op::Leaf(Leaf::Adopted)) {
@@ -53,7 +60,8 @@ pub fn replay<'a, 't>(
             (Op::Prim(prim), _) => core.apply(prim, &args),
             (Op::Host(_), _) => callback_of(y).expect("it is a host op").again(&args),
         });
-        assert!((again.shape(), again.dtype()) == (y.shape(), y.dtype()), "a replay needs the same shapes and types");
+        let own = again.result(more);
+        assert!((own.shape(), own.dtype()) == (y.shape(), y.dtype()), "a replay needs the same shapes and types");
         new.extend((0..=more).rev().map(|result| again.result(result)));
     }
     outputs.iter().map(|y| new[y.node().id as usize]).collect()

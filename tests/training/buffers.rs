@@ -50,6 +50,19 @@ fn a_frozen_batch_norm_uses_and_keeps_its_statistics_until_it_is_unfrozen() {
 }
 
 #[test]
+fn a_batch_norm_is_frozen_or_not_as_the_store_that_it_reads_says() {
+    let mut thawed = Params::new(0);
+    let norm = BatchNorm::<f64> { eps: 0.0, ..BatchNorm::new(&mut thawed, "norm", 1) };
+    let mut frozen = thawed.clone();
+    frozen.freeze(thawed.keys());
+    for (own, other, right) in [(&thawed, &frozen, [1.0, 5.0]), (&frozen, &thawed, [-1.0, 1.0])] {
+        let tape = Tape::with_params(own);
+        tape.set_training(true);
+        assert_eq!(tape.reading(other, || norm.forward(tape.copy([1.0, 5.0]).unsqueeze(1))).to_vec(), right);
+    }
+}
+
+#[test]
 fn a_frozen_buffer_of_ones_own_is_not_updated() {
     let mut params = Params::new(0);
     let [w, seen] = ["w", "seen"].map(|name| params.zeros::<f32>(name, &[]));

@@ -25,8 +25,9 @@ impl<'t> Sweep<'t> {
     pub fn pull_through(&mut self, inputs: &[Tensor<'t>], g: Tensor<'t>, define: &dyn Fn(&[Tensor<'t>]) -> Tensor<'t>) {
         let (core, first) = (g.core(), g.core().count());
         let enter = |&x: &Tensor<'t>| match self.mode {
-            _ if x.original().is_constant() => core.constant(x.node().value),
+            Mode::InPlace if x.original().is_constant() => core.constant(x.node().value),
             Mode::InPlace => core.variable(x.node().value),
+            _ if x.is_constant() => x,
             _ => core.view(&ViewOp::Alias(Alias::Var), &[x]),
         };
         let own: SmallVec<[_; 8]> = inputs.iter().map(enter).collect();
