@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use super::{Domain, Number, Rule, Symbol};
 use crate::num::stream::{self, Body, Job, Kernel, MAX_INPUTS, Packet};
-use crate::num::{Cx, DType, Float, Lane, Plain, Twin, with_lanes};
+use crate::num::{Cx, DType, Element, Float, Lane, Plain, Twin, with_lanes};
 
 /// One loop in each type that it exists for.
 pub struct Functor {
@@ -43,6 +43,22 @@ pub struct Functors {
     pub forward: Functor,
     /// Each reads the arguments, the result and its cotangent.
     pub backward: [Functor; 3],
+}
+
+impl Functors {
+    /// The value at one point, for a device that has no loops of its own.
+    ///
+    /// # Panics
+    /// Unless the rule is computed in `T`.
+    pub fn value<T: Element>(&self, arguments: impl Iterator<Item = T>) -> T {
+        let (mut x, mut y) = ([T::default(); MAX_INPUTS], T::default());
+        x.iter_mut().zip(arguments).for_each(|(x, argument)| *x = argument);
+        let kernel = self.forward.kernel(T::DTYPE, false).expect("the rule is defined for this type");
+        let inputs = x.each_ref().map(|x| std::ptr::from_ref(x).cast());
+        // SAFETY: each pointer is to one element of the kernel's type.
+        unsafe { kernel(&Job { inputs, ..Job::new((&raw mut y).cast(), 1, false) }) };
+        y
+    }
 }
 
 /// In place of an argument's number: the pass that computes the value.

@@ -1,11 +1,13 @@
-//! What every entry of the table is put through.
+//! What every entry of the table is put through, on the CPU and on the plain device.
 
 use std::panic::catch_unwind;
+use std::rc::Rc;
 
 use wengert::ndarray::{IxDyn, Slice};
 use wengert::prelude::*;
 use wengert::{DType, Isa};
 
+use crate::plain_device::PlainDevice;
 use crate::table::{self, Case, Tensor, Values};
 
 pub fn enter<'t>(tape: &'t Tape<'_>, x: &Values, dtype: DType) -> Tensor<'t> {
@@ -58,27 +60,32 @@ pub fn assert_slope(what: &str, slope: f64, at: &Values, direction: &Values, fun
 }
 
 /// One case at one point.
-struct Trial<'a> {
-    case: &'a Case,
-    inputs: Vec<Values>,
-    dtypes: Vec<DType>,
-    random: Random,
+pub struct Trial<'a> {
+    pub case: &'a Case,
+    pub inputs: Vec<Values>,
+    pub dtypes: Vec<DType>,
+    pub random: Random,
+    on_cpu: bool,
 }
 
 impl Trial<'_> {
+    pub fn tape<'env>(&self) -> Tape<'env> {
+        if self.on_cpu { Tape::new() } else { Tape::on(Rc::new(PlainDevice::default()), None) }
+    }
+
     fn record<'t>(&self, tape: &'t Tape<'_>, inputs: &[Values]) -> (Vec<Tensor<'t>>, Tensor<'t>) {
         let x: Vec<_> = inputs.iter().zip(&self.dtypes).map(|(x, &dtype)| enter(tape, x, dtype)).collect();
         let y = (self.case.op)(&x);
         (x, y)
     }
 
-    fn noise_like(&self, x: Tensor<'_>, stream: usize) -> Values {
+    pub fn noise_like(&self, x: Tensor<'_>, stream: usize) -> Values {
         noise(x.shape(), x.dtype(), &mut self.random.branch(stream as u64))
     }
 
     /// The value and then the gradients.
     fn outcome(&self) -> Vec<Values> {
-        let tape = Tape::new();
+        let tape = self.tape();
         let (x, y) = self.record(&tape, &self.inputs);
         [vec![read(y)], gradients(weighed(y, &self.noise_like(y, 0)), &x)].concat()
     }
@@ -90,8 +97,8 @@ impl Trial<'_> {
     }
 }
 
-/// Runs `test` on each case and set of shapes: on real inputs, on complex ones, and with only one of them complex.
-fn each_trial(test: fn(Trial<'_>)) {
+/// Runs `test` on each device, case and set of shapes: on real inputs, on complex ones, and with only one of them complex.
+pub fn each_trial(test: fn(Trial<'_>)) {
     let mut failed = Vec::new();
     for case in &table::all() {
         for (seed, shapes) in case.shapes.iter().enumerate() {
@@ -100,14 +107,15 @@ fn each_trial(test: fn(Trial<'_>)) {
                 (true, 1) => &[0, 1],
                 (true, _) => &[0, 1, 2, !0],
             };
-            for mix in mixes {
+            for (mix, on_cpu) in mixes.iter().flat_map(|mix| [(mix, true), (mix, false)]) {
                 let mut random = Random::new(seed as u64);
                 let dtypes: Vec<_> =
                     (0..shapes.len()).map(|i| [DType::F64, DType::C64][(mix >> i & 1) as usize]).collect();
                 let inputs =
                     shapes.iter().zip(&dtypes).map(|(s, t)| case.sample(s, t.is_complex(), &mut random)).collect();
-                let label = format!("{} of {shapes:?} in {dtypes:?}", case.name);
-                if catch_unwind(|| test(Trial { case, inputs, dtypes, random })).is_err() {
+                let device = if on_cpu { "the CPU" } else { "the plain device" };
+                let label = format!("{} of {shapes:?} in {dtypes:?} on {device}", case.name);
+                if catch_unwind(|| test(Trial { case, inputs, dtypes, random, on_cpu })).is_err() {
                     eprintln!("    in {label}");
                     failed.push(label);
                 }
@@ -125,7 +133,7 @@ fn value() {
 #[test]
 fn gradient() {
     each_trial(|trial| {
-        let tape = Tape::new();
+        let tape = trial.tape();
         let (x, y) = trial.record(&tape, &trial.inputs);
         let g = trial.noise_like(y, 0);
         for (i, gradient) in gradients(weighed(y, &g), &x).iter().enumerate() {
@@ -143,7 +151,7 @@ fn gradient() {
 #[test]
 fn accumulation() {
     each_trial(|trial| {
-        let tape = Tape::new();
+        let tape = trial.tape();
         let (x, first) = trial.record(&tape, &trial.inputs);
         let g = trial.noise_like(first, 0);
         let twice = weighed(first, &g) + weighed((trial.case.op)(&x), &g);
@@ -159,7 +167,7 @@ fn accumulation() {
 #[test]
 fn accumulation_at_second_order() {
     each_trial(|trial| {
-        let tape = Tape::new();
+        let tape = trial.tape();
         let (x, y) = trial.record(&tape, &trial.inputs);
         let g = enter(&tape, &trial.noise_like(y, 0), y.dtype());
         for (i, &x) in x.iter().enumerate() {
@@ -177,7 +185,7 @@ fn each_input_alone() {
     each_trial(|trial| {
         let all = trial.outcome();
         for (i, frozen) in (0..trial.inputs.len()).flat_map(|i| [(i, false), (i, true)]) {
-            let tape = Tape::new();
+            let tape = trial.tape();
             let (leaves, _) = trial.record(&tape, &trial.inputs);
             let mut x: Vec<_> = leaves.iter().map(|&x| if frozen { x.detach() } else { x }).collect();
             x[i] = leaves[i].to_var();
@@ -201,7 +209,7 @@ fn strong_zero() {
         for bad in [f64::INFINITY, f64::NAN] {
             let mut inputs = trial.inputs.clone();
             inputs.iter_mut().flat_map(|x| x.iter_mut().step_by(4)).for_each(|z| z.re = bad);
-            let tape = Tape::new();
+            let tape = trial.tape();
             let (x, y) = trial.record(&tape, &inputs);
             let g = enter(&tape, &Values::zeros(y.shape()), y.dtype()).detach();
             for &x in &x {
@@ -216,7 +224,7 @@ fn strong_zero() {
 fn second_and_third_order() {
     /// The directional derivative of this order of a loss that is not linear in the result, and its gradients.
     fn derivative(trial: &Trial<'_>, inputs: &[Values], order: usize) -> (f64, Vec<Values>) {
-        let tape = Tape::new();
+        let tape = trial.tape();
         let (x, y) = trial.record(&tape, inputs);
         let mut loss = weighed(y + y.square() * 0.125, &trial.noise_like(y, 0));
         for round in 0..order {
@@ -266,7 +274,7 @@ fn strided() {
                 if layout == 3 { first(x).broadcast(IxDyn(x.shape())).unwrap().to_owned() } else { x.clone() }
             };
             trial.inputs = trial.inputs.iter().map(stored).collect();
-            let tape = Tape::new();
+            let tape = trial.tape();
             let lay = |x: &Values, dtype| match layout {
                 3 => enter(&tape, &first(x), dtype).broadcast(x.shape()).detach().to_var(),
                 _ => laid_out(enter(&tape, x, dtype), layout).detach().to_var(),
@@ -297,11 +305,11 @@ fn narrow_types_on_every_instruction_set() {
             let narrow: Vec<_> =
                 wide.iter().map(|wide| if wide.is_complex() { dtype.complex() } else { dtype }).collect();
             trial.inputs =
-                trial.inputs.iter().zip(&narrow).map(|(x, &dtype)| read(enter(&Tape::new(), x, dtype))).collect();
+                trial.inputs.iter().zip(&narrow).map(|(x, &dtype)| read(enter(&trial.tape(), x, dtype))).collect();
             trial.dtypes = wide.clone();
             let want = trial.outcome();
             trial.dtypes = narrow;
-            let result = trial.record(&Tape::new(), &trial.inputs).1.dtype();
+            let result = trial.record(&trial.tape(), &trial.inputs).1.dtype();
             assert!(result == dtype || result == dtype.complex(), "{dtype} gives {result}");
             let tolerance = epsilon * if dtype.is_half() { 4.0 } else { 32.0 };
             for isa in Isa::available() {
@@ -309,7 +317,7 @@ fn narrow_types_on_every_instruction_set() {
                     assert_close(&format!("{dtype} on {isa:?}"), got, want, tolerance);
                 }
             }
-            let tape = Tape::new();
+            let tape = trial.tape();
             let (x, y) = trial.record(&tape, &trial.inputs);
             let g = enter(&tape, &trial.noise_like(y, 0), y.dtype());
             for (&x, want) in x.iter().zip(&want[1..]) {

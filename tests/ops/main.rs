@@ -4,8 +4,12 @@ mod coverage;
 mod edges;
 mod judge;
 mod kernels;
+#[path = "../support/plain_device/mod.rs"]
+mod plain_device;
 mod products;
 mod programs;
 mod pytorch;
+mod replay;
 mod sizes;
+mod steps;
 mod table;
