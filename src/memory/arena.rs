@@ -13,7 +13,7 @@ impl Arena {
     fn room<T>(&self, count: usize) -> *mut T {
         const { assert!(align_of::<T>() <= 8) };
         let room = size_of::<T>().checked_mul(count).and_then(|bytes| self.0.take(bytes, 8));
-        room.expect("out of memory for a tape's nodes").as_ptr().cast()
+        room.expect("out of memory for a tape's nodes").cast()
     }
 
     #[inline(always)]
@@ -53,7 +53,7 @@ impl Arena {
     }
 
     /// Frees everything, and keeps the memory.
-    #[inline]
+    #[inline(always)]
     pub fn clear(&mut self) {
         self.0.clear();
     }

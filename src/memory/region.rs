@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ops::Add;
-use std::ptr::{self, NonNull};
+use std::ptr;
 
 use super::buffer::{Buffer, LINE};
 
@@ -32,28 +32,27 @@ pub struct Region<const GUARDED: bool> {
     /// The start of the current block, and how many bytes from there on are free.
     base: Cell<*mut u8>,
     room: Cell<usize>,
-    /// Bytes handed out since the last `clear`, and the most that were before it.
-    taken: Cell<usize>,
+    /// The bytes of the blocks entered since the last `clear`, and the most that were handed out before it.
+    offered: Cell<usize>,
     peak: usize,
 }
 
 impl<const GUARDED: bool> Default for Region<GUARDED> {
     fn default() -> Self {
-        let (blocks, entered, room, taken, peak) = Default::default();
-        Self { blocks, entered, base: Cell::new(ptr::without_provenance_mut(LINE)), room, taken, peak }
+        let (blocks, entered, room, offered, peak) = Default::default();
+        Self { blocks, entered, base: Cell::new(ptr::without_provenance_mut(LINE)), room, offered, peak }
     }
 }
 
 impl<const GUARDED: bool> Region<GUARDED> {
     /// Memory whose alignment is a power of two, up to a cache line. `None` if it is not to be had.
     #[inline(always)]
-    pub fn take(&self, size: usize, align: usize) -> Option<NonNull<u8>> {
+    pub fn take(&self, size: usize, align: usize) -> Option<*mut u8> {
         if size > self.room.get() || GUARDED {
             self.find_room(size)?;
         }
         self.room.set((self.room.get() - size) & !(align - 1));
-        self.taken.set(self.taken.get() + size);
-        NonNull::new(self.base.get().wrapping_add(self.room.get()))
+        Some(self.base.get().wrapping_add(self.room.get()))
     }
 
     #[cold]
@@ -75,22 +74,29 @@ impl<const GUARDED: bool> Region<GUARDED> {
     #[inline]
     fn enter(&self, blocks: &mut [Buffer], index: usize) {
         self.base.set(blocks[index].data_mut());
+        self.offered.set(self.offered.get() - self.room.get() + blocks[index].bytes());
         self.room.set(blocks[index].bytes());
         self.entered.set(index + 1);
     }
 
     /// Frees all that was taken, and keeps the blocks.
-    #[inline]
+    #[inline(always)]
     pub fn clear(&mut self) {
-        if self.taken.get() == 0 {
-            return;
-        }
-        self.peak = self.peak.max(self.taken.take());
+        let taken = *self.offered.get_mut() - *self.room.get_mut();
+        self.peak = self.peak.max(taken);
         if GUARDED {
             *self = Self::default();
-        } else {
-            self.enter(&mut self.blocks.borrow_mut(), 0);
+        } else if *self.entered.get_mut() == 1 {
+            *self.room.get_mut() = *self.offered.get_mut();
+        } else if taken > 0 {
+            self.rewind();
         }
+    }
+
+    #[cold]
+    fn rewind(&mut self) {
+        (self.offered, self.room) = Default::default();
+        self.enter(&mut self.blocks.borrow_mut(), 0);
     }
 
     /// Clears it, and tells how it was used since the last call.

@@ -17,7 +17,7 @@ pub static RULES: Rules = Rules { pullback, expand };
 
 fn pullback<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
     let Some(prim) = y.prim() else {
-        return callback_of(y).expect("a leaf has no pullback to run").pullback(y, g, sweep);
+        return callback_of(y).expect("a leaf has no pullback to run").pullback(sweep.operable(y), g, sweep);
     };
     match *prim {
         Prim::Map(how) => map::pullback(how, y, g, sweep),
@@ -26,8 +26,8 @@ fn pullback<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         Prim::Assemble(whole) => join::pullback(whole, y, g, sweep),
         Prim::Gather(pick) => sweep.pass_to_picked(y.node().inputs[0], pick, y.node().inputs[1], g),
         Prim::Reduce(how, axes) => fold::pullback(how, axes, y, g, sweep),
-        Prim::Scan(how) => scan::pullback(how, y, g, sweep),
-        Prim::Matmul(how) => matmul::pullback(how, y.inputs(), g, sweep),
+        Prim::Scan(how) => scan::pullback(how, sweep.operable(y), g, sweep),
+        Prim::Matmul(how) => pull_matmul(how, y, g, sweep),
         Prim::Conv(how) => conv::pullback(how, y.inputs(), g, sweep),
         Prim::Pool(how) => pool::pullback(how, y, g, sweep),
         Prim::Dropout(p) => dropout::pullback(p, y, g, sweep),
@@ -46,9 +46,9 @@ fn pull_fused<'t>(fused: &'t Fused<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mu
             let row = if y.node().result == 0 { Cos::functors() } else { Sin::functors() };
             map::pullback(Map { row, dtype: y.dtype(), fast: false, is_test: false }, y, g, sweep);
         }
-        Fused::MulN(_) => functions::pull_mul_n(y, g, sweep),
-        Fused::Dot(axes) => dot::pullback(axes, y, g, sweep),
-        Fused::Norm(axes) => fold::pull_norm(axes, y, g, sweep),
+        Fused::MulN(_) => functions::pull_mul_n(sweep.operable(y), g, sweep),
+        Fused::Dot(axes) => dot::pullback(axes, sweep.operable(y), g, sweep),
+        Fused::Norm(axes) => fold::pull_norm(axes, sweep.operable(y), g, sweep),
         Fused::Triangle(&diagonals) => sweep.pass(inputs[0], triangle(g, diagonals)),
         // To tell a flat piece it takes the argument of the activation, which was not kept.
         Fused::Layer(_) if sweep.mode() == Mode::Careful => sweep.pull_through(inputs, g, &definition),
@@ -59,16 +59,19 @@ fn pull_fused<'t>(fused: &'t Fused<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mu
                 Product::Conv(how) => conv::pullback(how, y.inputs(), g, sweep),
             }
         }
-        Fused::MaskedMatmul => {
-            matmul::pullback(Matmul { forms: [Form::PLAIN; 2], is_batched: true }, y.inputs(), g, sweep)
-        }
-        Fused::LogSumExp => softmax::pull_logsumexp(y, g, sweep),
+        Fused::MaskedMatmul => pull_matmul(Matmul { forms: [Form::PLAIN; 2], is_batched: true }, y, g, sweep),
+        Fused::LogSumExp => softmax::pull_logsumexp(sweep.operable(y), g, sweep),
         Fused::CrossEntropy => loss::pullback(y, g, sweep),
         Fused::LayerNorm(_) | Fused::ChannelNorm(_) | Fused::Attention(_) | Fused::Recurrent(_) => {
             sweep.pull_fused(fused, [y, g], &definition);
         }
         _ => sweep.pull_through(inputs, g, &definition),
     }
+}
+
+#[inline(never)]
+fn pull_matmul<'t>(how: Matmul, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    matmul::pullback(how, y.inputs(), g, sweep);
 }
 
 fn expand<'t>(prim: Prim<'t>, args: &[Tensor<'t>]) -> Tensor<'t> {

@@ -2,7 +2,7 @@
 //!
 //! What users may get wrong is checked by the op that they call, which knows what to tell them.
 
-use super::fused::{Fused, LayerNorm};
+use super::fused::{Fused, Layer, LayerNorm, Product};
 use super::plain::{Form, Map, Matmul};
 use super::primitive::Prim;
 use super::step::StepOp;
@@ -69,12 +69,7 @@ impl Matmul {
             form.last_two(&[rows.iter().product(), columns])
         };
         let columns = matrix(b, right)[1];
-        match *a {
-            _ if left.transpose => arena.dense(op, &[matrix(a, left)[0], columns]),
-            [_] => arena.dense(op, &[columns]),
-            [rows, _] => arena.dense(op, &[rows, columns]),
-            _ => arena.dense(op, &a[..a.len() - 1].iter().copied().chain([columns]).collect::<Dims>()),
-        }
+        if left.transpose { arena.dense(op, &[matrix(a, left)[0], columns]) } else { with_last(op, a, columns, arena) }
     }
 }
 
@@ -88,17 +83,24 @@ impl<'a> Prim<'a> {
     pub fn result(&self, result: usize, inputs: Inputs<'_, 'a>, arena: &'a Arena) -> (&'a Layout<'a>, DType) {
         match self {
             Self::Map(map) => (common_layout(map.row.name, inputs, arena), map.result_dtype()),
+            Self::Assemble(whole) => (whole.layout, whole.dtype),
+            Self::Fused(Fused::MapPullback(how)) => {
+                (arena.like(inputs[inputs.len() - 1].layout()), if how.is_real { how.dtype.real() } else { how.dtype })
+            }
+            Self::Fused(Fused::Layer(Layer { product: Product::Linear, .. })) => {
+                (with_last("linear", inputs[0].shape(), inputs[1].shape()[0], arena), inputs[0].dtype())
+            }
             _ => self.other_result(result, inputs, arena),
         }
     }
 
+    #[inline(never)]
     #[track_caller]
     fn other_result(&self, result: usize, inputs: Inputs<'_, 'a>, arena: &'a Arena) -> (&'a Layout<'a>, DType) {
         let (x, shape, dtype) = (inputs[0].layout(), inputs[0].shape(), inputs[0].dtype());
         match *self {
-            Self::Map(_) | Self::View(_) => unreachable!("{} has a rule of its own", self.name(0)),
+            Self::Map(_) | Self::Assemble(_) | Self::View(_) => unreachable!("{} has a rule of its own", self.name(0)),
             Self::Convert(to) => (if to.row_major { arena.row_major(x) } else { arena.like(x) }, to.dtype),
-            Self::Assemble(assemble) => (assemble.layout, assemble.dtype),
             Self::Gather(pick) if pick.each => (inputs[1].layout(), dtype),
             Self::Gather(pick) => {
                 let picked = shape[..pick.axis].iter().chain(inputs[1].shape()).chain(&shape[pick.axis + 1..]);
@@ -117,9 +119,14 @@ impl<'a> Prim<'a> {
 }
 
 /// The layout of as many rows with another length.
+#[inline]
 #[track_caller]
 fn with_last<'a>(op: &str, shape: &[usize], len: usize, arena: &'a Arena) -> &'a Layout<'a> {
-    arena.dense(op, &shape[..shape.len() - 1].iter().copied().chain([len]).collect::<Dims>())
+    match *shape {
+        [_] => arena.dense(op, &[len]),
+        [rows, _] => arena.dense(op, &[rows, len]),
+        _ => arena.dense(op, &shape[..shape.len() - 1].iter().copied().chain([len]).collect::<Dims>()),
+    }
 }
 
 impl<'a> Fused<'a> {
@@ -129,10 +136,6 @@ impl<'a> Fused<'a> {
         let (x, shape, dtype) = (inputs[0].layout(), inputs[0].shape(), inputs[0].dtype());
         let dense = |shape: &[usize]| arena.dense("this op", shape);
         let layout = match self {
-            Self::MapPullback(pullback) => {
-                let dtype = if pullback.is_real { pullback.dtype.real() } else { pullback.dtype };
-                return (arena.like(inputs[inputs.len() - 1].layout()), dtype);
-            }
             Self::MulN(dtype) => return (common_layout("mul_n", inputs, arena), dtype),
             Self::Dot(axes) => return (dense(&axes.shape(shape)), dtype.promote(inputs[1].dtype()).compute()),
             Self::Norm(axes) => return (dense(&axes.shape(shape)), dtype.compute().real()),
@@ -140,10 +143,7 @@ impl<'a> Fused<'a> {
             Self::Step(StepOp::Overflows(update)) => return (dense(&[1 + update.method.moments()]), DType::Bool),
             Self::Step(StepOp::Bound | StepOp::SumOfSquares) => Layout::SCALAR,
             Self::Step(_) => return (inputs[inputs.len() - 1].layout(), inputs[inputs.len() - 1].dtype()),
-            Self::Layer(layer) => match layer.product.prim() {
-                Prim::Matmul(matmul) => matmul.layout("linear", [shape, inputs[1].shape()], arena),
-                other => other.other_result(0, inputs, arena).0,
-            },
+            Self::Layer(Layer { product: Product::Conv(conv), .. }) => conv.layout,
             Self::MaskedMatmul => {
                 Matmul { forms: [Form::PLAIN; 2], is_batched: true }.layout("matmul", [shape, inputs[1].shape()], arena)
             }

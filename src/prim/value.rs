@@ -63,13 +63,17 @@ impl<'a> Value<'a> {
     }
 
     /// The elements in a window.
-    #[inline]
+    #[inline(always)]
     pub fn part(self, window: Window<'a>, arena: &'a Arena) -> Self {
-        window.place(self.layout, |offset, layout| {
-            let layout = if let Window::Run { layout, .. } = window { layout } else { arena.keep_layout(layout) };
-            let bytes = if layout.len == 0 { 0 } else { offset * self.dtype.size() as isize };
-            Self { offset: self.offset + bytes, layout, ..self }
-        })
+        window.place(
+            self.layout,
+            #[inline(always)]
+            |offset, layout| {
+                let layout = if let Window::Run { layout, .. } = window { layout } else { arena.keep_layout(layout) };
+                let bytes = if layout.len == 0 { 0 } else { offset * self.dtype.size() as isize };
+                Self { offset: self.offset + bytes, layout, ..self }
+            },
+        )
     }
 
     /// The elements repeated to fill `shape`, which they must broadcast to.
@@ -106,6 +110,7 @@ impl<'a> Out<'a> {
     }
 
     /// The elements in a window.
+    #[inline(always)]
     pub(crate) fn part(self, window: Window<'a>, arena: &'a Arena) -> Self {
         Self { value: self.value.part(window, arena), ..self }
     }

@@ -56,7 +56,6 @@ impl<'a> Layout<'a> {
     }
 
     /// Whether the elements fill a stretch of memory, with the axes in some order.
-    #[inline]
     pub fn is_dense(&self) -> bool {
         let next = |extent: usize| self.axes().find(|&(size, stride)| size > 1 && stride == extent as isize);
         let extents = || std::iter::successors(Some(1), |&extent| Some(extent * next(extent)?.0));
@@ -104,9 +103,17 @@ impl Arena {
     }
 
     /// The contiguous layout of a shape that the op with this name makes.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn dense(&self, op: &str, shape: &[usize]) -> &Layout<'_> {
+        #[track_caller]
+        fn general<'a>(arena: &'a Arena, op: &str, shape: &[usize]) -> &'a Layout<'a> {
+            let strides = arena.collect(shape.iter().map(|_| 1_isize));
+            for axis in (1..shape.len()).rev() {
+                strides[axis - 1] = strides[axis].wrapping_mul(shape[axis] as isize);
+            }
+            arena.alloc(Layout::made_by(op, arena.copy(shape), strides))
+        }
         match *shape {
             [] => Layout::SCALAR,
             [len] => self.alloc(Layout::made_by(op, self.alloc([len]), &[1])),
@@ -114,20 +121,25 @@ impl Arena {
                 let (shape, strides) = self.alloc(([rows, columns], [columns as isize, 1]));
                 self.alloc(Layout::made_by(op, shape, strides))
             }
-            _ => self.alloc(Layout::made_by(op, self.copy(shape), self.copy(&dense_strides(shape)))),
+            _ => general(self, op, shape),
         }
     }
 
     /// The contiguous layout of the same shape.
     #[inline(always)]
     pub fn row_major<'a>(&'a self, layout: &'a Layout<'a>) -> &'a Layout<'a> {
-        if layout.contiguous { layout } else { self.dense("a copy", layout.shape) }
+        if layout.contiguous { layout } else { self.dense_like(layout) }
+    }
+
+    #[inline(never)]
+    fn dense_like(&self, layout: &Layout<'_>) -> &Layout<'_> {
+        self.dense("a copy", layout.shape)
     }
 
     /// The layout for a new tensor of the same shape: one that keeps the order of the axes in memory, if it can.
     #[inline(always)]
     pub fn like<'a>(&'a self, layout: &'a Layout<'a>) -> &'a Layout<'a> {
-        if layout.is_dense() { layout } else { self.dense("a copy", layout.shape) }
+        if layout.contiguous || layout.is_dense() { layout } else { self.dense_like(layout) }
     }
 }
 

@@ -27,10 +27,12 @@ pub struct Bindings {
     entries: Vec<Binding>,
     /// The keys that have an entry, in the order of their first use.
     keys: Vec<Key>,
+    has_updates: bool,
 }
 
 impl Bindings {
     pub fn clear(&mut self) {
+        self.has_updates = false;
         for key in self.keys.drain(..) {
             let entry = &mut self.entries[key.index];
             (entry.key, entry.leaf) = (None, None);
@@ -38,10 +40,12 @@ impl Bindings {
         }
     }
 
+    #[inline]
     fn get(&self, key: Key) -> Option<&Binding> {
         self.entries.get(key.index).filter(|entry| entry.key == Some(key))
     }
 
+    #[inline]
     fn entry(&mut self, key: Key) -> &mut Binding {
         if self.entries.len() <= key.index {
             self.entries.resize_with(key.index + 1, Binding::default);
@@ -53,14 +57,21 @@ impl Bindings {
         entry
     }
 
+    #[inline]
     pub fn keys(&self) -> &[Key] {
         &self.keys
     }
 
+    pub fn has_updates(&self) -> bool {
+        self.has_updates
+    }
+
+    #[inline]
     pub fn leaf(&self, key: Key) -> Option<Link> {
         self.get(key)?.leaf
     }
 
+    #[inline]
     pub fn set_leaf(&mut self, key: Key, node: Link) {
         self.entry(key).leaf = Some(node);
     }
@@ -77,6 +88,7 @@ impl Bindings {
     }
 
     pub fn update(&mut self, key: Key, update: Update) {
+        self.has_updates = true;
         self.entry(key).updates.push(update);
     }
 }

@@ -6,7 +6,7 @@ use ndarray::{Array, ArrayBase, ArrayRef, ArrayView, Data, Dimension};
 
 use super::node::{Core, Tape, Tensor, Var};
 use super::record::mixed_tapes;
-use crate::device::cpu::View;
+use crate::device::cpu::{View, with_array};
 use crate::num::{Kind, Stored};
 use crate::prim::Value;
 use crate::shape::Layout;
@@ -47,23 +47,7 @@ pub trait Input<'env>: Sized {
     }
 }
 
-/// # Safety
-/// The elements that `input` shows must outlive `'t`, unchanged.
-unsafe fn borrow<'a, 't>(input: &impl Input<'a>, core: &'t Core) -> Value<'t> {
-    // SAFETY: passed on from the caller.
-    core.import(
-        input
-            .with_view(|view| unsafe { View::new(view.data(), core.arena().keep_layout(view.layout()), view.dtype()) }),
-    )
-}
-
-fn view_array<T: Stored, D: Dimension, R>(array: &ArrayRef<T, D>, read: impl FnOnce(View<'_>) -> R) -> R {
-    let layout = Layout::new(array.shape(), array.strides());
-    // SAFETY: the shape and the strides are the array's own.
-    read(unsafe { View::new(array.as_ptr().cast(), &layout, T::DTYPE) })
-}
-
-fn view_slice<T: Stored, R>(slice: &[T], read: impl FnOnce(View<'_>) -> R) -> R {
+fn with_slice<T: Stored, R>(slice: &[T], read: impl FnOnce(View<'_>) -> R) -> R {
     read(View::of(slice, &Layout::new(&[slice.len()], &[1])))
 }
 
@@ -79,26 +63,24 @@ macro_rules! inputs {
     )*};
     (@borrowed) => {
         fn enter<'t>(self, tape: &'t Tape<'env>) -> Value<'t> {
-            // SAFETY: the elements are borrowed for `'env`, which outlives `'t`.
-            unsafe { borrow(&self, tape.core()) }
+            self.with_view(|view| tape.core().borrow(view))
         }
     };
     (@kept) => {
         fn enter<'t>(self, tape: &'t Tape<'env>) -> Value<'t> {
-            // SAFETY: the tape owns the elements from here on.
-            unsafe { borrow(tape.core().keep(self), tape.core()) }
+            tape.core().keep(self).with_view(|view| tape.core().borrow(view))
         }
     };
 }
 inputs! {
-    ['a: 'env, S: Data<Elem = T>, D: Dimension,] &'a ArrayBase<S, D>, view_array, borrowed;
-    ['a: 'env, D: Dimension,] &'a ArrayRef<T, D>, view_array, borrowed;
-    ['a: 'env, D: Dimension,] ArrayView<'a, T, D>, view_array, borrowed;
-    ['a: 'env,] &'a [T], view_slice, borrowed;
-    ['a: 'env,] &'a Vec<T>, view_slice, borrowed;
-    ['a: 'env, const N: usize,] &'a [T; N], view_slice, borrowed;
-    [D: Dimension + 'static,] Array<T, D>, view_array, kept;
-    [] Vec<T>, view_slice, kept;
+    ['a: 'env, S: Data<Elem = T>, D: Dimension,] &'a ArrayBase<S, D>, with_array, borrowed;
+    ['a: 'env, D: Dimension,] &'a ArrayRef<T, D>, with_array, borrowed;
+    ['a: 'env, D: Dimension,] ArrayView<'a, T, D>, with_array, borrowed;
+    ['a: 'env,] &'a [T], with_slice, borrowed;
+    ['a: 'env,] &'a Vec<T>, with_slice, borrowed;
+    ['a: 'env, const N: usize,] &'a [T; N], with_slice, borrowed;
+    [D: Dimension + 'static,] Array<T, D>, with_array, kept;
+    [] Vec<T>, with_slice, kept;
 }
 
 impl<T: Stored> Input<'_> for T {
@@ -111,7 +93,7 @@ impl<T: Stored> Input<'_> for T {
 impl<T: Stored, const N: usize> Input<'_> for [T; N] {
     type Element = T;
     fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R {
-        view_slice(self, read)
+        with_slice(self, read)
     }
 }
 

@@ -1,12 +1,9 @@
 //! How a tape begins and ends: the cores that a thread keeps for its next tapes, and when it lets their memory go.
 
 use std::cell::RefCell;
-use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
-use std::ptr::NonNull;
 
 use super::context::Context;
-use super::node::{Core, Owner, Tape};
+use super::node::{Core, Tape};
 use crate::device::cpu::free_idle_scratch;
 use crate::memory::Usage;
 
@@ -60,45 +57,22 @@ impl Tape<'_> {
         core.context.set(context);
         Self::owning(core)
     }
-
-    pub(super) fn owning(core: Box<Core>) -> Self {
-        let core = NonNull::from(Box::leak(core));
-        // SAFETY: nothing else points at the core yet.
-        unsafe { Core::set_handle(core) };
-        Self { owner: Owner(core), env: PhantomData }
-    }
-
-    #[inline]
-    pub(crate) fn core(&self) -> &Core {
-        // SAFETY: it lives until the owner is dropped.
-        unsafe { self.owner.0.as_ref() }
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        // SAFETY: the pointer came from a box, and every borrow of the core was a borrow of the tape.
-        let mut core = unsafe { Box::from_raw(self.0.as_ptr()) };
-        let usage = core.recycle();
-        give(core, usage);
-    }
 }
 
 impl Core {
-    /// Lets its variables lend a tape.
-    ///
-    /// # Safety
-    /// Nothing may borrow the core now, and it must not move while it has nodes.
-    pub(super) unsafe fn set_handle(core: NonNull<Self>) {
-        // SAFETY: passed on from the caller. The handle is never dropped.
-        unsafe { (*core.as_ptr()).handle = Some(ManuallyDrop::new(Tape { owner: Owner(core), env: PhantomData })) };
+    /// Ends its tape.
+    pub(super) fn retire(mut self: Box<Self>) {
+        let usage = self.recycle();
+        give(self, usage);
     }
 
     /// Forgets every node, and keeps the memory.
-    #[inline]
+    #[inline(always)]
     pub(super) fn clear(&mut self) {
         #[inline(never)]
         fn clear_rest(core: &mut Core) {
+            core.masks.clear();
+            (core.last, core.count, core.has_variables, core.epochs) = Default::default();
             core.kept.get_mut().clear();
             core.bindings.get_mut().clear();
             core.workspaces.get_mut().iter_mut().for_each(|workspace| workspace.free.clear());
@@ -107,13 +81,11 @@ impl Core {
             }
         }
         self.arena.clear();
-        // Most pullbacks record nothing.
+        self.numbers.clear();
+        // Most pullbacks list no node.
         if self.count.get() > 0 || self.extras.get_mut().is_some() {
             clear_rest(self);
         }
-        self.numbers.clear();
-        self.masks.clear();
-        (self.last, self.count, self.has_variables, self.epochs) = Default::default();
     }
 
     /// Clears it and its sweeps' tapes, and tells how their memory was used.

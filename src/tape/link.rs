@@ -12,6 +12,10 @@ impl Link {
         Self(NonNull::from(target).cast())
     }
 
+    pub fn at(address: *mut u8) -> Self {
+        Self(NonNull::new(address).expect("a link is not null").cast())
+    }
+
     #[inline(always)]
     pub fn pointer<T>(self) -> NonNull<T> {
         self.0.cast()

@@ -41,7 +41,7 @@ impl Core {
     #[inline(always)]
     fn host_bytes(&self, bytes: usize, dtype: DType) -> Option<Handle> {
         let region = if dtype == DType::Bool { &self.masks } else { &self.numbers };
-        let start = region.take(bytes, if bytes < LINE { 8 } else { LINE })?.as_ptr();
+        let start = region.take(bytes, if bytes < LINE { 8 } else { LINE })?;
         if GUARDED && dtype != DType::Bool {
             // SAFETY: they have just been taken.
             unsafe { start.write_bytes(NAN, bytes) };
@@ -95,10 +95,10 @@ impl Core {
         let outcome = match &self.device {
             // SAFETY: a tape's values are those of its device.
             None => cpu::run(prim, unsafe { Call::new(inputs, outs) }),
-            Some(device) => device.run(prim, inputs, outs),
+            Some(device) => run_on(&**device, *prim, inputs, outs),
         };
         if let Err(bad) = outcome {
-            bad_index(prim, inputs[0].shape(), bad);
+            bad_index(*prim, inputs[0].shape(), bad);
         }
     }
 
@@ -149,7 +149,7 @@ impl Core {
     }
 
     /// Host data that outlives the tape, as a value: on the CPU, without a copy.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn import<'t>(&'t self, view: View<'t>) -> Value<'t> {
         if self.is_on_cpu() { view.to_value() } else { self.upload(view, view.dtype()) }
@@ -207,9 +207,7 @@ impl Core {
             return node.host();
         }
         let known = self.extras.borrow().as_ref().and_then(|extras| extras.lent.get(&node.link()).copied());
-        // SAFETY: the link is to a view in the arena.
-        let known = known.map(|view| unsafe { view.pointer::<View<'t>>().read() });
-        if let Some(view) = known.filter(|view| view.dtype() == dtype) {
+        if let Some(&view) = known.map(|view| self.referent::<View<'t>>(view)).filter(|view| view.dtype() == dtype) {
             return view;
         }
         let view = self.arena.alloc(self.read(self.copy_of(node.node().value, dtype)));
@@ -218,9 +216,21 @@ impl Core {
     }
 }
 
+/// Takes the primitive by value, so that on the CPU's path it can stay in registers.
+#[cold]
+#[inline(never)]
+fn run_on(
+    device: &dyn Device,
+    prim: Prim<'_>,
+    inputs: &[&Value<'_>],
+    outs: &mut [Option<Out<'_>>],
+) -> Result<(), BadIndex> {
+    device.run(&prim, inputs, outs)
+}
+
 #[cold]
 #[track_caller]
-fn bad_index(prim: &Prim<'_>, input: &[usize], BadIndex { index, bound }: BadIndex) -> ! {
+fn bad_index(prim: Prim<'_>, input: &[usize], BadIndex { index, bound }: BadIndex) -> ! {
     let shape = if let Prim::Assemble(whole) = prim { whole.layout.shape } else { input };
     panic!("{} of {shape:?}: index {index} is not below {bound}", prim.name(0))
 }

@@ -38,12 +38,6 @@ impl Core {
         if self.context().widened && dtype.is_numeric() { dtype.promote(DType::F64) } else { dtype }
     }
 
-    /// What a context points at: a store that the tape borrows, or a moment of a tape around it, or that tape.
-    fn referent<T>(&self, link: Link) -> &T {
-        // SAFETY: each of those outlives this tape.
-        unsafe { link.pointer().as_ref() }
-    }
-
     /// The store whose parameters get gradients.
     pub fn params(&self) -> Option<&Params> {
         self.context().params.map(|params| self.referent(params))
@@ -55,12 +49,18 @@ impl Core {
     }
 
     /// The node of a parameter. One that is read twice has one node, and so one gradient.
+    #[inline]
     #[track_caller]
     pub fn param(&self, key: Key) -> Tensor<'_> {
-        let other = self.context().other;
-        if let Some(known) = self.known_param(key).filter(|known| other.is_none() && !known.is_constant()) {
-            return known;
+        match self.known_param(key) {
+            Some(known) if self.context().other.is_none() && !known.is_constant() => known,
+            _ => self.read_param(key),
         }
+    }
+
+    #[track_caller]
+    fn read_param(&self, key: Key) -> Tensor<'_> {
+        let other = self.context().other;
         let Some(store) = self.store_in_use() else {
             panic!("this tape has no parameters: make it with `Tape::with_params(&params)`")
         };
@@ -133,7 +133,8 @@ impl Core {
     /// The latest value that this tape has noted for each buffer.
     pub fn updates(&self) -> impl Iterator<Item = (Key, Tensor<'_>)> + Clone {
         let latest = |key| self.bindings.borrow().latest(key, self.context().epoch, self.count());
-        self.keys().filter_map(move |key| Some((key, self.follow(latest(key)?))))
+        let count = if self.bindings.borrow().has_updates() { usize::MAX } else { 0 };
+        self.keys().take(count).filter_map(move |key| Some((key, self.follow(latest(key)?))))
     }
 
     /// The buffer that each update on this tape is for, by the id of its node.

@@ -2,25 +2,17 @@
 
 use std::panic::Location;
 use std::ptr;
-use std::rc::Rc;
 
 use num_complex::Complex64;
 
-use super::link::Link;
 use super::node::{Core, Host, Leaf, Node, Op, Tape, Tensor, Tracking};
+use super::pointers::values;
 use super::probe::{self, Event};
 use crate::device::cpu::View;
 use crate::memory::Arena;
 use crate::num::{DType, Stored, with_stored};
 use crate::prim::{Alias, Prim, Value, ViewOp};
 use crate::shape::Layout;
-
-/// The values of some tensors.
-#[inline(always)]
-pub fn values<'a, 't>(tensors: &'a [Tensor<'t>]) -> &'a [&'t Value<'t>] {
-    // SAFETY: a tensor is a reference to a node, which starts with its value.
-    unsafe { std::slice::from_raw_parts(tensors.as_ptr().cast(), tensors.len()) }
-}
 
 impl Core {
     pub fn tape(&self) -> &Tape<'static> {
@@ -36,13 +28,6 @@ impl Core {
     /// How many nodes there are.
     pub fn count(&self) -> u32 {
         self.count.get()
-    }
-
-    /// The node behind a link, which must be to one of this tape or of a tape around it.
-    #[inline(always)]
-    pub(super) fn follow(&self, node: Link) -> Tensor<'_> {
-        // SAFETY: the node is in an arena, and all that it borrows outlives any borrow of the tape.
-        Tensor::at(unsafe { node.pointer().as_ref() })
     }
 
     /// The newest node.
@@ -69,15 +54,6 @@ impl Core {
         work()
     }
 
-    /// Holds `value` until the tape ends.
-    pub fn keep<V: 'static>(&self, value: V) -> &V {
-        let shared = Rc::new(value);
-        let value = Rc::as_ptr(&shared);
-        self.kept.borrow_mut().push(shared);
-        // SAFETY: it is dropped only with the tape.
-        unsafe { &*value }
-    }
-
     /// A list for an op's attributes.
     #[inline]
     pub fn collect<T: Copy>(&self, items: impl ExactSizeIterator<Item = T>) -> &[T] {
@@ -85,6 +61,7 @@ impl Core {
     }
 
     /// The contiguous layout of a shape that the op with this name makes.
+    #[inline]
     #[track_caller]
     pub fn dense(&self, op: &str, shape: &[usize]) -> &Layout<'_> {
         self.arena.dense(op, shape)
@@ -120,9 +97,9 @@ impl Core {
     /// Checks that `inputs` are on this tape, and says whether any depends on a variable.
     #[inline(always)]
     #[track_caller]
-    fn check_inputs(&self, op: &Op<'_>, inputs: &[Tensor<'_>]) -> bool {
+    fn check_inputs(&self, op: impl Fn() -> &'static str, inputs: &[Tensor<'_>]) -> bool {
         if !inputs.iter().all(|input| ptr::eq(input.core(), self)) {
-            mixed_tapes(op.name(0));
+            mixed_tapes(op());
         }
         inputs.iter().any(|input| input.node().tracked())
     }
@@ -145,7 +122,7 @@ impl Core {
     #[inline(always)]
     #[track_caller]
     pub fn apply_with_results<'t, const N: usize>(&'t self, prim: Prim<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
-        let tracked = self.check_inputs(&Op::Prim(prim), inputs);
+        let tracked = self.check_inputs(|| prim.name(0), inputs);
         let mut kinds = [prim.result(0, values(inputs), &self.arena); N];
         for (result, kind) in kinds.iter_mut().enumerate().skip(1) {
             *kind = prim.result(result, values(inputs), &self.arena);
@@ -162,11 +139,11 @@ impl Core {
         self.append(Op::Prim(prim), inputs, results[0], marks(0))
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn view<'t>(&'t self, view: &'t ViewOp<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
         let (op, source) = (Op::Prim(Prim::View(view)), inputs[inputs.len() - 1].node());
-        self.check_inputs(&op, inputs);
+        self.check_inputs(|| op.name(0), inputs);
         let value = match *view {
             ViewOp::Window(_, window) => source.value.part(window, &self.arena),
             ViewOp::Broadcast(shape) => source.value.broadcast(shape, &self.arena),
@@ -197,7 +174,7 @@ impl Core {
         value: Value<'t>,
         tracked: bool,
     ) -> Tensor<'t> {
-        self.check_inputs(&Op::Host(host), inputs);
+        self.check_inputs(|| host.name, inputs);
         self.append(
             Op::Host(host),
             self.arena.copy(inputs),
@@ -280,18 +257,21 @@ impl Core {
         }))
     }
 
-    /// A constant of this tape that is not on its list, and has the line of `like`.
+    /// A constant of this tape that is not on its list.
     #[inline(always)]
-    pub(super) fn unlisted<'t>(&'t self, like: Tensor<'t>, value: Value<'t>) -> Tensor<'t> {
-        let (op, node) = (Op::Leaf(Leaf::Gradient), *like.node());
+    pub(super) fn unlisted<'t>(&'t self, value: Value<'t>) -> Tensor<'t> {
         Tensor::at(self.arena.alloc(Node {
             value,
             core: self,
-            op,
+            op: Op::Leaf(Leaf::Gradient),
             inputs: &[],
+            site: Location::caller(),
             previous: None,
+            id: 0,
+            result: 0,
             tracking: Tracking::Constant,
-            ..node
+            is_stand_in: false,
+            is_reordered: true,
         }))
     }
 

@@ -80,9 +80,13 @@ impl<'t, T: Kind> Var<'t, T> {
     /// One position along the first axis of a contiguous tensor.
     #[track_caller]
     pub(crate) fn row(self, name: &'static str, index: usize) -> Self {
-        let Layout { shape, strides, .. } = *self.layout();
-        let layout = self.core().arena().alloc(Layout::new(&shape[1..], &strides[1..]));
-        self.through(name, Window::Run { start: index * layout.len, layout })
+        #[track_caller]
+        fn erased<'t>(x: Tensor<'t>, name: &'static str, index: usize) -> Tensor<'t> {
+            let (whole, arena) = (x.layout(), x.core().arena());
+            let layout = arena.alloc(Layout::new(&whole.shape[1..], &whole.strides[1..]));
+            x.core().view(arena.alloc(ViewOp::Window(name, Window::Run { start: index * layout.len, layout })), &[x])
+        }
+        erased(self.erased(), name, index).typed()
     }
 
     /// The view that `cut` makes.

@@ -22,7 +22,7 @@ use crate::shape::{Around, Dims, Reduced};
 
 /// Runs a primitive, as [`Device::run`](crate::device::Device::run) describes.
 ///
-/// Where the caller knows the primitive, the elementwise ones cost no dispatch.
+/// Where the caller knows the primitive, those that small models are made of cost no dispatch.
 #[inline(always)]
 pub fn run(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex> {
     let missing = "the op has checked its type";
@@ -45,6 +45,11 @@ pub fn run(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex> 
         }
         Prim::Convert(_) => copy(call.input(0), call.out(0).expect("a copy has a result")),
         Prim::Fused(Fused::Step(step)) => fused::update::run(step, call),
+        Prim::Matmul(how) => product(how, [call.input(0), call.input(1)], call.out(0).expect("a product has a result")),
+        Prim::Fused(Fused::Layer(how)) => {
+            let out = call.out(0).expect("a layer has a result");
+            fused::run::layer(how, &call, out);
+        }
         _ => return run_other(prim, call),
     }
     Ok(())
@@ -57,7 +62,15 @@ fn run_other(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex
         return Ok(());
     }
     let out = call.out(0).expect("a primitive has a result");
-    let takes_any_order = matches!(prim, Prim::Assemble(_) | Prim::Matmul(_) | Prim::Fused(Fused::MulN(_)));
+    match *prim {
+        Prim::Reduce(Fold::Sum, axes) if out.layout().contiguous => {
+            reduce(reduce::Fold::Sum, call.input(0), axes.bits, 1.0, out);
+            return Ok(());
+        }
+        Prim::Assemble(parts) if !out.accumulate => return assemble(parts, &call, out),
+        _ => {}
+    }
+    let takes_any_order = matches!(prim, Prim::Assemble(_) | Prim::Fused(Fused::MulN(_)));
     if (out.layout().contiguous || takes_any_order) && (!out.accumulate || can_accumulate(prim)) {
         return run_into(prim, call, out);
     }
@@ -71,11 +84,10 @@ fn can_accumulate(prim: &Prim<'_>) -> bool {
     use Fused::{CrossEntropyPullback, LogSoftmaxPullback, SoftmaxPullback};
     match prim {
         Prim::Assemble(assemble) => !assemble.overwrites || assemble.places.len() == 1,
-        Prim::Reduce(fold, _) => *fold == Fold::Sum,
         Prim::Conv(conv) => conv.result != Part::Output,
         Prim::Pool(pool) => pool.adjoint,
         Prim::Fused(fused) => matches!(fused, SoftmaxPullback(_) | LogSoftmaxPullback | CrossEntropyPullback),
-        _ => matches!(prim, Prim::Matmul(_) | Prim::Dropout(_)),
+        _ => matches!(prim, Prim::Dropout(_)),
     }
 }
 
@@ -86,7 +98,9 @@ fn through_temporary(out: Target<'_>, write: impl FnOnce(Target<'_>)) {
 fn run_into(prim: &Prim<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -> Result<(), BadIndex> {
     let x = call.input(0);
     match *prim {
-        Prim::Map(_) | Prim::Convert(_) | Prim::View(_) => unreachable!("{} does not get here", prim.name(0)),
+        Prim::Map(_) | Prim::Convert(_) | Prim::Matmul(_) | Prim::View(_) => {
+            unreachable!("{} does not get here", prim.name(0))
+        }
         Prim::Assemble(parts) => assemble(parts, &call, out)?,
         Prim::Gather(pick) => {
             let indices = check_indices(call.input(1), x.shape()[pick.axis])?;
@@ -104,7 +118,6 @@ fn run_into(prim: &Prim<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -> Res
         Prim::Sort(sort) => with_float!(x.dtype(), T => {
             sorted_positions::<T>(x.slice(), x.shape()[x.shape().len() - 1], sort.descending, out.slice());
         }),
-        Prim::Matmul(how) => product(how, [x, call.input(1)], out),
         Prim::Conv(conv) => convolve(conv, [x, call.input(1)], None, out),
         Prim::Pool(how) => pool(how, &mut call, out),
         Prim::Draw(how) => random(how, x, out),
@@ -137,7 +150,11 @@ fn assemble(parts: &Assemble<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) 
         let part = call.input(input);
         match place {
             Place::Whole => copy(part, out.reborrow()),
-            Place::Window(window) => out.with_part(window, |out| copy(part, out)),
+            Place::Window(window) => out.with_part(
+                window,
+                #[inline(always)]
+                |out| copy(part, out),
+            ),
             Place::Picked(pick) => {
                 let source = Around::axis(parts.layout.shape, pick.axis);
                 let indices = check_indices(call.input(input + 1), source.len)?;
@@ -173,8 +190,16 @@ fn multiply(x: View<'_>, axes: Reduced, mut out: Target<'_>) {
     columns.with_view(|columns| column_products(columns, out));
 }
 
-#[inline]
-fn product(how: Matmul, [a, b]: [View<'_>; 2], mut out: Target<'_>) {
+#[inline(always)]
+fn product(how: Matmul, [a, b]: [View<'_>; 2], out: Target<'_>) {
+    if how.is_batched || !out.layout().contiguous {
+        return any_product(how, [a, b], out);
+    }
+    matmul(Factor::rows(a, how.forms[0]), Factor::rows(b, how.forms[1]), None, out);
+}
+
+#[inline(never)]
+fn any_product(how: Matmul, [a, b]: [View<'_>; 2], mut out: Target<'_>) {
     let (rank, [left, right]) = (out.layout().shape.len(), how.forms);
     if out.layout().contiguous {
         return match how.is_batched {
@@ -186,9 +211,9 @@ fn product(how: Matmul, [a, b]: [View<'_>; 2], mut out: Target<'_>) {
     let swapped: Dims = (0..rank - 2).chain([rank - 1, rank - 2]).collect();
     if (how.is_batched || rank == 2) && out.with_order(&swapped, |out| out.layout().contiguous) {
         let how = Matmul { forms: [right, left].map(|form| form.then(Form::TRANSPOSE)), ..how };
-        out.with_order(&swapped, |out| product(how, [b, a], out));
+        out.with_order(&swapped, |out| any_product(how, [b, a], out));
     } else {
-        through_temporary(out, |out| product(how, [a, b], out));
+        through_temporary(out, |out| any_product(how, [a, b], out));
     }
 }
 

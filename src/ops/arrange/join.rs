@@ -15,10 +15,10 @@ pub fn pullback<'t>(whole: &Assemble<'t>, y: Tensor<'t>, mut g: Tensor<'t>, swee
         match place {
             _ if !sweep.needs(inputs[at]) => {}
             Place::Whole => sweep.pass(inputs[at], g),
-            Place::Window(window @ Window::Steps(_)) => sweep.pass(inputs[at], g.through("slice", window)),
+            Place::Window(window @ Window::Steps(_)) => sweep.pass_window_of(inputs[at], g, window),
             Place::Window(run) => {
                 g = g.contiguous();
-                sweep.pass(inputs[at], g.through("slice", run));
+                sweep.pass_window_of(inputs[at], g, run);
             }
             Place::Picked(pick) => {
                 g = g.contiguous();
@@ -38,7 +38,7 @@ fn append<'t>(name: &'static str, parts: &[Tensor<'t>], shape: &[usize]) -> Tens
         Place::Window(Window::Run { start: end - part.len(), layout: part.dense_layout() })
     }));
     let whole = Assemble { name, layout, dtype: common_dtype(parts), places, overwrites: true, covers: true };
-    core.apply(Prim::Assemble(core.arena().alloc(whole)), parts)
+    core.apply_with_results::<1>(Prim::Assemble(core.arena().alloc(whole)), parts)
 }
 
 /// Puts each part in its window of a tensor of zeros, or of the constant `background`. No two windows may overlap.

@@ -2,8 +2,6 @@
 
 use std::{fmt, ptr};
 
-use smallvec::SmallVec;
-
 use crate::num::{Arithmetic, DType, OrConstant};
 use crate::prim::{Fused, Map, MapPullback, Prim};
 use crate::rules::operators::{self, Equal, Less, LessOrEqual, Where};
@@ -99,6 +97,7 @@ pub fn arithmetic<'t>(row: &'static Functors, [a, b]: [Tensor<'t>; 2]) -> Tensor
 }
 
 /// The primitive that gives the cotangent of one argument of `map`.
+#[inline(always)]
 pub fn pullback_of(Map { row, dtype, fast, .. }: Map, which: u8, input: Tensor<'_>) -> Prim<'static> {
     Prim::Fused(Fused::MapPullback(MapPullback {
         row,
@@ -110,19 +109,21 @@ pub fn pullback_of(Map { row, dtype, fast, .. }: Map, which: u8, input: Tensor<'
 }
 
 pub fn pullback<'t>(how: Map, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-    let (inputs, mut args) = (y.node().inputs, SmallVec::<[Tensor<'t>; 5]>::new());
+    let inputs = y.node().inputs;
+    let mut args = [g; 5];
+    inputs.iter().chain([&y]).zip(&mut args).for_each(|(&x, arg)| *arg = x);
+    let passes = |which: u8| how.row.passes >> which & 1 == 1;
+    // A slope is taken in single precision, from a result that has not been rounded.
+    if y.dtype().is_half() && how.row.reads_output {
+        args[inputs.len()] =
+            g.core().apply(Prim::Map(Map { dtype: DType::F32, ..how }), sweep.operable(y).node().inputs);
+    }
     for (which, &input) in (0..).zip(inputs) {
-        if how.row.passes >> which & 1 == 1 {
+        if passes(which) {
             sweep.pass(input, g);
-        } else if sweep.needs(input) {
-            if args.is_empty() {
-                args.extend(inputs.iter().copied().chain([y, g]));
-                // A slope is taken in single precision, from a result that has not been rounded.
-                if y.dtype().is_half() && how.row.reads_output {
-                    args[inputs.len()] = y.core().apply(Prim::Map(Map { dtype: DType::F32, ..how }), inputs);
-                }
-            }
-            sweep.accumulate(input, pullback_of(how, which, input), &args);
+        } else {
+            let fits = input.dtype() == how.dtype && input.layout().has_shape(g.shape());
+            sweep.accumulate_fitting(input, fits, pullback_of(how, which, input), &args[..inputs.len() + 2]);
         }
     }
 }

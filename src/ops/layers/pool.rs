@@ -109,7 +109,7 @@ pub fn linear_form<'t>(pool: &prim::Pool<'t>, y: Tensor<'t>) -> (prim::Pool<'t>,
 
 pub fn pullback<'t>(pool: &prim::Pool<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
     let ([x], (pool, taps)) = (y.inputs(), linear_form(pool, y));
-    let back = y.core().arena().alloc(prim::Pool { adjoint: !pool.adjoint, layout: x.layout(), ..pool });
+    let back = g.core().arena().alloc(prim::Pool { adjoint: !pool.adjoint, layout: x.layout(), ..pool });
     sweep.accumulate(x, Prim::Pool(back), &[g.contiguous(), taps.unwrap_or(g)][..1 + usize::from(taps.is_some())]);
 }
 

@@ -7,6 +7,7 @@ use crate::rules::Domain;
 use crate::tape::{Sweep, Tensor, Var};
 
 /// The product of `x` and `weight`, which are ready for it, plus a contiguous `bias`, and then `activation`.
+#[inline(always)]
 #[track_caller]
 pub fn layer<'t>(
     product: Product<'t>,
@@ -21,7 +22,13 @@ pub fn layer<'t>(
         layer.activation = (is_real && !row.reads_input).then(|| map_of(row, &[x], false));
     }
     let inputs = [x, weight, bias.unwrap_or(weight)];
-    let y = x.core().fuse(Fused::Layer(x.core().arena().alloc(layer)), &inputs[..2 + usize::from(bias.is_some())]);
+    let (core, inputs) = (x.core(), &inputs[..2 + usize::from(bias.is_some())]);
+    let fused = Fused::Layer(core.arena().alloc(layer));
+    let y = if core.is_on_cpu() {
+        core.apply_with_results::<1>(Prim::Fused(fused), inputs)
+    } else {
+        core.fuse(fused, inputs)
+    };
     match activation {
         Some(Activation(row)) if layer.activation.is_none() => map(row, &[y]),
         _ => y,
@@ -35,8 +42,13 @@ pub fn define<'t>(layer: &Layer<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
 }
 
 /// Pulls `g` back through the activation and to the bias. Returns the cotangent of the product.
+#[inline(always)]
 pub fn pull_to_product<'t>(layer: &Layer<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) -> Tensor<'t> {
-    let g = layer.activation.map_or(g, |activation| sweep.evaluate(pullback_of(activation, 0, y), &[y, y, g]));
+    let g = if let Some(activation) = layer.activation {
+        sweep.evaluate(pullback_of(activation, 0, y), &[y, y, g])
+    } else {
+        g
+    };
     if let Some(&bias) = y.node().inputs.get(2) {
         sweep.pass(bias, g);
     }

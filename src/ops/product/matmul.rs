@@ -11,21 +11,24 @@ use crate::tape::{Sweep, Tensor, Var};
 type Read<'t> = (Tensor<'t>, Form);
 
 /// The factors, as they are read, get `g bᴴ` and `aᴴ g`. Undoing a form transposes or conjugates that product.
+#[inline(always)]
 pub fn pullback<'t>(how: Matmul, [a, b]: [Tensor<'t>; 2], g: Tensor<'t>, sweep: &mut Sweep<'t>) {
     let (g, [a_form, b_form]) = (if how.is_batched { g } else { g.in_rows() }, how.forms);
-    let mut contribute = |(input, form): Read<'t>, [left, right]: [Read<'t>; 2]| {
-        if !sweep.needs(input) {
-            return;
-        }
-        let (left, right) = if form.transpose { (right, left) } else { (left, right) };
-        let back = Matmul { forms: [left.1.then(form), right.1.then(form)], ..how };
-        let is_outer = !how.is_batched && back.forms[0].transpose && !back.forms[1].transpose;
-        if !(is_outer && sweep.defer_product(input, left.0, right.0)) {
-            sweep.accumulate(input, Prim::Matmul(back), &[left.0, right.0]);
-        }
-    };
-    contribute((a, a_form), [(g, Form::PLAIN), (b, b_form.then(Form::ADJOINT))]);
-    contribute((b, b_form), [(a, a_form.then(Form::ADJOINT)), (g, Form::PLAIN)]);
+    contribute(how, sweep, (a, a_form), [(g, Form::PLAIN), (b, b_form.then(Form::ADJOINT))]);
+    contribute(how, sweep, (b, b_form), [(a, a_form.then(Form::ADJOINT)), (g, Form::PLAIN)]);
+}
+
+#[inline(always)]
+fn contribute<'t>(how: Matmul, sweep: &mut Sweep<'t>, (input, form): Read<'t>, [left, right]: [Read<'t>; 2]) {
+    if !sweep.needs(input) {
+        return;
+    }
+    let (left, right) = if form.transpose { (right, left) } else { (left, right) };
+    let back = Matmul { forms: [left.1.then(form), right.1.then(form)], ..how };
+    let is_outer = !how.is_batched && back.forms[0].transpose && !back.forms[1].transpose;
+    if !(is_outer && sweep.defer_product(input, left.0, right.0)) {
+        sweep.accumulate_fitting(input, !how.is_batched, Prim::Matmul(back), &[left.0, right.0]);
+    }
 }
 
 impl Tensor<'_> {

@@ -9,6 +9,7 @@ use crate::shape::{Dims, Reduced};
 use crate::tape::{Sweep, Tensor, Var};
 
 pub fn pullback<'t>(fold: Fold, axes: Reduced, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    let y = if matches!(fold, Fold::Sum | Fold::Mean) { y } else { sweep.operable(y) };
     let ([x], axes) = (y.inputs(), axes.keeping());
     let g = g.spread(axes, x);
     match fold {

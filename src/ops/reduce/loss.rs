@@ -18,7 +18,12 @@ pub fn define<'t>([x, labels]: [Tensor<'t>; 2]) -> Tensor<'t> {
 
 pub fn pullback<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
     let [x, labels] = y.inputs();
-    sweep.accumulate(x, Prim::Fused(Fused::CrossEntropyPullback), &[x, labels, y, y.result(1), g.contiguous()]);
+    sweep.accumulate_fitting(
+        x,
+        true,
+        Prim::Fused(Fused::CrossEntropyPullback),
+        &[x, labels, y, y.result(1), g.contiguous()],
+    );
 }
 
 /// It takes the softmax anew, since the one that was kept has no gradient.

@@ -5,26 +5,47 @@ use crate::prim::{Assemble, Fold, Fused, Pick, Place, Prim, Value};
 use crate::shape::{Layout, Reduced, Window};
 use crate::tape::memory::convert;
 use crate::tape::node::Tensor;
-use crate::tape::record::values;
+use crate::tape::pointers::values;
 use crate::tape::workspace::State;
 
 impl<'t> Sweep<'t> {
     /// Adds `g` to the cotangent of `input`: summed if it is larger, broadcast if smaller, projected if complex.
     /// One of the same length is taken in row-major order, whatever its shape.
+    #[inline(always)]
     pub fn pass(&mut self, input: Tensor<'t>, g: Tensor<'t>) {
-        if !self.needs(input) {
-        } else if g.len() > input.len() || (g.is_empty() && !input.is_empty()) {
-            self.accumulate(input, Prim::Reduce(Fold::Sum, broadcast_axes(g.shape(), input.shape())), &[g]);
-        } else if input.is_empty() {
+        if self.needs(input) && !input.is_empty() {
+            self.add(input, g);
+        }
+    }
+
+    fn add(&mut self, input: Tensor<'t>, g: Tensor<'t>) {
+        if g.len() > input.len() || g.is_empty() {
+            let sum = Prim::Reduce(Fold::Sum, broadcast_axes(g.shape(), input.shape()));
+            self.accumulate_fitting(input, g.dtype() == input.dtype(), sum, &[g]);
         } else if self.mode != Mode::InPlace {
             self.add_part(input, Place::Whole, [if g.len() == input.len() { g.reshaped(input.shape()) } else { g }; 2]);
         } else {
             let own = self.layout_for(input);
             match self.layout_as(own, g.layout()) {
-                Some(layout) if self.donate(input, g, g.layout().matches(layout), 0) => {}
-                Some(layout) => self.copy_to(input, g, layout),
-                None => self.copy_to(input, if g.len() == own.len { g.reshaped(own.shape) } else { g }, own),
+                Some(layout) if self.donate(input, g, || g.layout().matches(layout)) => {}
+                Some(layout) => self.copy_to(input, &g.node().value, layout),
+                None if g.len() == own.len => self.copy_to(input, &g.reshaped(own.shape).node().value, own),
+                None => self.copy_to(input, &g.node().value, own),
             }
+        }
+    }
+
+    /// Like `pass(input, g.through(window))`.
+    #[inline]
+    pub fn pass_window_of(&mut self, input: Tensor<'t>, g: Tensor<'t>, window: Window<'t>) {
+        if self.mode == Mode::InPlace
+            && self.needs(input)
+            && input.layout().has_shape(window.shape())
+            && input.len() < g.len()
+        {
+            self.copy_to(input, &g.node().value.part(window, self.scratch().arena()), self.layout_for(input));
+        } else if self.needs(input) {
+            self.pass(input, g.through("slice", window));
         }
     }
 
@@ -37,19 +58,20 @@ impl<'t> Sweep<'t> {
         }
     }
 
-    fn copy_to(&mut self, input: Tensor<'t>, g: Tensor<'t>, layout: &'t Layout<'t>) {
+    #[inline(always)]
+    fn copy_to(&mut self, input: Tensor<'t>, g: &Value<'t>, layout: &'t Layout<'t>) {
         let out = self.out(input, layout);
-        self.core.run(&convert(out.value().dtype()), values(&[g]), &mut [Some(out)]);
+        self.core.run(&convert(out.value().dtype()), &[g], &mut [Some(out)]);
     }
 
     /// Lets `input` take over the buffer of the cotangent being pulled back, if `g` is all of that and lies as its own
-    /// cotangent would, from `offset` on.
+    /// cotangent would.
     #[inline(always)]
-    fn donate(&mut self, input: Tensor<'t>, g: Tensor<'t>, lies_alike: bool, offset: isize) -> bool {
-        let value = g.node().value;
-        let is_whole = self.donated == Some((value.buffer(), input.len())) && g.len() == input.len();
-        let fits = lies_alike && value.offset() == 0 && offset == 0 && g.dtype() == input.dtype().compute();
-        let takes = is_whole && fits && self.donee.is_none() && self.slot(input).state == State::Empty;
+    fn donate(&mut self, input: Tensor<'t>, g: Tensor<'t>, lies_alike: impl FnOnce() -> bool) -> bool {
+        let value = &g.node().value;
+        let is_whole = g.len() == input.len() && self.donated == Some((value.buffer(), g.len())) && value.offset() == 0;
+        let is_free = is_whole && self.donee.is_none() && self.slot(input).state == State::Empty;
+        let takes = is_free && g.dtype() == input.dtype().compute() && lies_alike();
         if takes {
             self.donee = Some(input.original());
         }
@@ -63,9 +85,12 @@ impl<'t> Sweep<'t> {
             self.pass(input, g);
         } else if self.mode != Mode::InPlace {
             self.add_part(input, Place::Window(window), [g; 2]);
+        } else if matches!(self.slot(input).state, State::Owned | State::Lent) {
+            let out = self.out(input, self.layout_for(input)).part(window, self.scratch().arena());
+            self.core.run(&convert(out.value().dtype()), values(&[g]), &mut [Some(out)]);
         } else {
             let own = self.layout_for(input);
-            if !window.place(own, |offset, part| self.donate(input, g, g.layout().matches(part), offset)) {
+            if !self.donate(input, g, || window.place(own, |offset, part| offset == 0 && g.layout().matches(part))) {
                 self.place(input, own, Place::Window(window), &[g]);
             }
         }
@@ -95,13 +120,36 @@ impl<'t> Sweep<'t> {
         self.mode == Mode::InPlace && if let Prim::Fused(fused) = prim { self.core.supports(fused) } else { true }
     }
 
-    /// The result of a primitive of a pullback.
-    #[inline]
+    /// The result of a primitive of a pullback, which has one. The arguments need not be [operable](Self::operable).
+    #[inline(always)]
     pub fn evaluate(&self, prim: Prim<'t>, args: &[Tensor<'t>]) -> Tensor<'t> {
-        if self.runs(&prim) { args[0].core().apply(prim, args) } else { (self.rules.expand)(prim, args) }
+        let scratch = self.scratch();
+        if !self.runs(&prim) {
+            return self.expand(prim, args);
+        }
+        scratch.unlisted(scratch.compute(&prim, values(args), [prim.result(0, values(args), scratch.arena())])[0])
+    }
+
+    fn expand(&self, prim: Prim<'t>, args: &[Tensor<'t>]) -> Tensor<'t> {
+        let scratch = self.scratch();
+        let operable = || scratch.collect(args.iter().map(|arg| scratch.unlisted(arg.node().value)));
+        (self.rules.expand)(prim, if self.mode == Mode::InPlace { operable() } else { args })
+    }
+
+    /// Like [`accumulate`](Self::accumulate) and quicker, if the result `fits`: if it is known to have the length of
+    /// `input` and the type that this computes in, and the primitive not to broadcast to it.
+    #[inline(always)]
+    pub fn accumulate_fitting(&mut self, input: Tensor<'t>, fits: bool, prim: Prim<'t>, args: &[Tensor<'t>]) {
+        if !self.needs(input) {
+        } else if fits && self.runs(&prim) && input.layout().contiguous {
+            self.core.run(&prim, values(args), &mut [Some(self.out(input, input.layout()))]);
+        } else {
+            self.accumulate(input, prim, args);
+        }
     }
 
     /// [Passes](Self::pass) on the result of a primitive. In place, that adds straight to the cotangent.
+    #[inline(never)]
     pub fn accumulate(&mut self, input: Tensor<'t>, prim: Prim<'t>, args: &[Tensor<'t>]) {
         if !self.needs(input) || input.is_empty() {
             return;
@@ -113,7 +161,7 @@ impl<'t> Sweep<'t> {
                 return self.core.run(&prim, values(args), &mut [Some(self.out(input, layout))]);
             }
         }
-        self.pass(input, self.evaluate(prim, args));
+        self.add(input, self.evaluate(prim, args));
     }
 
     /// Runs the [`Fused::Pullback`] of the primitive that made `y`, in a sweep in place.

@@ -8,7 +8,7 @@ use crate::prim::{Form, Matmul, Out, Prim};
 use crate::shape::{Layout, Window};
 use crate::tape::memory::convert;
 use crate::tape::node::Tensor;
-use crate::tape::record::values;
+use crate::tape::pointers::values;
 
 /// A product with more terms than this is worth doing at once.
 const THIN: usize = 8;
@@ -30,15 +30,15 @@ impl<'t> Sweep<'t> {
         (1..=THIN).contains(&rows) && weight.ndim() == 2 && self.gather(weight.original(), [left, right], rows)
     }
 
-    /// The layout of one side's buffer.
-    fn buffer_layout(&self, weight: Tensor<'t>, side: usize, rows: usize) -> &'t Layout<'t> {
-        self.scratch().dense("a product", &[rows, weight.shape()[side]])
-    }
-
+    #[inline(always)]
     fn part(&self, gathered: &Gathered<'t>, side: usize, first: usize, layout: &'t Layout<'t>) -> Out<'t> {
-        let Gathered { weight, factors, .. } = *gathered;
-        let window = Window::Run { start: first * weight.shape()[side], layout };
-        self.rows(factors[side], self.buffer_layout(weight, side, DEEP), weight.dtype(), window)
+        let whole = gathered.layouts[side];
+        self.rows(
+            gathered.factors[side],
+            whole,
+            gathered.weight.dtype(),
+            Window::Run { start: first * whole.shape[1], layout },
+        )
     }
 
     fn gather(&mut self, weight: Tensor<'t>, factors: [Tensor<'t>; 2], rows: usize) -> bool {
@@ -52,14 +52,18 @@ impl<'t> Sweep<'t> {
             Some(at) => self.waiting.as_mut().expect("it is there").swap_remove(at),
             None if waiting.len() == waiting.inline_size() => return false,
             None => {
-                let factors =
-                    [0, 1].map(|side| self.take_buffer(self.buffer_layout(weight, side, DEEP), weight.dtype()));
-                Gathered { weight, factors, rows: 0 }
+                let layouts = [0, 1].map(|side| self.core.dense("a product", &[DEEP, weight.shape()[side]]));
+                Gathered {
+                    weight,
+                    factors: layouts.map(|layout| self.take_buffer(layout, weight.dtype())),
+                    layouts,
+                    rows: 0,
+                }
             }
         };
         for (side, factor) in factors.into_iter().enumerate() {
             assert!(factor.len() == rows * weight.shape()[side]);
-            let out = self.part(&gathered, side, gathered.rows, factor.dense_layout());
+            let out = self.part(&gathered, side, gathered.rows, self.scratch().arena().row_major(factor.layout()));
             self.core.run(&convert(weight.dtype()), values(&[factor]), &mut [Some(out)]);
         }
         gathered.rows += rows;
@@ -77,9 +81,10 @@ impl<'t> Sweep<'t> {
     }
 
     fn add_gathered(&mut self, gathered: Gathered<'t>) {
-        let Gathered { weight, factors, rows } = gathered;
-        let [left, right] =
-            [0, 1].map(|side| *self.part(&gathered, side, 0, self.buffer_layout(weight, side, rows)).value());
+        let Gathered { weight, factors, rows, .. } = gathered;
+        let [left, right] = [0, 1].map(|side| {
+            *self.part(&gathered, side, 0, self.core.dense("a product", &[rows, weight.shape()[side]])).value()
+        });
         let product = Prim::Matmul(Matmul { forms: [Form::TRANSPOSE, Form::PLAIN], is_batched: false });
         self.core.run(&product, &[&left, &right], &mut [Some(self.out(weight, self.layout_for(weight)))]);
         (0..2).for_each(|side| self.free().give(factors[side], DEEP * weight.shape()[side] * weight.dtype().size()));

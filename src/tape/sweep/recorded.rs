@@ -17,8 +17,7 @@ struct Part<'t> {
 impl<'t> Sweep<'t> {
     fn latest_part(&mut self, node: Tensor<'t>) -> Option<&'t Part<'t>> {
         let slot = *self.slot(node);
-        // SAFETY: in that state the slot points at a part, and parts live in the tape's arena.
-        (slot.state == State::Parts).then(|| unsafe { &*slot.buffer.0.cast() })
+        (slot.state == State::Parts).then(|| self.core.referent(Link::at(slot.buffer.0)))
     }
 
     pub(super) fn add_part(&mut self, input: Tensor<'t>, place: Place<'t>, tensors: [Tensor<'t>; 2]) {

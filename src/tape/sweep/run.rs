@@ -87,11 +87,12 @@ impl<'t> Sweep<'t> {
     /// Runs on the CPU, and writes the gradient of each parameter that it reaches straight into `grads`.
     pub fn run_into(mut self, root: Tensor<'t>, seed: Tensor<'t>, store: &Params, grads: &mut Grads) {
         assert!(self.core.is_on_cpu());
-        for (key, leaf) in self.core.trainable() {
+        let trainable = self.core.trainable();
+        for (key, leaf) in trainable.clone() {
             self.lend(leaf, grads.gradients.of(store.entry(key)).value.target(leaf.layout(), false).into_out());
         }
         self.run(root, seed, None);
-        for (key, leaf) in self.core.trainable() {
+        for (key, leaf) in trainable {
             grads.gradients.of(store.entry(key)).in_use = self.slot(leaf).is_reached;
         }
     }
@@ -107,7 +108,7 @@ impl<'t> Sweep<'t> {
             }
         };
         let is_in_place = self.mode == Mode::InPlace;
-        let seed = if is_in_place { self.scratch().stand_in(seed, &[]) } else { seed };
+        let seed = if is_in_place { self.scratch().unlisted(seed.node().value) } else { seed };
         if root.node().id < first || root.is_variable() || self.slot(root).is_target {
             self.pass(root, seed);
         } else {
@@ -130,17 +131,19 @@ impl<'t> Sweep<'t> {
         }
     }
 
-    /// Calls the pullback of `y`: in place, on stand-ins, so that its ops go on the scratch tape.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pull(&mut self, y: Tensor<'t>, g: Tensor<'t>) {
+        g.core().site.set(Some(y.node().site));
+        (self.rules.pullback)(y, g, self);
+    }
+
+    /// `y`, with its inputs, on the tape where its pullback records. A pullback that applies ops to them starts here.
+    pub fn operable(&self, y: Tensor<'t>) -> Tensor<'t> {
         if self.mode != Mode::InPlace {
-            self.core.site.set(Some(y.node().site));
-            return (self.rules.pullback)(y, g, self);
+            return y;
         }
         let scratch = self.scratch();
-        scratch.site.set(Some(y.node().site));
-        let inputs = scratch.collect(y.node().inputs.iter().map(|&input| scratch.stand_in(input, &[])));
-        (self.rules.pullback)(scratch.stand_in(y, inputs), g, self);
+        scratch.stand_in(y, scratch.collect(y.node().inputs.iter().map(|&input| scratch.stand_in(input, &[]))))
     }
 
     #[inline(always)]
@@ -167,10 +170,10 @@ impl<'t> Sweep<'t> {
     }
 
     /// Returns the input that takes over the buffer of `g`, if one does.
-    #[inline(never)]
+    #[inline(always)]
     fn pull_tensors(&mut self, y: Tensor<'t>, g: Value<'t>, can_donate: bool) -> Option<Tensor<'t>> {
         self.donated = can_donate.then_some((g.buffer(), y.len()));
-        self.pull(y, self.scratch().unlisted(y, g));
+        self.pull(y, self.scratch().unlisted(g));
         let mut donee = self.donee.take();
         // The same input may have got another part since.
         if let Some(input) = donee.take_if(|&mut input| self.slot(input).state != State::Empty) {
@@ -183,7 +186,7 @@ impl<'t> Sweep<'t> {
         donee
     }
 
-    /// Whether all are single numbers of one type, for which stand-ins would cost several times the arithmetic.
+    /// Whether all are single numbers of one type, for which the general checks would cost several times the arithmetic.
     #[inline(always)]
     fn takes_numbers<const N: usize>(&self, map: &Map, x: [Tensor<'t>; N], y: Tensor<'t>) -> bool {
         let is_plain = matches!(map.dtype, DType::F32 | DType::F64) && self.core.is_on_cpu();

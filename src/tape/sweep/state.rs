@@ -25,6 +25,7 @@ pub enum Mode {
 /// What the floor above knows of each op.
 pub struct Rules {
     /// Hands each input of `y` its part of the cotangent `g`, which has the shape of `y` and the type that `y` computes in.
+    /// Its ops go on the tape of `g`.
     pub pullback: for<'t> fn(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>),
     /// A primitive of a pullback, in ops that the device has and that have pullbacks themselves.
     pub expand: for<'t> fn(Prim<'t>, &[Tensor<'t>]) -> Tensor<'t>,
@@ -35,6 +36,8 @@ pub struct Rules {
 pub(super) struct Gathered<'t> {
     pub weight: Tensor<'t>,
     pub factors: [Handle; 2],
+    /// Of the two whole buffers.
+    pub layouts: [&'t Layout<'t>; 2],
     pub rows: usize,
 }
 
@@ -135,6 +138,7 @@ impl<'t> Sweep<'t> {
         unsafe { &(*self.work.as_ptr()).slots }.get(node.node().id as usize)
     }
 
+    #[inline]
     pub fn mode(&self) -> Mode {
         self.mode
     }
@@ -199,11 +203,13 @@ impl<'t> Sweep<'t> {
             .then(|| unsafe { Value::new(slot.buffer, self.layout_for(node), node.dtype().compute()) })
     }
 
-    /// Has the cotangent of a leaf written to `out`, or added to it. That must lie as the cotangent would, and be left
+    /// Has the cotangent of a leaf written to `out`, or added to it. Both are contiguous, and `out` must be left
     /// alone until the sweep is dropped.
+    #[inline]
     pub(super) fn lend(&mut self, leaf: Tensor<'t>, out: Out<'_>) {
         let value = out.value();
-        assert!(value.layout().matches(self.layout_for(leaf)) && value.offset() == 0 && self.mode == Mode::InPlace);
+        assert!(value.layout().contiguous && leaf.layout().contiguous && value.layout().len == leaf.len());
+        assert!(value.offset() == 0 && self.mode == Mode::InPlace);
         assert!(value.dtype() == leaf.dtype().compute() && leaf.is_variable());
         if self.needs(leaf) {
             if !std::mem::replace(&mut self.slot(leaf).is_needed, true) {
@@ -215,6 +221,7 @@ impl<'t> Sweep<'t> {
     }
 
     /// `rows` rows from `first` on of a matrix in a buffer that [`take_buffer`](Self::take_buffer) gave for all of it.
+    #[inline(always)]
     pub(super) fn rows(
         &self,
         buffer: Handle,

@@ -17,12 +17,11 @@ use crate::prim::{Form, Fused, Layer, Product};
 use crate::rules::{Mul, Rule};
 use crate::shape::{Around, Dims};
 
-/// Runs any but a [`Fused::Pullback`]. `out` is for its first result.
+/// Runs any but the pullbacks and [`Fused::Layer`]. `out` is for its first result.
 pub fn forward(fused: &Fused<'_>, mut call: Call<'_, '_, '_>, mut out: Target<'_>) -> Result<(), BadIndex> {
     let (x, dtype) = (call.input(0), out.dtype());
     let multiply = || Loop::new(&Mul::functors().forward, dtype, false).expect("every type multiplies");
     match *fused {
-        Fused::Layer(how) => layer(how, &call, out),
         Fused::MulN(_) => {
             copy(x, out.reborrow());
             (1..call.count()).for_each(|i| multiply().run_in_place(out.reborrow(), Some(call.input(i))));
@@ -90,8 +89,8 @@ pub fn pullback(forward: &Fused<'_>, mut call: Call<'_, '_, '_>) {
     });
 }
 
-#[inline]
-fn layer(how: &Layer<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) {
+#[inline(always)]
+pub fn layer(how: &Layer<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) {
     let (x, weight, bias) = (call.input(0), call.input(1), (call.count() > 2).then(|| call.input(2)));
     match how.product {
         Product::Linear => {

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use ndarray::{ArrayViewD, Axis, IxDyn, ShapeBuilder};
+use ndarray::{ArrayRef, ArrayViewD, Axis, Dimension, IxDyn, ShapeBuilder};
 
 use crate::memory::Buffer;
 use crate::num::{DType, Stored};
@@ -188,10 +188,14 @@ impl<'a> Target<'a> {
     }
 
     /// Lends `work` the elements in a window.
-    #[inline]
+    #[inline(always)]
     pub fn with_part<R>(&mut self, window: Window<'_>, work: impl FnOnce(Target<'_>) -> R) -> R {
         // SAFETY: a window stays within the layout that it is given, and never repeats an element.
-        window.place(self.view.layout, |offset, layout| work(unsafe { self.window(offset, layout) }))
+        window.place(
+            self.view.layout,
+            #[inline(always)]
+            |offset, layout| work(unsafe { self.window(offset, layout) }),
+        )
     }
 
     /// Lends `work` the target with its axes in this order.
@@ -249,4 +253,12 @@ impl Buffer {
         // SAFETY: as for `view`, and the borrow is unique.
         unsafe { Target::new(View::new(self.data_mut(), layout, dtype), accumulate) }
     }
+}
+
+/// Lends `read` the elements of an array.
+#[inline]
+pub fn with_array<T: Stored, D: Dimension, R>(array: &ArrayRef<T, D>, read: impl FnOnce(View<'_>) -> R) -> R {
+    let layout = Layout::new(array.shape(), array.strides());
+    // SAFETY: the shape and the strides are the array's own.
+    read(unsafe { View::new(array.as_ptr().cast(), &layout, T::DTYPE) })
 }
