@@ -18,7 +18,7 @@ mod twin;
 pub use complex::Cx;
 pub use element::{DType, Dynamic, Element, Float, Kind, Numeric, RealElement, RealNumeric, Stored};
 pub(crate) use element::{with_float, with_stored};
-pub use halves::{narrow_f16, widen_f16};
+pub use halves::{narrow_bf16, narrow_f16, nearest_bf16, widen_f16};
 pub(crate) use isa::with_lanes;
 pub use isa::{Backend, Isa};
 pub(crate) use lane::constant_operators;

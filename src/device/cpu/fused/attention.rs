@@ -12,9 +12,8 @@ use std::ops::Range;
 use super::update::are_finite;
 use crate::device::cpu::View;
 use crate::device::cpu::gemm::{Matrix, Onto, gemm};
-use crate::device::cpu::map::copy;
 use crate::device::cpu::map::dropout::Dropout;
-use crate::device::cpu::map::stage::Walk;
+use crate::device::cpu::map::{Offsets, copy};
 use crate::device::cpu::memory::disjoint::Disjoint;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::pack::{SQUARE, positions, read_up_to, sum_each};
@@ -76,14 +75,13 @@ impl<T: Float> Problem<'_, T> {
             assert!(bias.dtype() == T::DTYPE && shape[leading..] == [queries.positions, keys.positions]);
             let (own, dense) = (Layout::new(&shape[..leading], &strides[..leading]), dense_strides(&shape[..leading]));
             assert!(own.len == count);
-            (
-                Walk::new(bias.data(), T::DTYPE, &own, &Layout::new(own.shape, &dense)),
-                [strides[leading + 1], strides[leading]],
-            )
+            (bias, Offsets::new(&own, &Layout::new(own.shape, &dense)), [strides[leading + 1], strides[leading]])
         });
         threads::split(count, 1, cost, |own| {
             for index in own {
-                let bias = biases.as_ref().map(|(walk, steps)| (walk.at(index).cast_const().cast(), *steps));
+                let bias = biases
+                    .as_ref()
+                    .map(|(bias, heads, steps)| (bias.data().cast::<T>().wrapping_offset(heads.at(index)), *steps));
                 work(Head { problem: self, index, bias });
             }
         });

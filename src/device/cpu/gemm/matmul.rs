@@ -3,8 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::device::cpu::gemm::{Matrix, Onto, gemm, sparing_gemm};
-use crate::device::cpu::map::dense_copy;
-use crate::device::cpu::map::stage::Walk;
+use crate::device::cpu::map::{Offsets, dense_copy};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::vectors::{carve, for_vectors};
 use crate::device::cpu::{Target, View, with_float};
@@ -59,6 +58,11 @@ impl<'a> Factor<'a> {
         unsafe { Matrix::from_raw(self.data.cast::<T>().wrapping_add(part), self.shape, steps) }
     }
 
+    /// The matrix that starts this many elements on.
+    fn moved(self, offset: isize) -> Self {
+        Self { data: self.data.wrapping_offset(offset * self.dtype.size() as isize), ..self }
+    }
+
     fn sign(self) -> f64 {
         if self.conjugate { -1.0 } else { 1.0 }
     }
@@ -92,7 +96,7 @@ pub fn batched(factors: [(View<'_>, Form); 2], out: Target<'_>) {
     let [(a, a_batches), (b, b_batches)] = factors.map(|(view, form)| {
         let (Layout { shape, strides, .. }, leading) = (*view.layout(), view.shape().len() - 2);
         let first = Factor::of(view, Form::PLAIN.last_two(shape), Form::PLAIN.last_two(strides), form);
-        (first, Walk::new(view.data(), view.dtype(), &Layout::new(&shape[..leading], &strides[..leading]), &over))
+        (first, Offsets::new(&Layout::new(&shape[..leading], &strides[..leading]), &over))
     });
     with_float!(out.dtype(), T => {
         let (onto, out) = (Onto::output_if(out.accumulate), out.slice::<T>());
@@ -100,7 +104,7 @@ pub fn batched(factors: [(View<'_>, Form); 2], out: Target<'_>) {
         let (a, b) = (&a, &b);
         threads::split_rows([out], over.len, 1, cost, |batches, [out]| {
             for (i, out) in batches.zip(out.chunks_mut(each)) {
-                product(Factor { data: a_batches.at(i), ..*a }, Factor { data: b_batches.at(i), ..*b }, out, onto);
+                product(a.moved(a_batches.at(i)), b.moved(b_batches.at(i)), out, onto);
             }
         });
     });

@@ -1,6 +1,7 @@
 //! The Euclidean norm.
 
-use super::{Fold, reduce_mapped};
+use super::fold::reduce_mapped;
+use super::monoid::Fold;
 use crate::device::cpu::map::Loop;
 use crate::device::cpu::memory::temporary::Temporary;
 use crate::device::cpu::{Target, View};

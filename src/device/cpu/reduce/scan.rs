@@ -6,7 +6,6 @@ use std::array::from_fn;
 use std::ops::{Add, Mul};
 
 use super::scaled::{Scaled, is_normal, or_nan};
-use crate::device::cpu::map::stage::cast;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
 use crate::num::{DType, Element, Stored, with_lanes};
@@ -19,6 +18,11 @@ const WIDE: usize = 64;
 
 trait Wide: Element + Add<Output = Self> + Mul<Output = Self> {}
 impl<T: Element + Add<Output = T> + Mul<Output = T>> Wide for T {}
+
+#[inline(always)]
+fn cast<S: Stored, D: Stored>(x: S) -> D {
+    D::narrow(x.widen())
+}
 
 /// Calls a function with the type of the elements and its double-precision form.
 macro_rules! with_wide {

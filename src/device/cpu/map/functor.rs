@@ -1,0 +1,276 @@
+//! Brings tensors of any layout and type to a functor's loop, which takes contiguous elements of one type.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::ptr;
+
+use smallvec::SmallVec;
+
+use super::strided::{Elements, in_scratch, with_order_of_all};
+use super::transpose;
+use crate::device::cpu::runtime::threads;
+use crate::device::cpu::{Scratch, Target, View};
+use crate::num::stream::{Job, Kernel, MAX_INPUTS, MAX_PACKET};
+use crate::num::{DType, Float};
+use crate::rules::operators::Identity;
+use crate::rules::{Functor, Rule};
+use crate::shape::{Layout, dense_strides};
+
+/// What is not contiguous, or not in the type of the arithmetic, passes through a block of this size.
+const BLOCK_BYTES: usize = 4096;
+/// Rows of at least this many bytes are used where they lie.
+const LONG_ROW: usize = 1024;
+
+/// A block for each input and one for the output. They start as zeros.
+#[repr(align(64))]
+struct Blocks([[u8; BLOCK_BYTES]; MAX_INPUTS + 1]);
+
+thread_local! {
+    /// Empty while they are in use. A [`Scratch`] would add a third to the time of a small op.
+    static BLOCKS: Cell<Option<Box<Blocks>>> = const { Cell::new(None) };
+}
+
+impl Blocks {
+    #[cold]
+    fn new() -> Box<Self> {
+        Box::new(Self([[0; BLOCK_BYTES]; MAX_INPUTS + 1]))
+    }
+}
+
+/// How the loop gets at the elements of an input or of the output.
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    InPlace,
+    /// Through a block that holds one packet of equal elements.
+    Repeated,
+    /// Through a block.
+    Buffered,
+    /// It is the same tensor as this earlier input.
+    SameAs(usize),
+}
+
+/// A functor's loop in one type.
+#[derive(Clone, Copy)]
+pub struct Loop {
+    kernel: Kernel,
+    dtype: DType,
+    /// The work on one element, in additions.
+    cost: usize,
+    /// Whether it takes real numbers as they are, even if it computes in complex ones.
+    mixes: bool,
+}
+
+impl Loop {
+    /// The loop that computes in `dtype.compute()`.
+    #[inline]
+    pub fn new(functor: &Functor, dtype: DType, fast: bool) -> Option<Self> {
+        let dtype = dtype.compute();
+        let (cost, mixes) = (functor.cost * (dtype.size() / 4), functor.mixes);
+        Some(Self { kernel: functor.kernel(dtype, fast)?, dtype, cost, mixes })
+    }
+
+    #[inline]
+    pub(super) fn identity(dtype: DType) -> Self {
+        Self::new(&Identity::functors().forward, dtype, false).expect("a copy exists in every type")
+    }
+
+    /// Runs on `inputs`, broadcast to the shape of `out`. There must be as many as the functor takes.
+    #[inline]
+    pub fn run(self, inputs: &[View<'_>], out: Target<'_>) {
+        self.run_on(inputs.len(), |i| inputs[i], out);
+    }
+
+    /// Like [`run`](Self::run), for a caller that has no slice of views and should not spend time making one.
+    #[inline(always)]
+    pub fn run_on<'a>(self, count: usize, input: impl Fn(usize) -> View<'a>, out: Target<'_>) {
+        let len = out.layout().len;
+        let mut job = Job::new(out.data(), len, out.accumulate);
+        let mut direct = out.layout().contiguous & (out.dtype() == self.dtype);
+        for (i, start) in job.inputs[..count].iter_mut().enumerate() {
+            let input = input(i);
+            direct &= (input.len() == len) & input.layout().contiguous & (input.dtype() == self.dtype);
+            *start = input.data();
+        }
+        if direct && !threads::is_large(len.saturating_mul(self.cost)) {
+            // SAFETY: every stream is `len` contiguous elements of the kernel's type.
+            unsafe { (self.kernel)(&job) }
+        } else if len > 0 {
+            self.run_in_order_of_target(count, &input, out);
+        }
+    }
+
+    /// Replaces each element of `target` with the functor's value at it, and at `second` if it takes two.
+    pub fn run_in_place(self, target: Target<'_>, second: Option<View<'_>>) {
+        // SAFETY: the loop reads each element before it writes it, and an input may coincide with the output.
+        let input = unsafe { View::new(target.data(), target.layout(), target.dtype()) };
+        self.run(&[input, second.unwrap_or(input)], target);
+    }
+
+    /// Puts the axes of all in the order in which those of `out` lie in memory.
+    #[inline(never)]
+    fn run_in_order_of_target<'a>(self, count: usize, input: &dyn Fn(usize) -> View<'a>, mut out: Target<'_>) {
+        let (inputs, over): (SmallVec<[View<'_>; MAX_INPUTS]>, _) = ((0..count).map(input).collect(), out.layout());
+        match (!over.contiguous).then(|| over.memory_order()).filter(|order| !order.is_sorted()) {
+            None => self.run_by_rows(&inputs, out),
+            Some(order) => with_order_of_all(&inputs, over.shape, &order, |inputs| {
+                out.with_order(&order, |out| self.run_by_rows(inputs, out));
+            }),
+        }
+    }
+
+    /// Takes the elements in row-major order. An input that lies in another order is transposed first.
+    fn run_by_rows(self, inputs: &[View<'_>], out: Target<'_>) {
+        let (over, accumulate) = (out.layout(), out.accumulate);
+        let (mut elements, mut copies) = (elements_of(inputs, over), SmallVec::<[Scratch<f64>; MAX_INPUTS]>::new());
+        for (&input, elements) in inputs.iter().zip(&mut elements).filter(|(input, _)| !input.layout().contiguous) {
+            let strides = dense_strides(over.shape);
+            let dense = Layout::new(over.shape, &strides);
+            if transpose::crossing(input, &dense).is_some() {
+                let copy =
+                    in_scratch::<f64>(over.shape, input.dtype(), |mut to| assert!(transpose::try_copy(input, &mut to)));
+                *elements = Elements::new(copy[..].as_ptr().cast(), input.dtype(), &dense, over);
+                copies.push(copy);
+            }
+        }
+        let out = Elements::new(out.data(), out.dtype(), over, over);
+        // SAFETY: the elements are those of the views or of the copies, and the ranges are disjoint.
+        let work = |range| unsafe { self.run_range(&elements, &out, accumulate, range) };
+        threads::split(over.len, MAX_PACKET, over.len.saturating_mul(self.cost), work);
+    }
+
+    /// The type in which the kernel reads or writes elements of `dtype`.
+    #[inline]
+    fn stream_type(self, dtype: DType) -> DType {
+        if self.mixes && !dtype.is_complex() { self.dtype.real() } else { self.dtype }
+    }
+
+    unsafe fn run_range(self, inputs: &[Elements], out: &Elements, accumulate: bool, range: Range<usize>) {
+        // Each one's row is a multiple of the shortest.
+        let row = inputs.iter().fold(out.offsets.row().0, |row, input| row.min(input.offsets.row().0));
+        let by_rows = row * self.dtype.size() >= LONG_ROW;
+        let access_to = |x: &Elements| match x.offsets.row() {
+            (len, _) if !by_rows && len < range.end => Access::Buffered,
+            (_, 1) if x.dtype == self.stream_type(x.dtype) => Access::InPlace,
+            (_, 0) => Access::Repeated,
+            _ => Access::Buffered,
+        };
+        let (out_type, out_is_in_place) = (self.stream_type(out.dtype), access_to(out) == Access::InPlace);
+        let mut job = Job::new(ptr::null_mut(), 0, accumulate);
+        job.reals = u8::from(out_type != self.dtype) << MAX_INPUTS;
+        let (mut accesses, mut periods) = ([Access::InPlace; MAX_INPUTS], [1; MAX_INPUTS]);
+        for (i, input) in inputs.iter().enumerate() {
+            (accesses[i], periods[i]) = (access_to(input), input.offsets.period());
+            job.advance[i] = if accesses[i] == Access::Repeated { 0 } else { usize::MAX };
+            job.reals |= u8::from(self.stream_type(input.dtype) != self.dtype) << i;
+            if let Some(earlier) = inputs[..i].iter().position(|earlier| earlier == input) {
+                accesses[i] = Access::SameAs(earlier);
+            }
+        }
+        let limit = match BLOCK_BYTES / self.dtype.size() {
+            _ if out_is_in_place && !accesses.contains(&Access::Buffered) => usize::MAX,
+            capacity if row < capacity => capacity - capacity % row,
+            capacity => capacity,
+        };
+        let mut room = BLOCKS.try_with(Cell::take).ok().flatten().unwrap_or_else(Blocks::new);
+        let blocks = room.0.each_mut().map(|block| block.as_mut_ptr());
+        // What each block holds, as a phase in its input's period and a count: a bias is gathered only once.
+        let mut held = [(usize::MAX, 0); MAX_INPUTS];
+        let mut start = range.start;
+        let mut row_end = if by_rows { start - start % row + row } else { usize::MAX };
+        while start < range.end {
+            job.len = (range.end.min(row_end) - start).min(limit);
+            // SAFETY: a block holds `limit` elements, or else a packet, and the caller vouches for the tensors.
+            unsafe {
+                for (i, input) in inputs.iter().enumerate() {
+                    job.inputs[i] = match accesses[i] {
+                        Access::InPlace => input.at(start),
+                        Access::SameAs(earlier) => job.inputs[earlier],
+                        access => {
+                            let phase = if start < periods[i] { start } else { start % periods[i] };
+                            let needed = if access == Access::Repeated { job.len.min(MAX_PACKET) } else { job.len };
+                            if held[i].0 != phase || held[i].1 < needed {
+                                input.gather(start, needed, blocks[i], self.stream_type(input.dtype));
+                                held[i] = (phase, needed);
+                            }
+                            blocks[i]
+                        }
+                    };
+                }
+                job.output = if out_is_in_place { out.at(start) } else { blocks[MAX_INPUTS] };
+                if accumulate && !out_is_in_place {
+                    out.gather(start, job.len, job.output, out_type);
+                }
+                (self.kernel)(&job);
+                if !out_is_in_place {
+                    out.scatter(start, job.len, job.output, out_type);
+                }
+            }
+            start += job.len;
+            row_end += if start == row_end { row } else { 0 };
+        }
+        // While the thread is ending there is nowhere to keep them.
+        _ = BLOCKS.try_with(|kept| kept.set(Some(room)));
+    }
+}
+
+fn elements_of(inputs: &[View<'_>], over: &Layout<'_>) -> SmallVec<[Elements; MAX_INPUTS]> {
+    inputs.iter().map(|input| Elements::new(input.data(), input.dtype(), input.layout(), over)).collect()
+}
+
+/// Copies or adds between contiguous tensors of one length and type, on this thread.
+#[inline(always)]
+pub(super) fn copy_contiguous(from: View<'_>, out: Target<'_>) {
+    /// Takes the views apart, so that they arrive in registers.
+    unsafe fn parts(from: *const u8, to: *mut u8, len: usize, dtype: DType, accumulate: bool) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if !accumulate {
+                return to.copy_from_nonoverlapping(from, len * dtype.size());
+            }
+            let layout = &Layout { shape: &[len], strides: &[1], len, contiguous: true };
+            let out = Target::new(View::new(to, layout, dtype), true);
+            Loop::identity(dtype).run_on(1, |_| View::new(from, layout, dtype), out);
+        }
+    }
+    let (a, b) = (from.layout(), out.layout());
+    assert!(a.contiguous && b.contiguous && a.len == b.len && from.dtype() == out.dtype());
+    // SAFETY: both are that many contiguous elements, and a target overlaps no view.
+    unsafe { parts(from.data(), out.data(), b.len, out.dtype(), out.accumulate) }
+}
+
+/// A functor's values, or without one the elements of a tensor, which are computed only as they are asked for.
+pub struct Lazy<'a> {
+    functor: Option<Loop>,
+    inputs: SmallVec<[Elements; MAX_INPUTS]>,
+    over: &'a Layout<'a>,
+    dtype: DType,
+}
+
+impl<'a> Lazy<'a> {
+    /// The inputs have one shape, and the values are wanted as `dtype`.
+    pub fn new(functor: Option<Loop>, inputs: &[View<'a>], dtype: DType) -> Self {
+        let over = inputs[0].layout();
+        Self { functor, inputs: elements_of(inputs, over), over, dtype }
+    }
+
+    /// Some of the values, in row-major order. The range counts floats, of which a complex value is two.
+    pub fn floats<T: Float>(&self, range: Range<usize>) -> Scratch<T> {
+        let (mut floats, pairs) = (Scratch::<T>::new(range.len()), usize::from(self.dtype.is_complex()));
+        let (range, len) = (range.start >> pairs..range.end >> pairs, self.over.len);
+        assert!(T::DTYPE == self.dtype.real() && range.len() << pairs == floats.len() && range.end <= len);
+        let part = floats.as_mut_ptr().cast::<u8>();
+        // SAFETY: the range is within the inputs, and the scratch is that part of the output.
+        unsafe {
+            match self.functor {
+                _ if range.is_empty() => {}
+                None => self.inputs[0].gather(range.start, range.len(), part, self.dtype),
+                Some(functor) => {
+                    let all = &Layout { shape: &[len], strides: &[1], len, contiguous: true };
+                    let out = Elements::new(part.wrapping_sub(range.start * self.dtype.size()), self.dtype, all, all);
+                    functor.run_range(&self.inputs, &out, false, range);
+                }
+            }
+        }
+        floats
+    }
+}
