@@ -142,7 +142,7 @@ def case(formula: str) -> dict[str, Any]:
 def write_arrays() -> None:
     counts = np.arange(6).reshape(2, 3)
     for code in ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]:
-        np.save(FOLDER / f"{code}.npy", counts.astype(code))
+        np.save(FOLDER / "types" / f"{code}.npy", counts.astype(code))
     arrays: dict[str, Any] = {
         "big_endian": counts.astype(">f4"),
         "bool": counts > 2,

@@ -19,8 +19,9 @@ pub fn headed(descr: &str, shape: &str) -> Vec<u8> {
 #[test]
 fn it_reads_what_numpy_writes() {
     let counts = |n: i32| (0..n).map(f64::from).collect::<Vec<_>>();
-    for name in "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 big_endian version2".split(' ') {
-        assert_eq!(loaded(name), json!({"shape": [2, 3], "re": counts(6)}), "{name}");
+    let types = "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split(' ').map(|code| format!("types/{code}"));
+    for name in types.chain(["big_endian", "version2"].map(String::from)) {
+        assert_eq!(loaded(&name), json!({"shape": [2, 3], "re": counts(6)}), "{name}");
     }
     for name in ["c8", "c16"] {
         assert_eq!(loaded(name), json!({"shape": [2, 3], "re": counts(6), "im": vec![-0.5; 6]}), "{name}");
@@ -89,7 +90,7 @@ fn other_files_are_refused() {
     }
     assert_refused(&["x", "--at", &format!("x={}", fixture("missing.npy"))], "cannot read");
 
-    let good = fs::read(fixture("f8.npy")).unwrap();
+    let good = fs::read(fixture("types/f8.npy")).unwrap();
     let path = scratch("bad.npy");
     for (bytes, message) in [
         (Vec::new(), "not a .npy file"),

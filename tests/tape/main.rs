@@ -1,6 +1,5 @@
 //! The tape: its sweeps, its memory, its errors and its ways of steering a gradient.
 
-mod alone;
 mod callbacks;
 mod combinations;
 mod control;
@@ -8,14 +7,9 @@ mod control;
 mod counting;
 mod derivatives;
 mod errors;
-mod limits;
-mod memory;
 mod mishaps;
 mod missing;
-#[cfg(wengert_guard)]
-mod planted;
+mod resources;
 mod singular;
-mod soak;
 mod sweeps;
 mod training;
-mod workers;

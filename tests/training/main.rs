@@ -2,21 +2,16 @@
 
 mod batches;
 mod buffers;
-mod checkpoints;
 #[path = "../support/counting.rs"]
 mod counting;
-mod crashes;
 mod custom;
-mod damage;
 mod definitions;
-mod exchange;
+mod files;
 mod gradients;
 mod lbfgs;
 mod losses;
 mod memory;
 mod optimizers;
 mod overflow;
-mod resume;
-mod state_dict;
 mod steps;
 mod support;

@@ -3,7 +3,7 @@
 use wengert::prelude::*;
 
 use crate::counting::usage_of;
-use crate::damage::with_header;
+use crate::files::damage::with_header;
 use crate::support::Noisy;
 
 fn bytes_allocated(work: impl FnOnce()) -> usize {

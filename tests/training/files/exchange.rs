@@ -3,7 +3,7 @@
 use safetensors::SafeTensors;
 use wengert::prelude::*;
 
-use crate::damage::with_header;
+use super::damage::with_header;
 use crate::support::{Fixture, assert_near, fixture_path};
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wengert::prelude::*;
 
-use crate::alone::alone;
+use super::alone::alone;
 use crate::errors::message_of;
 
 static WORKER_HAS_RUN: AtomicBool = AtomicBool::new(false);

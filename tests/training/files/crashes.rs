@@ -17,7 +17,7 @@ const PATH: &str = "WENGERT_TEST_CHECKPOINT";
 
 /// Runs a test of this file in a shell that has first run `setup`.
 fn spawn(test: &str, setup: &str, path: &Path) -> Child {
-    let script = format!("{setup} exec \"$0\" crashes::{test} --exact --nocapture");
+    let script = format!("{setup} exec \"$0\" files::crashes::{test} --exact --nocapture");
     let mut shell = Command::new("sh");
     shell.args(["-c", &script]).arg(env::current_exe().unwrap()).env(PATH, path).stdout(Stdio::piped()).spawn().unwrap()
 }
@@ -86,7 +86,7 @@ fn a_header_takes_no_memory_that_its_file_cannot_fill() {
     let folder = tempfile::tempdir().unwrap();
     let header = r#"{"w":{"dtype":"U8","shape":[1000000000],"data_offsets":[0,1000000000]}}"#;
     let (path, setup) = (folder.path().join("run"), "ulimit -v 500000; ulimit -t 10;");
-    std::fs::write(&path, crate::damage::with_header(header)).unwrap();
+    std::fs::write(&path, super::damage::with_header(header)).unwrap();
     let child = spawn("a_header_takes_no_memory_that_its_file_cannot_fill", setup, &path);
     assert!(String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap().contains("ok. 1 passed"));
 }

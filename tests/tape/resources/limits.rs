@@ -4,7 +4,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use wengert::prelude::*;
 
-use crate::alone::alone;
+use super::alone::alone;
 use crate::errors::{message_of, refused};
 
 const MOST: usize = 1 << 40;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use wengert::prelude::*;
 
-use crate::alone::alone;
+use super::alone::alone;
 use crate::counting::held;
 
 /// Trains on batches whose sizes and graphs differ each step, and calls `pause` after each tenth of the steps.

@@ -1,0 +1,8 @@
+//! Checkpoint files: saving, loading and resuming, and what can go wrong with each.
+
+mod checkpoints;
+mod crashes;
+pub mod damage;
+mod exchange;
+mod resume;
+mod state_dict;
