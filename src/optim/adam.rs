@@ -1,8 +1,9 @@
 //! Adam and AdamW.
 
 use super::Optimizer;
+use super::ranges::{below_one, positive};
 use super::state::resumable;
-use super::stepper::{Stepper, below_one, positive};
+use super::stepper::Stepper;
 use crate::inspect::NotFinite;
 use crate::prim::{Method, Settings};
 use crate::store::{Grads, Params};

@@ -1,8 +1,8 @@
 //! A store that trails another.
 
 use super::Memory;
+use super::ranges::below_one;
 use super::state::resumable;
-use super::stepper::below_one;
 use crate::num::with_float;
 use crate::prim::{Method, Settings, Update};
 use crate::store::{Grads, Params, Role};

@@ -2,8 +2,8 @@
 
 use super::Memory;
 use super::line_search::{Limits, Trial, search};
+use super::ranges::positive;
 use super::state::{overflow_threshold, resumable};
-use super::stepper::positive;
 use crate::inspect::NotFinite;
 use crate::num::{DType, RealElement, Stored, with_stored};
 use crate::store::{Grads, Params, Role};

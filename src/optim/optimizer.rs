@@ -1,6 +1,7 @@
 //! The training step, and the settings that every first-order optimizer takes.
 
-use super::stepper::{Group, Stepper, non_negative};
+use super::ranges::non_negative;
+use super::stepper::{Group, Stepper};
 use super::{Resumable, Schedule};
 use crate::device::cpu::runtime::pace;
 use crate::inspect::NotFinite;

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::stepper::non_negative;
+use super::ranges::non_negative;
 
 /// A factor on the learning rate. It is a function of the number of steps taken, so a resumed run carries it on.
 ///

@@ -1,8 +1,9 @@
 //! Stochastic gradient descent.
 
 use super::Optimizer;
+use super::ranges::non_negative;
 use super::state::resumable;
-use super::stepper::{Stepper, non_negative};
+use super::stepper::Stepper;
 use crate::inspect::NotFinite;
 use crate::prim::{Method, Settings};
 use crate::store::{Grads, Params};

@@ -7,66 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ndarray::{ArrayBase, ArrayViewD, ArrayViewMutD, Data, Dimension};
 use num_complex::Complex64;
-use slotmap::{SlotMap, new_key_type};
+use slotmap::SlotMap;
 
-use super::{Dense, Grads, Random};
+use super::entry::Slot;
+use super::{Dense, Entry, Grads, Key, Param, Random, Role};
 use crate::num::{Element, Stored};
-
-new_key_type! {
-    pub struct Slot;
-}
-
-/// Names one tensor of a [`Params`] and of its clones, whatever its type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Key {
-    pub(crate) slot: Slot,
-    /// Unique in the process, so that a slot of an unrelated store is told apart.
-    pub(crate) identity: u64,
-    /// How many tensors were added before it.
-    pub(crate) index: usize,
-}
-
-/// A [`Key`] with its element type. Layers are plain structs of these; to tie two weights, use one key twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Param<T = f32> {
-    key: Key,
-    element: PhantomData<T>,
-}
-
-impl<T> From<Param<T>> for Key {
-    fn from(param: Param<T>) -> Self {
-        param.key
-    }
-}
-
-/// What a tensor in a store is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// It has a gradient, and optimizers update it.
-    Trainable,
-    /// A parameter that is read as a constant.
-    Frozen,
-    /// State that a layer updates itself, such as running statistics. It never becomes a parameter.
-    Buffer,
-}
-
-#[derive(Clone)]
-pub struct Entry {
-    pub key: Key,
-    pub name: String,
-    /// Its other names, if it is tied.
-    pub aliases: Vec<String>,
-    pub role: Role,
-    /// Whether this is a buffer that steps leave as it is.
-    pub is_frozen_buffer: bool,
-    pub value: Dense,
-}
-
-impl Entry {
-    pub fn names(&self) -> impl Iterator<Item = &String> {
-        [&self.name].into_iter().chain(&self.aliases)
-    }
-}
 
 /// The parameters of a model, with the seed of all its randomness.
 ///
