@@ -1,6 +1,5 @@
 //! The Wengert list, the variables that point into it, and the reverse sweep.
 
-mod bindings;
 mod context;
 mod handle;
 mod input;
@@ -12,7 +11,6 @@ mod params;
 mod pointers;
 pub mod probe;
 mod record;
-mod stored;
 mod streams;
 mod sweep;
 mod var;

@@ -9,9 +9,9 @@ use std::panic::Location;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use super::bindings::Bindings;
 use super::context::Context;
 use super::link::Link;
+use super::params::Bindings;
 use super::workspace::Workspace;
 use crate::device::Device;
 use crate::memory::{Arena, GUARDED, Region};

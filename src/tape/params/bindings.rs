@@ -1,8 +1,8 @@
 //! The nodes that stand for a store's tensors. Every operation costs the same however large the store is.
 
-use super::context::Epoch;
-use super::link::Link;
 use crate::store::Key;
+use crate::tape::context::Epoch;
+use crate::tape::link::Link;
 
 /// A new value for a buffer.
 #[derive(Clone, Copy)]

@@ -1,9 +1,9 @@
 //! How values pass between a tape and tensors that outlive it.
 
-use super::node::{Core, Tensor};
 use crate::num::DType;
 use crate::prim::Value;
 use crate::store::{Dense, Held};
+use crate::tape::node::{Core, Tensor};
 
 impl Core {
     /// A constant that is a copy of `tensor`, in this type.

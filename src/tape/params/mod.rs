@@ -1,6 +1,11 @@
 //! How a tape reads its store, notes new values for buffers, and goes back to an earlier moment.
 
-use super::bindings::Update;
+mod bindings;
+mod stored;
+
+pub(super) use bindings::Bindings;
+use bindings::Update;
+
 use super::context::{Context, Epoch, Moment};
 use super::link::Link;
 use super::node::{Core, Leaf, Tensor};
