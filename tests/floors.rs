@@ -1,7 +1,13 @@
-//! The shape of the tree: imports only go down the floors of `docs/internals/architecture.md`, and every page's code is run.
+//! The shape of the tree: imports only go down the floors of `docs/internals/architecture.md` and never in a circle, no
+//! folder is crowded, and every page's code is run.
+
+#[path = "support/imports.rs"]
+mod imports;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use imports::{Imports, in_circles};
 
 const FLOORS: [&[&str]; 9] = [
     &["num"],
@@ -14,6 +20,16 @@ const FLOORS: [&[&str]; 9] = [
     &["transform"],
     &["io", "nn", "optim", "check", "inspect"],
 ];
+
+/// These count as one file. A row's slope is a formula in other rows, written on a `Number`, which has a method for
+/// every row; and a row holds the loops that are compiled from it. So none of them can come first.
+const RULE_TABLE: [&str; 5] = ["rules::table", "rules::row", "rules::number", "rules::functors", "rules::symbol"];
+
+/// TEMPORARY: circles that lie wholly within one of these are still to be removed. Delete the list once it is empty.
+const KNOWN_CIRCLES: [&str; 2] = ["device::cpu", "num"];
+
+/// Folders that tools fill.
+const NOT_OURS: [&str; 6] = ["target", "corpus", "artifacts", "__pycache__", ".mypy_cache", ".venv"];
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -55,6 +71,37 @@ fn imports_only_go_down() {
 fn an_import_is_seen_however_it_is_written() {
     let source = "use crate::tape::Var; // crate::nn\nlet x = super::super::ops::f(super::near, $crate::Var);";
     assert_eq!(imports(source, 2), ["tape", "Var", "ops"]);
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let (src, read) = (root().join("src"), |path| fs::read_to_string(path).unwrap());
+    let name = |path: &Path| path.strip_prefix(&src).unwrap().display().to_string().replace('\\', "/");
+    let sources: Vec<_> = files(src.clone()).into_iter().map(|path| (name(&path), read(path))).collect();
+    let pairs = Imports::read(sources.iter().map(|(name, text)| (name.as_str(), text.as_str()))).pairs();
+    assert!(pairs.contains(&("nn::linear".into(), "tape::node".into())), "re-exports are followed");
+    let unit = |module: String| {
+        let is_inside = |part: &&str| module == *part || module.starts_with(&format!("{part}::"));
+        if RULE_TABLE.iter().any(is_inside) { "the rule table".into() } else { module }
+    };
+    let pairs = pairs.into_iter().map(|(from, to)| (unit(from), unit(to))).filter(|(from, to)| from != to);
+    let is_known = |from: &str, to: &str| KNOWN_CIRCLES.iter().any(|at| from.starts_with(at) && to.starts_with(at));
+    let wrong = in_circles(&pairs.filter(|(from, to)| !is_known(from, to)).collect());
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn no_folder_has_more_than_16_files() {
+    fn crowded(folder: &Path) -> Vec<PathBuf> {
+        let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let (folders, files): (Vec<_>, Vec<_>) = entries.partition(|path| path.is_dir());
+        let is_ours = |path: &&PathBuf| !NOT_OURS.iter().any(|name| path.ends_with(name));
+        let below = folders.iter().filter(is_ours).flat_map(|folder| crowded(folder));
+        below.chain((files.len() > 16).then(|| folder.into())).collect()
+    }
+    let parts = ["benches", "docs", "examples", "fuzz", "src", "tests", "tools"].map(|name| root().join(name));
+    let wrong: Vec<_> = parts.iter().filter(|part| part.is_dir()).flat_map(|part| crowded(part)).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
