@@ -6,6 +6,7 @@ use wengert::inspect::profile;
 use wengert::prelude::*;
 
 use crate::errors::message_of;
+use crate::resources::alone::alone;
 
 #[test]
 fn a_view_that_the_result_was_not_computed_from_is_refused() {
@@ -82,4 +83,22 @@ fn what_a_formula_records_during_a_sweep_stays_on_its_tape() {
     LEAKED.set(None);
     y.backward();
     assert_eq!((recorded.to_vec(), recorded.sum().grad(x).to_vec()), (vec![3.0, 6.0], vec![3.0; 2]));
+}
+
+#[test]
+fn what_a_panic_hook_records_during_a_sweep_stays_on_its_tape() {
+    // The hook is the whole process's.
+    alone(256, 120, || {
+        std::panic::set_hook(Box::new(|_| record_on_the_leaked_tape()));
+        let tape: &'static Tape<'static> = Box::leak(Box::new(Tape::new()));
+        let x = tape.var([1.0, 2.0]);
+        let y = x.softmax(0);
+        let failing = y.custom_gradient(y, |_, _, _| panic!("no pullback")).log_softmax(0).max();
+        LEAKED.set(Some(x));
+        assert_eq!(message_of(|| _ = failing.backward()), "no pullback");
+        drop(std::panic::take_hook());
+        let recorded = RECORDED.get().unwrap();
+        y.log_softmax(0).max().backward();
+        assert_eq!((recorded.to_vec(), recorded.sum().grad(x).to_vec()), (vec![3.0, 6.0], vec![3.0; 2]));
+    });
 }

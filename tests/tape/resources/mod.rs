@@ -1,6 +1,6 @@
 //! What a tape takes from the machine: memory, stack and threads.
 
-mod alone;
+pub mod alone;
 mod limits;
 mod memory;
 #[cfg(wengert_guard)]

@@ -179,3 +179,38 @@ fn saving_succeeds_in_a_folder_that_cannot_be_read() {
     outcome.unwrap();
     assert!(fs::read(&path).unwrap() == small());
 }
+
+/// As on a network share, which keeps no permissions of its own.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn saving_succeeds_where_permissions_cannot_be_set() {
+    use std::cell::Cell;
+    use std::os::unix::fs::PermissionsExt;
+    thread_local! {
+        /// How many calls this thread has had refused, if they are to be.
+        static REFUSED: Cell<Option<u32>> = const { Cell::new(None) };
+    }
+    /// Stands in for the C library's, in all of this program.
+    #[unsafe(no_mangle)]
+    extern "C" fn fchmod(file: i32, mode: u32) -> i32 {
+        REFUSED.set(REFUSED.get().map(|calls| calls + 1));
+        let by_name = || fs::set_permissions(format!("/proc/self/fd/{file}"), fs::Permissions::from_mode(mode));
+        if REFUSED.get().is_none() && by_name().is_ok() {
+            return 0;
+        }
+        unsafe extern "C" {
+            safe fn __errno_location() -> &'static Cell<i32>;
+        }
+        let not_permitted = 1;
+        __errno_location().set(not_permitted);
+        -1
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run");
+    fs::write(&path, "old").unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+    REFUSED.set(Some(0));
+    Checkpoint::from_bytes(&small()).unwrap().save(&path).unwrap();
+    assert!(REFUSED.take() > Some(0) && fs::read(&path).unwrap() == small());
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+}
