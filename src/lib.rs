@@ -62,7 +62,7 @@ pub mod seam {
     pub use crate::transform::replay;
 }
 
-/// Runs the code in the README and the manual as doctests.
+/// Runs the code in the README, the manual and the docs of the last release as doctests.
 #[cfg(doctest)]
 mod manual {
     macro_rules! pages {
@@ -86,5 +86,6 @@ mod manual {
         guide_tutorial = "docs/guide/tutorial",
         reference_losses = "docs/reference/losses",
         reference_rules = "docs/reference/rules",
+        released = "tests/released/0.2.0",
     }
 }
