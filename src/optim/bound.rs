@@ -28,6 +28,7 @@ impl<T: Float> Bound<T> {
 
 macro_rules! operators {
     ($($Op:ident $op:ident |$a:ident, $b:ident| $body:expr;)*) => {$(
+        #[allow(clippy::suspicious_arithmetic_impl, reason = "the bounds of a difference add up")]
         impl<T: Float> $Op for Bound<T> {
             type Output = Self;
             #[inline(always)]

@@ -23,7 +23,7 @@ use crate::tape::{Tape, Tensor, Var};
 ///
 ///     fn update<T: RealElement>(&self, step: &mut Update<'_, T, 1>) {
 ///         let ([mean], g) = (step.moments, step.gradient);
-///         step.weight = step.weight - (mean * 0.9 + g * 0.1).sign() * step.rate;
+///         step.weight -= (mean * 0.9 + g * 0.1).sign() * step.rate;
 ///         step.moments = [mean * 0.99 + g * 0.01];
 ///     }
 /// }
@@ -148,7 +148,7 @@ impl Stepper {
             let old: Vec<_> = state.all_tensors(entry).map(|tensor| core.fetch_reals(tensor)).collect();
             let (mut new, mut gradient) = (old.clone(), core.fetch_reals(gradient));
             if own.penalty != 0.0 {
-                gradient = gradient + old[0] * own.penalty;
+                gradient += old[0] * own.penalty;
             }
             if own.shrink != 0.0 {
                 new[0] = old[0] - old[0] * own.shrink;

@@ -16,8 +16,9 @@ const WIDTH: usize = 6;
 
 /// Takes inputs of `[BATCH, LENGTH, WIDTH]` and a label below `WIDTH` for each to a loss.
 type Loss = Box<dyn for<'t> Fn(Var<'t, f64>, Indices<'t>) -> Var<'t, f64>>;
+type Build = fn(&mut Params) -> Loss;
 
-const MODELS: [(&str, fn(&mut Params) -> Loss); 6] = [
+const MODELS: [(&str, Build); 6] = [
     ("dropout and noise", |params| {
         let [first, second] = ["a", "b"].map(|name| Linear::new(params, name, WIDTH, WIDTH));
         let loss = CrossEntropy::new().with_weights([1.0, 2.0, 3.0, 1.0, 0.5, 2.0]).with_smoothing(0.1).ignoring(2);

@@ -46,7 +46,7 @@ fn each_update_and_its_dry_run_agree_with_their_definitions() {
             assert!(!check(StepOp::Overflows(update), &inputs, 0.0).contains(&1.0));
             if len > 0 {
                 let last = Vec::from_iter((1..=len).map(|i| if i == len { huge } else { 0.0 }));
-                inputs[2] = inputs[2] + tape.constant(last).cast_to(dtype);
+                inputs[2] += tape.constant(last).cast_to(dtype);
                 assert!(check(StepOp::Overflows(update), &inputs, 0.0).contains(&1.0));
             }
         }

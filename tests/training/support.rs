@@ -85,7 +85,7 @@ impl UpdateRule<1> for Lion {
 
     fn update<T: RealElement>(&self, step: &mut Update<'_, T, 1>) {
         let ([mean], g) = (step.moments, step.gradient);
-        step.weight = step.weight - (mean * 0.9 + g * 0.1).sign() * step.rate;
+        step.weight -= (mean * 0.9 + g * 0.1).sign() * step.rate;
         step.moments = [mean * 0.99 + g * 0.01];
     }
 }
