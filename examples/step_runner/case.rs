@@ -86,18 +86,23 @@ impl Case {
         })
     }
 
-    /// Sets each parameter to the case's tensor of its name, and gives the step that descends `loss` of a batch.
-    pub fn train<'a>(
-        &self,
-        mut params: Params,
-        loss: impl for<'t> Fn(&'t Tape<'a>, usize) -> Var<'t> + 'a,
-    ) -> Option<Step<'a>> {
+    /// Sets each parameter to the case's tensor of its name.
+    pub fn initialise(&self, mut params: Params) -> Option<Params> {
         for (name, value) in self.floats.iter().filter(|(name, _)| !name.starts_with("data.")) {
             match params.find::<f32>(name) {
                 Some(param) => params.get_mut(param).assign(value),
                 None => params.get_mut(params.find(name)?).assign(&complex(value.view())),
             }
         }
+        Some(params)
+    }
+
+    /// Gives the step that descends `loss` of a batch, from the case's parameters.
+    pub fn train<'a>(
+        &self,
+        params: Params,
+        loss: impl for<'t> Fn(&'t Tape<'a>, usize) -> Var<'t> + 'a,
+    ) -> Option<Step<'a>> {
         fn step<'a>(
             mut optimizer: impl Optimizer + 'a,
             mut params: Params,
@@ -105,7 +110,7 @@ impl Case {
         ) -> Step<'a> {
             Box::new(move |batch, _| optimizer.step(&mut params, |tape| loss(tape, batch)).map_or(f64::NAN, f64::from))
         }
-        let rate = self.text("lr").parse().ok()?;
+        let (params, rate) = (self.initialise(params)?, self.text("lr").parse().ok()?);
         match self.text("optimizer") {
             "sgd" => Some(step(Sgd::new(rate), params, loss)),
             "adam" => Some(step(Adam::new(rate), params, loss)),

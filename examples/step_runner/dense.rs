@@ -5,9 +5,14 @@ use wengert::prelude::*;
 use crate::case::{self, Case};
 use crate::measure::Step;
 
-pub fn mlp(case: &Case) -> Option<Step<'_>> {
+pub fn network(case: &Case) -> Option<(Params, Mlp)> {
     let mut params = Params::new(0);
-    let (model, x) = (Mlp::new(&mut params, "layers", &case.widths(), case.function("activation")?), case.batches("x"));
+    let model = Mlp::new(&mut params, "layers", &case.widths(), case.function("activation")?);
+    Some((params, model))
+}
+
+pub fn mlp(case: &Case) -> Option<Step<'_>> {
+    let ((params, model), x) = (network(case)?, case.batches("x"));
     if case.text("loss") == "mse" {
         let y = case.batches("y");
         case.train(params, move |tape, k| model.forward(tape.constant(x[k].clone())).mse(&y[k]))

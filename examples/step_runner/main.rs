@@ -6,7 +6,9 @@ mod dense;
 mod gpt;
 mod lstm;
 mod measure;
-mod unary;
+mod per_sample;
+mod pullback;
+mod rk4;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -40,7 +42,11 @@ fn build(case: &Case) -> Option<Step<'_>> {
         "pinn" => dense::pinn(case),
         "tree" => dense::tree(case),
         "complex" => dense::complex(case),
-        "unary" => unary::step(case),
+        "rk4" => rk4::step(case),
+        "unary" => pullback::unary(case),
+        "chain" => pullback::step(case, pullback::chain),
+        "per_sample_mlp" => per_sample::step(case, dense::network(case)?),
+        "per_sample_cnn" => per_sample::step(case, cnn::network(case)?),
         _ => None,
     }
 }

@@ -9,8 +9,8 @@ use crate::case::Case;
 
 const BLOCKS: usize = 15;
 
-/// Runs a step on the batch with this index and gives its loss. The flag tells `unary`, whose loss is no part of the
-/// step, whether it is wanted.
+/// Runs a step on the batch with this index and gives its loss. The flag tells a case whose loss is no part of the
+/// step whether it is wanted.
 pub type Step<'a> = Box<dyn FnMut(usize, bool) -> f64 + 'a>;
 
 fn median(mut times: Vec<f64>) -> f64 {
