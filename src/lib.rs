@@ -16,6 +16,8 @@
 //! the cotangent of its result into those of its inputs. A *sweep*, or backward pass, runs the pullbacks from the loss
 //! back to the variables.
 
+#![deny(unsafe_code)]
+
 pub mod check;
 #[allow(missing_docs, reason = "public only through `seam`")]
 mod device;

@@ -1,5 +1,5 @@
 //! The shape of the tree: imports only go down the floors of `docs/internals/architecture.md` and never in a circle, no
-//! folder is crowded, and every page's code is run.
+//! folder is crowded, `unsafe` is confined, and every page's code is run.
 
 #[path = "support/imports.rs"]
 mod imports;
@@ -24,9 +24,6 @@ const FLOORS: [&[&str]; 9] = [
 /// These count as one file. A row's slope is a formula in other rows, written on a `Number`, which has a method for
 /// every row; and a row holds the loops that are compiled from it. So none of them can come first.
 const RULE_TABLE: [&str; 5] = ["rules::table", "rules::row", "rules::number", "rules::functors", "rules::symbol"];
-
-/// TEMPORARY: circles that lie wholly within one of these are still to be removed. Delete the list once it is empty.
-const KNOWN_CIRCLES: [&str; 2] = ["device::cpu", "num"];
 
 /// Folders that tools fill.
 const NOT_OURS: [&str; 6] = ["target", "corpus", "artifacts", "__pycache__", ".mypy_cache", ".venv"];
@@ -85,8 +82,7 @@ fn no_files_import_each_other_in_a_circle() {
         if RULE_TABLE.iter().any(is_inside) { "the rule table".into() } else { module }
     };
     let pairs = pairs.into_iter().map(|(from, to)| (unit(from), unit(to))).filter(|(from, to)| from != to);
-    let is_known = |from: &str, to: &str| KNOWN_CIRCLES.iter().any(|at| from.starts_with(at) && to.starts_with(at));
-    let wrong = in_circles(&pairs.filter(|(from, to)| !is_known(from, to)).collect());
+    let wrong = in_circles(&pairs.collect());
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
@@ -102,6 +98,23 @@ fn no_folder_has_more_than_16_files() {
     let parts = ["benches", "docs", "examples", "fuzz", "src", "tests", "tools"].map(|name| root().join(name));
     let wrong: Vec<_> = parts.iter().filter(|part| part.is_dir()).flat_map(|part| crowded(part)).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn at_most_20_files_may_use_unsafe() {
+    assert!(include_str!("../src/lib.rs").contains("\n#![deny(unsafe_code)]"));
+    let mut exempt = Vec::new();
+    for path in files(root().join("src")) {
+        let text = fs::read_to_string(&path).unwrap().replace("#![deny(unsafe_code)]", "");
+        if text.contains("unsafe_code") {
+            // The exemption of a file would extend to the files of its submodules.
+            let has_submodule =
+                text.lines().any(|line| line.split(' ').any(|word| word == "mod") && line.ends_with(';'));
+            assert!(!has_submodule, "{} exempts its submodules", path.display());
+            exempt.push(path);
+        }
+    }
+    assert!((1..=20).contains(&exempt.len()), "{exempt:#?}");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! A bump allocator for plain data, such as nodes and layouts.
 
+#![expect(unsafe_code)]
+
 use std::slice;
 
 use super::region::{Region, Usage};

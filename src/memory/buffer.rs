@@ -1,15 +1,35 @@
 //! Owned memory that starts as zeros, aligned for the widest vectors.
 
+#![expect(unsafe_code)]
+
 use std::{alloc, slice};
 
-use crate::num::{DType, Element, Numeric, Stored};
+use crate::num::{DType, Stored};
 
 /// Whether this is a build for a sanitizer, in which each buffer ends where an allocation of its own does.
 pub const GUARDED: bool = cfg!(wengert_guard);
 /// Bytes in a cache line.
 pub const LINE: usize = 64;
 
-/// Bytes that can be seen as any number type.
+/// What a buffer can be seen as: the elements of tensors other than masks, and `u64`.
+///
+/// # Safety
+/// It must be laid out as [`LIKE`](Self::LIKE) is, and be valid wherever that is.
+pub unsafe trait Word: Copy {
+    const LIKE: DType;
+}
+
+// SAFETY: it is that type.
+unsafe impl<T: Stored> Word for T {
+    const LIKE: DType = T::DTYPE;
+}
+
+// SAFETY: any eight bytes are one.
+unsafe impl Word for u64 {
+    const LIKE: DType = DType::F64;
+}
+
+/// Bytes that can be seen as numbers of any type, or as indices.
 #[derive(Default)]
 pub struct Buffer {
     /// Asked for with a word's alignment, since only then does the allocator hand over fresh pages without touching them.
@@ -66,20 +86,20 @@ impl Buffer {
     #[inline(always)]
     pub fn check(&self, len: usize, dtype: DType) {
         let is_aligned = !GUARDED || self.start.is_multiple_of(dtype.size());
-        assert!(dtype.is_numeric() && len.saturating_mul(dtype.size()) <= self.bytes && is_aligned);
+        assert!(dtype != DType::Bool && len.saturating_mul(dtype.size()) <= self.bytes && is_aligned);
     }
 
     /// The first `len` elements.
     #[inline]
-    pub fn slice<T: Numeric + Stored>(&self, len: usize) -> &[T] {
-        self.check(len, T::DTYPE);
+    pub fn slice<T: Word>(&self, len: usize) -> &[T] {
+        self.check(len, T::LIKE);
         // SAFETY: they are within the buffer and aligned, and every bit pattern is a number.
         unsafe { slice::from_raw_parts(self.data().cast(), len) }
     }
 
     #[inline]
-    pub fn slice_mut<T: Element>(&mut self, len: usize) -> &mut [T] {
-        self.check(len, T::DTYPE);
+    pub fn slice_mut<T: Word>(&mut self, len: usize) -> &mut [T] {
+        self.check(len, T::LIKE);
         // SAFETY: as for `slice`.
         unsafe { slice::from_raw_parts_mut(self.data_mut().cast(), len) }
     }

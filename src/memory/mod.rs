@@ -5,5 +5,5 @@ mod buffer;
 mod region;
 
 pub use arena::Arena;
-pub use buffer::{Buffer, GUARDED, LINE};
+pub use buffer::{Buffer, GUARDED, LINE, Word};
 pub use region::{Region, Usage};

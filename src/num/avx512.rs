@@ -2,10 +2,13 @@
 //!
 //! `fearless_simd` offers them only with all of Ice Lake's features. These need only F, BW, DQ and VL.
 
+#![expect(unsafe_code)]
+
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Arithmetic, Lane, OrConstant, Stored, constant_operators, inlined};
+use super::lane::Avx512Float;
+use super::{Arithmetic, Float, Lane, OrConstant, Stored, constant_operators, inlined};
 
 /// The proof that this machine has those four, and the x86-64-v3 features that came before them.
 #[derive(Clone, Copy)]
@@ -19,6 +22,12 @@ impl Avx512 {
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl");
         is_present.then_some(Self(()))
+    }
+
+    #[inline(always)]
+    pub fn zeros<T: Float, const FAST: bool>(self) -> impl Lane<Float = T> {
+        // SAFETY: `self` is the proof.
+        unsafe { T::avx512_zeros::<FAST>() }
     }
 
     /// Calls `work`, which must be `#[inline(always)]`, in a function that has the instruction set.
@@ -52,18 +61,18 @@ macro_rules! intrinsics {
 
 macro_rules! lanes {
     (
-        $T:ty, $V:ty, $Mask:ty, $zeros:ident;
+        $T:ty, $V:ty, $Mask:ty;
         operators: $($Op:ident $op:ident $operator:ident),*;
         binary: $($name:ident $binary:ident),*;
         $set:ident, $compare:ident, $blend:ident, $fused:ident, $sqrt:ident, $round:ident, $max:ident, $min:ident,
         $sum:ident, $greatest:ident, $permute:ident, $load:ident, $store:ident;
         $Bits:ty: $to_bits:ident, $from_bits:ident, $left:ident, $right:ident, $add:ident, $sub:ident
     ) => {
-        impl Avx512 {
+        impl Avx512Float for $T {
             #[inline(always)]
-            pub fn $zeros<const FAST: bool>(self) -> Zmm<$V, FAST> {
-                // SAFETY: `self` is the proof.
-                Zmm(unsafe { $set(0.0) })
+            unsafe fn avx512_zeros<const FAST: bool>() -> impl Lane<Float = Self> {
+                // SAFETY: passed on from the caller.
+                Zmm::<$V, FAST>(unsafe { $set(0.0) })
             }
         }
 
@@ -156,7 +165,7 @@ macro_rules! lanes {
             }
 
             #[inline(never)]
-            fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+            fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
                 Avx512(()).vectorize(work)
             }
         }
@@ -164,7 +173,7 @@ macro_rules! lanes {
 }
 
 lanes! {
-    f32, __m512, __mmask16, singles;
+    f32, __m512, __mmask16;
     operators: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps;
     binary: and _mm512_and_ps, or _mm512_or_ps, xor _mm512_xor_ps;
     _mm512_set1_ps, _mm512_cmp_ps_mask, _mm512_mask_blend_ps, _mm512_fmadd_ps, _mm512_sqrt_ps, _mm512_roundscale_ps,
@@ -174,7 +183,7 @@ lanes! {
 }
 
 lanes! {
-    f64, __m512d, __mmask8, doubles;
+    f64, __m512d, __mmask8;
     operators: Add add _mm512_add_pd, Sub sub _mm512_sub_pd, Mul mul _mm512_mul_pd, Div div _mm512_div_pd;
     binary: and _mm512_and_pd, or _mm512_or_pd, xor _mm512_xor_pd;
     _mm512_set1_pd, _mm512_cmp_pd_mask, _mm512_mask_blend_pd, _mm512_fmadd_pd, _mm512_sqrt_pd, _mm512_roundscale_pd,

@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Debug, Display};
 
-use fearless_simd::SimdFloatElement;
 use half::{bf16, f16};
 use num_complex::{Complex, Complex32, Complex64};
 
@@ -193,23 +192,6 @@ impl<T: Numeric<Real: Stored, Compute: Stored> + Stored> Element for T {}
 pub trait RealElement: Element + RealNumeric {}
 impl<T: Element + RealNumeric> RealElement for T {}
 
-/// `f32` or `f64`: what SIMD lanes hold.
-pub trait Float: RealElement + SimdFloatElement + ndarray::NdFloat {
-    /// Whether this is `f32`.
-    #[doc(hidden)]
-    const SINGLE: bool;
-    /// The bit pattern, zero-extended.
-    #[doc(hidden)]
-    fn bits(self) -> u64;
-    /// The number with the low bits of this pattern.
-    #[doc(hidden)]
-    fn with_bits(bits: u64) -> Self;
-    /// An AVX-512 vector of zeros.
-    #[doc(hidden)]
-    #[cfg(target_arch = "x86_64")]
-    fn avx512<const FAST: bool>(proof: super::avx512::Avx512) -> impl super::Lane<Float = Self>;
-}
-
 /// The kind of a tensor whose element type is known only at run time. Mixed types promote.
 #[derive(Clone, Copy, Debug)]
 pub enum Dynamic {}
@@ -279,25 +261,3 @@ stored! {
     bool = Bool, |x| f64::from(if x { 1.0_f32 } else { 0.0 }), |z| z.re != 0.0;
     usize = Index, |x| x as f64, |z| z.re as usize;
 }
-
-macro_rules! floats {
-    ($($type:ty, $bits:ty, $zeros:ident;)*) => {$(
-        impl Float for $type {
-            const SINGLE: bool = size_of::<$type>() == 4;
-            #[inline(always)]
-            fn bits(self) -> u64 {
-                self.to_bits().into()
-            }
-            #[inline(always)]
-            fn with_bits(bits: u64) -> Self {
-                Self::from_bits(bits as $bits)
-            }
-            #[cfg(target_arch = "x86_64")]
-            #[inline(always)]
-            fn avx512<const FAST: bool>(proof: super::avx512::Avx512) -> impl super::Lane<Float = Self> {
-                proof.$zeros::<FAST>()
-            }
-        }
-    )*};
-}
-floats! { f32, u32, singles; f64, u64, doubles; }

@@ -1,6 +1,8 @@
 //! Slices of the half types to and from `f32`. On x86 the `half` crate makes a call for every eight elements, which
 //! costs more than most functions do.
 
+#![expect(unsafe_code)]
+
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 

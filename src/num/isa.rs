@@ -114,14 +114,14 @@ macro_rules! with_lanes {
         match $crate::num::Isa::current().0 {
             #[cfg(target_arch = "x86_64")]
             $crate::num::Backend::Avx512(proof) => proof.vectorize(#[inline(always)] || {
-                let $zero = <$T as $crate::num::Float>::avx512::<$FAST>(proof);
+                let $zero = proof.zeros::<$T, $FAST>();
                 $body
             }),
             #[cfg(target_arch = "x86_64")]
             $crate::num::Backend::Avx2(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
             #[cfg(target_arch = "aarch64")]
             $crate::num::Backend::Neon(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
-            $crate::num::Backend::Portable => $crate::num::Backend::apart(#[inline(always)] || {
+            $crate::num::Backend::Portable => $crate::num::Backend::out_of_line(#[inline(always)] || {
                 let $zero = $crate::num::Plain::<$T, $FAST>::default();
                 $body
             }),
@@ -129,7 +129,7 @@ macro_rules! with_lanes {
     };
     (@ $simd:ident, $T:ty, $FAST:tt, $zero:ident, $body:expr) => {
         fearless_simd::Simd::vectorize($simd, #[inline(always)] || {
-            let $zero = $crate::num::Lanes::<_, $T, $FAST>::zero($simd);
+            let $zero = $crate::num::Vector::<_, $T, $FAST>::zero($simd);
             $body
         })
     };
@@ -139,7 +139,7 @@ pub(crate) use with_lanes;
 impl Backend {
     /// Keeps the fallback's stack frame out of the function that chooses.
     #[inline(never)]
-    pub fn apart<R>(work: impl FnOnce() -> R) -> R {
+    pub fn out_of_line<R>(work: impl FnOnce() -> R) -> R {
         work()
     }
 }

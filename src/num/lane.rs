@@ -1,11 +1,62 @@
-//! The two traits that generic numerical code is written against.
+//! The traits that generic numerical code is written against.
 //!
 //! Every function between [`with_lanes!`](super::with_lanes) and a lane operation must be `#[inline(always)]`.
 //! One that is not is compiled without the instruction set and runs some twenty times slower.
 
+#![expect(unsafe_code)]
+
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
-use super::{Float, Stored};
+use fearless_simd::SimdFloatElement;
+
+use super::RealElement;
+
+/// Defines methods that are all inlined, one to a line.
+macro_rules! inlined {
+    ($($name:ident($($parameters:tt)*) $(-> $output:ty)? = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name($($parameters)*) $(-> $output)? { $body }
+    )*};
+}
+pub(crate) use inlined;
+
+/// `f32` or `f64`: what SIMD lanes hold.
+pub trait Float: RealElement + SimdFloatElement + ndarray::NdFloat + Avx512Float {
+    /// Whether this is `f32`.
+    #[doc(hidden)]
+    const SINGLE: bool;
+    /// The bit pattern, zero-extended.
+    #[doc(hidden)]
+    fn bits(self) -> u64;
+    /// The number with the low bits of this pattern.
+    #[doc(hidden)]
+    fn with_bits(bits: u64) -> Self;
+}
+
+macro_rules! floats {
+    ($($type:ty, $bits:ty;)*) => {$(
+        impl Float for $type {
+            const SINGLE: bool = size_of::<$type>() == 4;
+            inlined! {
+                bits(self) -> u64 = self.to_bits().into();
+                with_bits(bits: u64) -> Self = Self::from_bits(bits as $bits);
+            }
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        impl Avx512Float for $type {}
+    )*};
+}
+floats! { f32, u32; f64, u64; }
+
+/// What `SimdFloatElement` is to the other instruction sets.
+pub trait Avx512Float {
+    /// A vector of zeros.
+    ///
+    /// # Safety
+    /// The machine must have AVX-512.
+    #[cfg(target_arch = "x86_64")]
+    unsafe fn avx512_zeros<const FAST: bool>() -> impl Lane<Float = Self>;
+}
 
 /// Arithmetic and branch-free choice. Constants stand to the right of an operator or come from [`lit`](Self::lit).
 pub trait Arithmetic:
@@ -139,7 +190,7 @@ pub trait Lane: Arithmetic {
     /// One lane, in memory.
     fn lane(&mut self, index: usize) -> &mut Self::Float;
     /// Calls `work`, which must be `#[inline(always)]`, in a function that has this instruction set.
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R;
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R;
 
     // These treat each lane's bits as an unsigned integer.
     fn and(self, other: Self) -> Self;
@@ -158,20 +209,33 @@ pub trait Lane: Arithmetic {
     /// The even and the odd lanes of `self` followed by `other`.
     fn deinterleave(self, other: Self) -> (Self, Self);
 
+    // The bodies of these four are those for a single float.
     /// # Safety
     /// `LEN` floats must be readable.
-    unsafe fn read(self, from: *const Self::Float) -> Self;
+    #[inline(always)]
+    unsafe fn read(self, from: *const Self::Float) -> Self {
+        // SAFETY: passed on from the caller.
+        self.splat(unsafe { *from })
+    }
     /// `self` with its first `count < LEN` lanes replaced.
     ///
     /// # Safety
     /// `count` floats must be readable.
-    unsafe fn read_first(self, from: *const Self::Float, count: usize) -> Self;
+    #[inline(always)]
+    unsafe fn read_first(self, _from: *const Self::Float, _count: usize) -> Self {
+        self
+    }
     /// # Safety
     /// `LEN` floats must be writable.
-    unsafe fn write(self, to: *mut Self::Float);
+    #[inline(always)]
+    unsafe fn write(self, to: *mut Self::Float) {
+        // SAFETY: passed on from the caller.
+        unsafe { to.write(self.reduce_sum()) }
+    }
     /// # Safety
     /// `count < LEN` floats must be writable.
-    unsafe fn write_first(self, to: *mut Self::Float, count: usize);
+    #[inline(always)]
+    unsafe fn write_first(self, _to: *mut Self::Float, _count: usize) {}
 
     /// The start of `from`. Lanes past its end keep the value that they have in `self`.
     #[inline(always)]
@@ -239,51 +303,13 @@ pub trait Lane: Arithmetic {
 }
 
 /// Evaluates `$body` in a function of its own, so that a long formula is compiled once for each type of `$lane`.
-macro_rules! apart {
+macro_rules! out_of_line {
     ($lane:expr, $body:expr) => {
-        $crate::num::Lane::apart(
+        $crate::num::Lane::out_of_line(
             $lane,
             #[inline(always)]
             || $body,
         )
     };
 }
-pub(super) use apart;
-
-/// `usual`, except that the lanes that are not `ordinary` come from a scalar function of `args`, in `f64`.
-#[inline(always)]
-pub fn mend<L: Lane, const N: usize, const M: usize>(
-    usual: [L; M],
-    ordinary: L::Mask,
-    args: [L; N],
-    rare: fn([f64; N]) -> [f64; M],
-) -> [L; M] {
-    #[cold]
-    #[inline(never)]
-    fn each_lane<L: Lane, const N: usize, const M: usize>(
-        (results, ordinary, args): &mut ([L; M], L, [L; N]),
-        rare: fn([f64; N]) -> [f64; M],
-    ) {
-        // Plain loops, since iterator adapters would be built anew for each kind of lane.
-        for lane in 0..L::LEN {
-            if ordinary.lane(lane).as_f64() != 0.0 {
-                continue;
-            }
-            let mut at = [0.0; N];
-            for i in 0..N {
-                at[i] = args[i].lane(lane).as_f64();
-            }
-            let values = rare(at);
-            for i in 0..M {
-                *results[i].lane(lane) = Stored::of(values[i]);
-            }
-        }
-    }
-
-    if L::all(ordinary) {
-        return usual;
-    }
-    let mut spilled = (usual, select(ordinary, args[0].lit(1.0), args[0].lit(0.0)), args);
-    each_lane(&mut spilled, rare);
-    spilled.0
-}
+pub(super) use out_of_line;

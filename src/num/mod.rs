@@ -4,6 +4,7 @@
 mod avx512;
 pub mod complex;
 mod element;
+mod fallback;
 mod halves;
 mod isa;
 mod lane;
@@ -16,16 +17,15 @@ pub mod stream;
 mod twin;
 
 pub use complex::Cx;
-pub use element::{DType, Dynamic, Element, Float, Kind, Numeric, RealElement, RealNumeric, Stored};
+pub use element::{DType, Dynamic, Element, Kind, Numeric, RealElement, RealNumeric, Stored};
 pub(crate) use element::{with_float, with_stored};
 pub use halves::{narrow_bf16, narrow_f16, nearest_bf16, widen_f16};
 pub(crate) use isa::with_lanes;
 pub use isa::{Backend, Isa};
-pub(crate) use lane::constant_operators;
-pub use lane::{Arithmetic, Lane, OrConstant, select};
+pub use lane::{Arithmetic, Float, Lane, OrConstant, select};
+pub(crate) use lane::{constant_operators, inlined};
 pub use plain::Plain;
-pub(crate) use plain::inlined;
 pub use random::Random;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub use simd::Lanes;
+pub use simd::Vector;
 pub use twin::Twin;

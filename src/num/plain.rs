@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Arithmetic, Float, Lane, OrConstant, constant_operators};
+use super::{Arithmetic, Float, Lane, OrConstant, constant_operators, inlined};
 
 /// A plain `f32` or `f64` that can run generic numerical code. It gives the same bits as a SIMD lane.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,15 +29,6 @@ impl<T: Float, const FAST: bool> Neg for Plain<T, FAST> {
         Self(-self.0)
     }
 }
-
-/// Defines methods that are all inlined, one to a line.
-macro_rules! inlined {
-    ($($(@$unsafe:ident)? $name:ident($($parameters:tt)*) $(-> $output:ty)? = $body:expr;)*) => {$(
-        #[inline(always)]
-        $($unsafe)? fn $name($($parameters)*) $(-> $output)? { $body }
-    )*};
-}
-pub(crate) use inlined;
 
 impl<T: Float, const FAST: bool> Arithmetic for Plain<T, FAST> {
     type Mask = bool;
@@ -85,16 +76,10 @@ impl<T: Float, const FAST: bool> Lane for Plain<T, FAST> {
         reduce_max(self) -> T = self.0;
         interleave(self, other: Self) -> (Self, Self) = (self, other);
         deinterleave(self, other: Self) -> (Self, Self) = (self, other);
-        // SAFETY: the caller vouches for one float.
-        @unsafe read(self, from: *const T) -> Self = Self(unsafe { *from });
-        @unsafe read_first(self, _: *const T, _: usize) -> Self = self;
-        // SAFETY: the caller vouches for one float.
-        @unsafe write(self, to: *mut T) = unsafe { to.write(self.0) };
-        @unsafe write_first(self, _: *mut T, _: usize) = ();
     }
 
     #[inline(never)]
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
         work()
     }
 }

@@ -1,17 +1,18 @@
 //! The vectors of AVX2 or NEON as a [`Lane`].
 
+#![expect(unsafe_code)]
+
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use fearless_simd::prelude::*;
 
-use super::plain::inlined;
-use super::{Arithmetic, Float, Lane, OrConstant, constant_operators};
+use super::{Arithmetic, Float, Lane, OrConstant, constant_operators, inlined};
 
 /// A vector of `T` on the instruction set `S`.
 #[derive(Clone, Copy)]
-pub struct Lanes<S: Simd, T: Float, const FAST: bool = false>(T::Native<S>);
+pub struct Vector<S: Simd, T: Float, const FAST: bool = false>(T::Native<S>);
 
-impl<S: Simd, T: Float, const FAST: bool> Lanes<S, T, FAST> {
+impl<S: Simd, T: Float, const FAST: bool> Vector<S, T, FAST> {
     /// All lanes zero.
     #[inline(always)]
     pub fn zero(simd: S) -> Self {
@@ -21,7 +22,7 @@ impl<S: Simd, T: Float, const FAST: bool> Lanes<S, T, FAST> {
 
 macro_rules! operators {
     ($($Op:ident $op:ident),*) => {$(
-        impl<S: Simd, T: Float, const FAST: bool> $Op for Lanes<S, T, FAST> {
+        impl<S: Simd, T: Float, const FAST: bool> $Op for Vector<S, T, FAST> {
             type Output = Self;
             #[inline(always)]
             fn $op(self, other: Self) -> Self {
@@ -31,14 +32,14 @@ macro_rules! operators {
     )*};
 }
 operators!(Add add, Sub sub, Mul mul, Div div);
-constant_operators!([S: Simd, T: Float, const FAST: bool] Lanes<S, T, FAST>);
+constant_operators!([S: Simd, T: Float, const FAST: bool] Vector<S, T, FAST>);
 
-impl<S: Simd, T: Float, const FAST: bool> Neg for Lanes<S, T, FAST> {
+impl<S: Simd, T: Float, const FAST: bool> Neg for Vector<S, T, FAST> {
     type Output = Self;
     inlined! { neg(self) -> Self = Self(-self.0); }
 }
 
-impl<S: Simd, T: Float, const FAST: bool> Arithmetic for Lanes<S, T, FAST> {
+impl<S: Simd, T: Float, const FAST: bool> Arithmetic for Vector<S, T, FAST> {
     type Mask = <T::Native<S> as SimdBase<S>>::Mask;
     inlined! {
         lit(self, value: f64) -> Self = self.splat(T::of(value));
@@ -52,7 +53,7 @@ impl<S: Simd, T: Float, const FAST: bool> Arithmetic for Lanes<S, T, FAST> {
     }
 }
 
-impl<S: Simd, T: Float, const FAST: bool> Lane for Lanes<S, T, FAST> {
+impl<S: Simd, T: Float, const FAST: bool> Lane for Vector<S, T, FAST> {
     type Float = T;
     const LEN: usize = <T::Native<S> as SimdBase<S>>::LEN;
     const FAST: bool = FAST;
@@ -88,7 +89,7 @@ impl<S: Simd, T: Float, const FAST: bool> Lane for Lanes<S, T, FAST> {
     }
 
     #[inline(never)]
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
         self.0.token().vectorize(work)
     }
 

@@ -1,8 +1,10 @@
 //! The one loop that drives every elementwise functor.
 
+#![expect(unsafe_code)]
+
 use std::ptr;
 
-use super::{Arithmetic, Cx, Lane, Twin, inlined};
+use super::{Arithmetic, Cx, DType, Element, Float, Lane, Plain, Twin, inlined, with_lanes};
 
 /// The most inputs that a functor reads: three arguments, their result and its cotangent.
 pub const MAX_INPUTS: usize = 5;
@@ -23,7 +25,7 @@ pub struct Job {
     pub len: usize,
     /// Whether to add to the output rather than overwrite it.
     pub accumulate: bool,
-    /// For [`run_mixed`], a bit for each input and then the output that holds only real parts.
+    /// For a body that [mixes](Body::MIXES), a bit for each input and then the output that holds only real parts.
     pub reals: u8,
 }
 
@@ -39,7 +41,7 @@ impl Job {
 pub type Kernel = unsafe fn(&Job);
 
 /// A real or complex vector, as the loop moves it from and to memory.
-pub trait Packet: Arithmetic {
+trait Packet: Arithmetic {
     /// Its floats in the order of memory.
     type Floats: Lane;
     /// Floats in an element.
@@ -50,6 +52,7 @@ pub trait Packet: Arithmetic {
     fn to_floats(self) -> Self::Floats;
     /// The reverse of [`to_floats`](Self::to_floats).
     fn from_floats(floats: Self::Floats) -> Self;
+    fn evaluate<B: Body>(inputs: [Self; MAX_INPUTS]) -> Self;
 }
 
 impl<L: Lane> Packet for L {
@@ -58,6 +61,11 @@ impl<L: Lane> Packet for L {
     inlined! {
         to_floats(self) -> L = self;
         from_floats(floats: L) -> L = floats;
+    }
+
+    #[inline(always)]
+    fn evaluate<B: Body>(inputs: [L; MAX_INPUTS]) -> L {
+        B::real(inputs)
     }
 }
 
@@ -68,14 +76,121 @@ impl<L: Lane> Packet for Cx<L> {
         to_floats(self) -> Twin<L> = { let (low, high) = self.re.interleave(self.im); Twin(low, high) };
         from_floats(floats: Twin<L>) -> Self = { let (re, im) = floats.0.deinterleave(floats.1); Self { re, im } };
     }
+
+    #[inline(always)]
+    fn evaluate<B: Body>(inputs: [Self; MAX_INPUTS]) -> Self {
+        B::complex(inputs)
+    }
 }
 
-/// What the loop computes.
-pub trait Body<P> {
-    /// A bit for each input that it uses.
-    const READS: u8;
-    /// One packet of results. Must be `#[inline(always)]`.
-    fn at(inputs: [P; MAX_INPUTS]) -> P;
+/// What the loop computes. Its functions must be `#[inline(always)]`.
+pub trait Body {
+    /// The time of one element, in additions.
+    const COST: usize;
+    /// Whether its complex loop takes streams of real numbers as they are.
+    const MIXES: bool;
+    /// A bit for each input that it uses, on real numbers and on complex ones.
+    const READS: [u8; 2];
+    fn real<L: Lane>(inputs: [L; MAX_INPUTS]) -> L;
+    fn complex<L: Lane>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L>;
+}
+
+/// A [`Body`]'s loop in each type that it exists for.
+pub struct Functor {
+    /// For `F32`, `F64`, `C32` and `C64`.
+    kernels: [Option<Kernel>; 4],
+    fast: Option<Kernel>,
+    /// See [`Body::COST`].
+    pub cost: usize,
+    mixes: bool,
+    arity: usize,
+}
+
+impl Functor {
+    pub(crate) const NONE: Self = Self { kernels: [None; 4], fast: None, cost: 0, mixes: false, arity: 0 };
+
+    /// The loops are built together with others of the same `Group`.
+    pub(crate) const fn of<Group, B: Body>(real: bool, complex: bool, fast: bool) -> Self {
+        let arity = (u8::BITS - (B::READS[0] | B::READS[1]).leading_zeros()) as usize;
+        let mut functor = Self { cost: B::COST, mixes: B::MIXES, arity, ..Self::NONE };
+        if real {
+            functor.kernels[DType::F32 as usize] = Some(<Group as Kernels<B>>::real::<f32, false>);
+            functor.kernels[DType::F64 as usize] = Some(<Group as Kernels<B>>::real::<f64, false>);
+            functor.fast = if fast { Some(<Group as Kernels<B>>::real::<f32, true>) } else { functor.kernels[0] };
+        }
+        if complex {
+            functor.kernels[DType::C32 as usize] = Some(<Group as Kernels<B>>::complex::<f32>);
+            functor.kernels[DType::C64 as usize] = Some(<Group as Kernels<B>>::complex::<f64>);
+        }
+        functor
+    }
+
+    /// The loop that computes in `dtype`.
+    #[inline]
+    pub(crate) fn kernel(&self, dtype: DType, fast: bool) -> Option<Kernel> {
+        if fast && dtype == DType::F32 { self.fast } else { self.kernels[dtype as usize] }
+    }
+
+    /// See [`Body::MIXES`].
+    #[inline]
+    pub(crate) fn mixes(&self) -> bool {
+        self.mixes
+    }
+
+    /// Its loops read no input beyond so many.
+    #[inline]
+    pub(crate) fn arity(&self) -> usize {
+        self.arity
+    }
+
+    /// The value at one point.
+    pub(crate) fn at<T: Element>(&self, arguments: impl Iterator<Item = T>) -> T {
+        let (mut x, mut y) = ([T::default(); MAX_INPUTS], T::default());
+        x.iter_mut().zip(arguments).for_each(|(x, argument)| *x = argument);
+        let kernel = self.kernel(T::DTYPE, false).expect("the rule is defined for this type");
+        let inputs = x.each_ref().map(|x| ptr::from_ref(x).cast());
+        // SAFETY: each pointer is to one element of the kernel's type.
+        unsafe { kernel(&Job { inputs, ..Job::new((&raw mut y).cast(), 1, false) }) };
+        y
+    }
+}
+
+/// The [`Kernel`]s of `B`. They are methods because the compiler groups code by the module of `Self`, and builds the
+/// groups in parallel.
+trait Kernels<B: Body> {
+    unsafe fn real<T: Float, const FAST: bool>(job: &Job) {
+        // One number is stored whole, since the next op would have to wait for a masked store.
+        if const { B::COST <= 2 } && job.len == 1 {
+            // SAFETY: passed on from the caller.
+            return unsafe { run::<_, B>(Plain::<T, FAST>::default(), &Job { len: 1, ..*job }) };
+        }
+        // SAFETY: passed on from the caller.
+        with_lanes!(T, FAST, |zero| unsafe { run_real::<_, B>(zero, job) })
+    }
+
+    unsafe fn complex<T: Float>(job: &Job) {
+        // SAFETY: passed on from the caller.
+        with_lanes!(T, |zero| unsafe {
+            if const { B::MIXES } { run_mixed::<_, B>(zero, job) } else { run::<_, B>(Cx::from_real(zero), job) }
+        })
+    }
+}
+
+impl<Group, B: Body> Kernels<B> for Group {}
+
+/// A long formula in `f32` takes several vectors at a time. In `f64` that gains too little for its build time.
+#[inline(always)]
+unsafe fn run_real<L: Lane, B: Body>(zero: L, job: &Job) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if const { L::SINGLE && B::COST >= 3 && L::LEN >= 16 } {
+            run::<_, B>(Twin(Twin(zero, zero), Twin(zero, zero)), job)
+        } else if const { L::SINGLE && B::COST >= 3 && L::LEN > 1 } {
+            run::<_, B>(Twin(zero, zero), job)
+        } else {
+            run::<_, B>(zero, job)
+        }
+    }
 }
 
 /// Runs `B` over a job.
@@ -86,13 +201,13 @@ pub trait Body<P> {
 /// # Safety
 /// The job's pointers must be valid for its length, in elements of `P`.
 #[inline(always)]
-pub unsafe fn run<P: Packet, B: Body<P>>(witness: P, job: &Job) {
+unsafe fn run<P: Packet, B: Body>(witness: P, job: &Job) {
     const { assert!(P::WIDTH <= MAX_PACKET) };
     // Field by field, since reading the flag as a word would wait for the caller's store of one byte.
     let (job, mut done) = (Job { accumulate: job.accumulate, ..*job }, 0);
     while done < job.len {
         // SAFETY: passed on from the caller.
-        unsafe { emit(B::at(fetch(witness, &job, done, B::READS)), &job, done) };
+        unsafe { emit(P::evaluate::<B>(fetch(witness, &job, done, const { B::READS[P::PARTS - 1] })), &job, done) };
         done += P::WIDTH;
     }
 }
@@ -102,19 +217,20 @@ pub unsafe fn run<P: Packet, B: Body<P>>(witness: P, job: &Job) {
 /// # Safety
 /// As for [`run`], with real elements in those streams.
 #[inline(always)]
-pub unsafe fn run_mixed<L: Lane, B: Body<Cx<L>>>(zero: L, job: &Job) {
+unsafe fn run_mixed<L: Lane, B: Body>(zero: L, job: &Job) {
     let (job, mut done) = (Job { accumulate: job.accumulate, reals: job.reals, ..*job }, 0);
+    let reads = const { B::READS[1] };
     while done < job.len {
         // SAFETY: passed on from the caller.
         unsafe {
-            let mut inputs = fetch(Cx::from_real(zero), &job, done, B::READS & !job.reals);
-            let reals = fetch(zero, &job, done, B::READS & job.reals);
+            let mut inputs = fetch(Cx::from_real(zero), &job, done, reads & !job.reals);
+            let reals = fetch(zero, &job, done, reads & job.reals);
             for i in 0..MAX_INPUTS {
-                if B::READS & job.reals & 1 << i != 0 {
+                if reads & job.reals & 1 << i != 0 {
                     inputs[i] = Cx::from_real(reals[i]);
                 }
             }
-            let results = B::at(inputs);
+            let results = B::complex(inputs);
             if job.reals >> MAX_INPUTS == 0 { emit(results, &job, done) } else { emit(results.re, &job, done) }
         }
         done += L::LEN;

@@ -1,5 +1,7 @@
 //! Two vectors as one [`Lane`].
 
+#![expect(unsafe_code)]
+
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 use super::{Arithmetic, Lane, OrConstant, constant_operators, inlined};
@@ -81,8 +83,8 @@ impl<L: Lane> Lane for Twin<L> {
     }
 
     #[inline(always)]
-    fn apart<R>(self, work: impl FnOnce() -> R) -> R {
-        self.0.apart(work)
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.out_of_line(work)
     }
 
     #[inline(always)]

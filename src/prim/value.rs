@@ -1,5 +1,7 @@
 //! Tensors in a device's memory. Only that device can read or write them.
 
+#![expect(unsafe_code)]
+
 use crate::memory::Arena;
 use crate::num::DType;
 use crate::shape::{Layout, Window};

@@ -12,7 +12,7 @@ mod user;
 
 pub use dual::Dual;
 #[doc(hidden)]
-pub use functors::{Compiled, Functor, Functors};
+pub use functors::{Compiled, Functors};
 pub use number::Number;
 pub use row::{Domain, Rule};
 pub use scalar::{PlainNumber, derivative, frule, rrule, sin_cos, value};
@@ -23,7 +23,7 @@ pub use table::*;
 pub use user::Formula;
 
 #[doc(hidden)]
-pub use crate::num::Cx;
-#[doc(hidden)]
 pub use crate::num::Lane;
 pub use crate::num::{Arithmetic, OrConstant, Plain, select};
+#[doc(hidden)]
+pub use crate::num::{Cx, stream::Functor};

@@ -47,6 +47,9 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
     /// A bit for each argument whose cotangent is that of the result, so that no kernel need run.
     #[doc(hidden)]
     const PASSES: u8 = 0;
+    /// A bit for each argument that no sweep gives a cotangent, so that no backward loop need be built.
+    #[doc(hidden)]
+    const CONSTANTS: u8 = 0;
 
     /// The compiled loops. Not generic, so that they are built once, in the crate that defines the rule.
     #[doc(hidden)]
@@ -113,6 +116,7 @@ macro_rules! __rule_line {
     (exact() = $exact:expr) => { const IS_EXACT: bool = $exact; };
     (staircase() = $staircase:expr) => { const IS_STAIRCASE: bool = $staircase; };
     (passes() = $passes:expr) => { const PASSES: u8 = $passes; };
+    (constants() = $constants:expr) => { const CONSTANTS: u8 = $constants; };
     (value($($x:tt),+) = $body:expr) => {
         #[inline(always)]
         fn value<L: $crate::rules::Lane>([$($x),+]: [L; $crate::__rule_line!(@count $($x)+)]) -> L { $body }
@@ -176,7 +180,7 @@ macro_rules! __rule_line {
 /// /// The documentation of the type and of its methods.
 /// Type = method(arguments) "name in formulas", Domain {
 ///     cost() = 3;                              // optional
-///     fast() = true;                           // optional, like exact(), staircase() and passes()
+///     fast() = true;                           // optional, like exact(), staircase(), passes() and constants()
 ///     value(x) = ..;                           // on real lanes
 ///     slope(x => y) = ..;                      // or pullback(x => y, g); a `_` is not loaded
 ///     complex(z) = ..;                         // on complex lanes

@@ -1,5 +1,7 @@
 //! Shapes and strides.
 
+use std::ops::Deref;
+
 use smallvec::{SmallVec, smallvec};
 
 use crate::memory::Arena;
@@ -15,8 +17,13 @@ pub type Dims = SmallVec<[usize; 8]>;
 pub type Strides = SmallVec<[isize; 8]>;
 
 /// Where each element of a tensor lies, relative to the first.
+///
+/// Kernels trust its [`Fields`] to agree, so anyone can read them and only this file can set them.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout<'a> {
+pub struct Layout<'a>(Fields<'a>);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fields<'a> {
     pub shape: &'a [usize],
     pub strides: &'a [isize],
     /// The number of elements.
@@ -25,8 +32,16 @@ pub struct Layout<'a> {
     pub contiguous: bool,
 }
 
+impl<'a> Deref for Layout<'a> {
+    type Target = Fields<'a>;
+    #[inline(always)]
+    fn deref(&self) -> &Fields<'a> {
+        &self.0
+    }
+}
+
 impl<'a> Layout<'a> {
-    pub const SCALAR: &'static Layout<'static> = &Layout { shape: &[], strides: &[], len: 1, contiguous: true };
+    pub const SCALAR: &'static Layout<'static> = &Layout(Fields { shape: &[], strides: &[], len: 1, contiguous: true });
 
     #[inline]
     #[track_caller]
@@ -34,10 +49,18 @@ impl<'a> Layout<'a> {
         Self::made_by("this op", shape, strides)
     }
 
-    /// Every layout starts here, and so every tensor is within the limits.
+    /// `len` contiguous elements.
+    #[inline(always)]
+    pub const fn vector(len: &'a usize) -> Self {
+        assert!(*len <= MAX_LEN, "too many elements");
+        Self(Fields { shape: std::slice::from_ref(len), strides: &[1], len: *len, contiguous: true })
+    }
+
+    /// Every other layout starts here, and so every tensor is within the limits.
     #[inline]
     #[track_caller]
     pub fn made_by(op: &str, shape: &'a [usize], strides: &'a [isize]) -> Self {
+        assert!(shape.len() == strides.len());
         let (mut extent, mut empty, mut contiguous) = (1_usize, false, true);
         for (&size, &stride) in shape.iter().zip(strides).rev() {
             contiguous &= size == 1 || stride == extent as isize;
@@ -47,7 +70,7 @@ impl<'a> Layout<'a> {
         if shape.len() > MAX_RANK || extent > MAX_LEN {
             past_limits(op, shape);
         }
-        Self { shape, strides, len: if empty { 0 } else { extent }, contiguous: contiguous || empty }
+        Self(Fields { shape, strides, len: if empty { 0 } else { extent }, contiguous: contiguous || empty })
     }
 
     #[inline]
@@ -99,7 +122,7 @@ impl<'a> Layout<'a> {
 impl Arena {
     #[inline]
     pub fn keep_layout(&self, layout: &Layout<'_>) -> &Layout<'_> {
-        self.alloc(Layout { shape: self.copy(layout.shape), strides: self.copy(layout.strides), ..*layout })
+        self.alloc(Layout(Fields { shape: self.copy(layout.shape), strides: self.copy(layout.strides), ..layout.0 }))
     }
 
     /// The contiguous layout of a shape that the op with this name makes.

@@ -33,7 +33,7 @@ impl Dense {
 
     #[inline]
     pub fn layout(&self) -> Layout<'_> {
-        Layout { shape: &self.shape, strides: &self.strides, len: self.len, contiguous: true }
+        Layout::new(&self.shape, &self.strides)
     }
 
     /// The tensor under any contiguous layout of its length, such as its own.
@@ -217,13 +217,13 @@ impl Dense {
     }
 }
 
-const ONE: &Layout<'_> = &Layout { shape: &[1], strides: &[1], len: 1, contiguous: true };
-const SETTINGS: &Layout<'_> = &Layout { shape: &[Settings::LEN], len: Settings::LEN, ..*ONE };
+const ONE: &Layout<'_> = &Layout::vector(&1);
+const SETTINGS: &Layout<'_> = &Layout::vector(&Settings::LEN);
 
 /// Lends `work` the layout of a vector.
 #[inline(always)]
 fn with_vector<R>(len: usize, work: impl FnOnce(&Layout<'_>) -> R) -> R {
-    work(&Layout { shape: &[len], len, ..*ONE })
+    work(&Layout::vector(&len))
 }
 
 /// Runs a primitive on the store's device, which is the CPU.

@@ -1,5 +1,7 @@
 //! The tape's side of the seam: it asks its device for memory, runs primitives there, and moves values to and from it.
 
+#![expect(unsafe_code)]
+
 use std::rc::Rc;
 
 use super::link::Link;

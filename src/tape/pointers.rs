@@ -1,6 +1,8 @@
 //! The pointers that hold a tape together. All are sound for one reason: nothing leaves a tape before it ends, and
 //! what it borrows outlives it.
 
+#![expect(unsafe_code)]
+
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;

@@ -11,9 +11,8 @@ pub mod runtime;
 mod vector;
 
 pub use fused::run::is_finite;
-pub use memory::call::{Call, with_call};
 pub use memory::scratch::{Scratch, free_idle_scratch};
-pub use memory::view::{Target, View, with_array};
+pub use memory::view::{Call, Target, View, with_array, with_call};
 pub use run::run;
 
 pub(crate) use crate::num::with_float;

@@ -1,19 +1,18 @@
 //! Chooses the kernel for each plain primitive.
 
-use super::conv::geometry::convolve;
-use super::conv::pool::Share;
-use super::fused::{self, update::all_finite};
+use super::conv::convolve;
+use super::conv::pool::Weighting;
+use super::fused;
 use super::gemm::matmul::{Factor, batched, matmul};
 use super::map::dropout::Dropout;
 use super::map::index::{Picks, check_indices, gather, scatter_add};
 use super::map::{Loop, copy, draw};
-use super::memory::call::Call;
 use super::memory::scratch::Scratch;
 use super::memory::temporary::Temporary;
-use super::memory::view::{Target, View};
+use super::memory::view::{Call, Target, View};
 use super::reduce::scan::{Recurrence, column_products, scan};
 use super::reduce::sort::sorted_positions;
-use super::reduce::{self, reduce};
+use super::reduce::{self, all_finite, reduce};
 use crate::device::BadIndex;
 use crate::num::with_float;
 use crate::prim::{Assemble, Distribution, Draw, Fold, Form, Fused, Matmul, Part, Place, Pool, PoolKind, Prim};
@@ -223,14 +222,14 @@ fn pool(how: &Pool<'_>, call: &mut Call<'_, '_, '_>, out: Target<'_>) {
         return;
     }
     with_float!(x.dtype(), T => {
-        let share = match how.kind {
+        let weighting = match how.kind {
             PoolKind::Max => return pooling.max::<T>(x.slice(), out.slice(), call.out(1).expect("it has two").slice()),
-            PoolKind::Chosen => Share::Winner(call.input(1).slice::<T>()),
-            PoolKind::Average { count_padding } => Share::Equal { count_padding },
+            PoolKind::Chosen => Weighting::Winner(call.input(1).slice::<T>()),
+            PoolKind::Average { count_padding } => Weighting::Equal { count_padding },
         };
         match how.adjoint {
-            true => pooling.spread(x.slice(), share, out.slice(), add),
-            false => pooling.gather(x.slice(), share, out.slice()),
+            true => pooling.spread(x.slice(), weighting, out.slice(), add),
+            false => pooling.gather(x.slice(), weighting, out.slice()),
         }
     });
 }

@@ -1,26 +1,53 @@
-//! Products, quotients and roots.
+//! The operators, and roots.
 
-use super::{Cx, mended};
-use crate::num::lane::apart;
-use crate::num::real::sum_of_squares;
-use crate::num::{Arithmetic, Lane, select};
+use std::ops::{Add, Div, Mul, Neg, Sub};
 
-/// The conjugate.
-#[inline(always)]
-pub fn conj<L: Lane>(z: Cx<L>) -> Cx<L> {
-    Cx::new(z.re, -z.im)
+use super::cx::{Cx, abs2, plain_product, plain_quotient, plain_rsqrt, plain_sqrt};
+use super::rare;
+use crate::num::fallback::complex_fallback;
+use crate::num::lane::out_of_line;
+use crate::num::{Arithmetic, Lane, OrConstant, inlined, select};
+
+macro_rules! operators {
+    ($($Op:ident $op:ident($z:ident, $w:ident: $Other:ty) = $body:expr;)*) => {$(
+        impl<L: Lane> $Op<$Other> for Cx<L> {
+            type Output = Self;
+            #[inline(always)]
+            fn $op(self, $w: $Other) -> Self {
+                let $z = self;
+                $body
+            }
+        }
+    )*};
+}
+operators! {
+    Add add(z, w: Self) = Self::new(z.re + w.re, z.im + w.im);
+    Sub sub(z, w: Self) = Self::new(z.re - w.re, z.im - w.im);
+    Mul mul(z, w: Self) = product(z, w);
+    Div div(z, w: Self) = quotient(z, w);
+    Add add(z, c: f64) = Self::new(z.re + c, z.im);
+    Sub sub(z, c: f64) = Self::new(z.re - c, z.im);
+    Mul mul(z, c: f64) = Self::new(z.re * c, z.im * c);
+    Div div(z, c: f64) = Self::new(z.re / c, z.im / c);
 }
 
-/// `i z`, exactly.
-#[inline(always)]
-pub fn times_i<L: Lane>(z: Cx<L>) -> Cx<L> {
-    Cx::new(-z.im, z.re)
+impl<L: Lane> Neg for Cx<L> {
+    type Output = Self;
+    inlined! { neg(self) -> Self = Self::new(-self.re, -self.im); }
 }
 
-/// `|z|²`
-#[inline(always)]
-pub fn abs2<L: Lane>(z: Cx<L>) -> L {
-    sum_of_squares(z.re, z.im)
+impl<L: Lane> Arithmetic for Cx<L> {
+    type Mask = L::Mask;
+    inlined! {
+        lit(self, value: f64) -> Self = Self::from_real(self.re.lit(value));
+        is_single(self) -> bool = L::SINGLE;
+        lt(self, other: impl OrConstant<Self>) -> L::Mask = self.re.lt(other.like(self).re);
+        le(self, other: impl OrConstant<Self>) -> L::Mask = self.re.le(other.like(self).re);
+        equals(self, other: impl OrConstant<Self>) -> L::Mask =
+            self.re.equals(other.like(self).re) & self.im.equals(other.like(self).im);
+        select(mask: L::Mask, yes: Self, no: Self) -> Self =
+            Self::new(L::select(mask, yes.re, no.re), L::select(mask, yes.im, no.im));
+    }
 }
 
 /// False where a part is infinite or NaN, and perhaps where both are huge.
@@ -30,53 +57,42 @@ fn is_finite<L: Lane>(z: Cx<L>) -> L::Mask {
 }
 
 #[inline(always)]
-pub(super) fn plain_product<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
-    // Unfused, so that the product commutes and `z conj(z)` is real.
-    Cx::new(z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re)
-}
-
-#[inline(always)]
-pub(super) fn product<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
+fn product<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
     let usual = plain_product(z, w);
-    mended!(usual, if is_finite(usual), else product(z, w))
+    complex_fallback!(usual, if is_finite(usual), else product(z, w))
 }
 
 /// The product, but 0 where either factor is.
 #[inline(always)]
 pub fn mul0<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
     let usual = plain_product(z, w);
-    mended!(usual, if is_finite(usual), else mul0(z, w))
+    complex_fallback!(usual, if is_finite(usual), else mul0(z, w))
 }
 
 /// `z²`, accurate in each part.
 #[inline(always)]
 pub fn square<L: Lane>(z: Cx<L>) -> Cx<L> {
     let usual = Cx::new((z.re - z.im) * (z.re + z.im), z.re * z.im * 2.0);
-    mended!(usual, if is_finite(usual), else square(z))
+    complex_fallback!(usual, if is_finite(usual), else square(z))
 }
 
 #[inline(always)]
-pub(super) fn plain_quotient<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
-    Cx::new(z.re.mul_add(w.re, z.im * w.im) / abs2(w), (z.im * w.re - z.re * w.im) / abs2(w))
-}
-
-#[inline(always)]
-pub(super) fn quotient<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
+fn quotient<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
     let ordinary = abs2(w).is_normal() & (abs2(z).is_normal() | z.equals(0.0));
-    mended!(plain_quotient(z, w), if ordinary, else quotient(z, w))
+    complex_fallback!(plain_quotient(z, w), if ordinary, else quotient(z, w))
 }
 
 /// `1 / z`, accurate in each part.
 #[inline(always)]
 pub fn recip<L: Lane>(z: Cx<L>) -> Cx<L> {
-    mended!(Cx::new(z.re / abs2(z), -z.im / abs2(z)), if abs2(z).is_normal(), else recip(z))
+    complex_fallback!(Cx::new(z.re / abs2(z), -z.im / abs2(z)), if abs2(z).is_normal(), else recip(z))
 }
 
 /// `z / |z|`, and 0 at 0.
 #[inline(always)]
 pub fn sign<L: Lane>(z: Cx<L>) -> Cx<L> {
     let modulus = abs2(z).sqrt();
-    mended!(Cx::new(z.re / modulus, z.im / modulus), if abs2(z).is_normal(), else sign(z))
+    complex_fallback!(Cx::new(z.re / modulus, z.im / modulus), if abs2(z).is_normal(), else sign(z))
 }
 
 /// Sends every infinity to `(inf, ±0)`.
@@ -86,33 +102,14 @@ pub fn proj<L: Lane>(z: Cx<L>) -> Cx<L> {
     select(infinite, Cx::new(z.re.lit(f64::INFINITY), z.im.lit(0.0).copysign(z.im)), z)
 }
 
-/// `√z / divisor`. The divisor goes in early, so that a tiny part keeps its digits.
-#[inline(always)]
-fn root_over<L: Lane>(z: Cx<L>, divisor: L) -> Cx<L> {
-    let root = ((z.re.abs() + abs2(z).sqrt()) * 0.5).sqrt();
-    let (major, minor) = (root / divisor, z.im.abs() / ((root + root) * divisor));
-    let left = z.re.lt(0.0);
-    Cx::new(select(left, minor, major), select(left, major, minor).copysign(z.im))
-}
-
-#[inline(always)]
-pub(super) fn plain_sqrt<L: Lane>(z: Cx<L>) -> Cx<L> {
-    root_over(z, z.re.lit(1.0))
-}
-
-#[inline(always)]
-pub(super) fn plain_rsqrt<L: Lane>(z: Cx<L>) -> Cx<L> {
-    conj(root_over(z, abs2(z).sqrt()))
-}
-
 /// The square root with a non-negative real part.
 #[inline(always)]
 pub fn sqrt<L: Lane>(z: Cx<L>) -> Cx<L> {
-    apart!(z.re, mended!(plain_sqrt(z), if abs2(z).is_normal(), else sqrt(z)))
+    out_of_line!(z.re, complex_fallback!(plain_sqrt(z), if abs2(z).is_normal(), else sqrt(z)))
 }
 
 /// `1 / √z`
 #[inline(always)]
 pub fn rsqrt<L: Lane>(z: Cx<L>) -> Cx<L> {
-    mended!(plain_rsqrt(z), if abs2(z).is_normal(), else rsqrt(z))
+    complex_fallback!(plain_rsqrt(z), if abs2(z).is_normal(), else rsqrt(z))
 }

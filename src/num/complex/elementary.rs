@@ -1,7 +1,10 @@
 //! Exponentials, logarithms, and the trigonometric and hyperbolic functions with their inverses.
 
-use super::{Cx, abs2, mended, mul0, sqrt, times_i};
-use crate::num::lane::apart;
+use super::arithmetic::{mul0, sqrt};
+use super::cx::{Cx, abs2, times_i};
+use super::rare;
+use crate::num::fallback::complex_fallback;
+use crate::num::lane::out_of_line;
 use crate::num::real::{self, Wide};
 use crate::num::{Arithmetic, Lane, select};
 
@@ -9,18 +12,18 @@ use crate::num::{Arithmetic, Lane, select};
 
 #[inline(always)]
 fn sin_cos<L: Lane>(x: L) -> (L, L) {
-    apart!(x, real::sin_cos(x))
+    out_of_line!(x, real::sin_cos(x))
 }
 
 #[inline(always)]
 fn sinh_cosh<L: Lane>(x: L) -> (L, L) {
-    apart!(x, real::moderate_sinh_cosh(x))
+    out_of_line!(x, real::moderate_sinh_cosh(x))
 }
 
 /// The argument, from `-π` to `π`.
 #[inline(always)]
 pub fn angle<L: Lane>(z: Cx<L>) -> L {
-    apart!(z.re, real::atan2(z.im, z.re))
+    out_of_line!(z.re, real::atan2(z.im, z.re))
 }
 
 /// `-i z`, exactly.
@@ -45,9 +48,9 @@ pub fn polar<L: Lane>(r: L, theta: L) -> Cx<L> {
 /// `eᶻ`
 #[inline(always)]
 pub fn exp<L: Lane>(z: Cx<L>) -> Cx<L> {
-    apart!(z.re, {
+    out_of_line!(z.re, {
         let ((sin, cos), modulus) = (sin_cos(z.im), real::exp(z.re));
-        mended!(Cx::new(modulus * cos, modulus * sin), if is_moderate(z), else exp(z))
+        complex_fallback!(Cx::new(modulus * cos, modulus * sin), if is_moderate(z), else exp(z))
     })
 }
 
@@ -56,19 +59,19 @@ pub fn exp<L: Lane>(z: Cx<L>) -> Cx<L> {
 pub fn exp_m1<L: Lane>(z: Cx<L>) -> Cx<L> {
     let ((sin, cos), grown) = (sin_cos(z.im * 0.5), real::exp_m1(z.re));
     let twice = (grown + 1.0) * sin * 2.0;
-    mended!(Cx::new((-twice).mul_add(sin, grown), twice * cos), if is_moderate(z), else exp_m1(z))
+    complex_fallback!(Cx::new((-twice).mul_add(sin, grown), twice * cos), if is_moderate(z), else exp_m1(z))
 }
 
 /// The logarithm, cut along the negative real axis.
 #[inline(always)]
 pub fn ln<L: Lane>(z: Cx<L>) -> Cx<L> {
-    apart!(z.re, {
+    out_of_line!(z.re, {
         // Near the unit circle, |z|² - 1 needs every digit of both squares.
         let (xx, yy) = (Wide::product(z.re, z.re), Wide::product(z.im, z.im));
         let Wide(square, lacking) = Wide::sum(xx.0, yy.0);
         let (high, low) = (Wide::sum(square - 1.0, lacking), Wide::sum(xx.1, yy.1));
         let log = real::ln_with_excess(square, (high.0 + low.0) + (high.1 + low.1));
-        mended!(Cx::new(log * 0.5, angle(z)), if square.is_normal(), else ln(z))
+        complex_fallback!(Cx::new(log * 0.5, angle(z)), if square.is_normal(), else ln(z))
     })
 }
 
@@ -77,34 +80,34 @@ pub fn ln<L: Lane>(z: Cx<L>) -> Cx<L> {
 pub fn ln_1p<L: Lane>(z: Cx<L>) -> Cx<L> {
     let square = abs2(z + 1.0);
     let log = real::ln_with_excess(square, z.re.mul_add(z.re + 2.0, z.im * z.im));
-    mended!(Cx::new(log * 0.5, angle(z + 1.0)), if square.is_normal(), else ln_1p(z))
+    complex_fallback!(Cx::new(log * 0.5, angle(z + 1.0)), if square.is_normal(), else ln_1p(z))
 }
 
 /// `exp(p ln z)`, with `z⁰ = 1`, and `0ᵖ = 0` for `Re p > 0`.
 #[inline(always)]
 pub fn pow<L: Lane>(z: Cx<L>, p: Cx<L>) -> Cx<L> {
-    apart!(z.re, select(z.equals(0.0) & p.gt(0.0), z.lit(0.0), exp(mul0(p, ln(z)))))
+    out_of_line!(z.re, select(z.equals(0.0) & p.gt(0.0), z.lit(0.0), exp(mul0(p, ln(z)))))
 }
 
 /// `p zᵖ⁻¹`, given `y = zᵖ`.
 #[inline(always)]
 pub fn pow_slope<L: Lane>(z: Cx<L>, p: Cx<L>, y: Cx<L>) -> Cx<L> {
     let ordinary = abs2(y).is_normal() & abs2(z).is_normal();
-    mended!(mul0(p, super::plain_quotient(y, z)), if ordinary, else pow_slope(z, p))
+    complex_fallback!(mul0(p, super::plain_quotient(y, z)), if ordinary, else pow_slope(z, p))
 }
 
 /// The hyperbolic sine.
 #[inline(always)]
 pub fn sinh<L: Lane>(z: Cx<L>) -> Cx<L> {
     let ((sinh, cosh), (sin, cos)) = (sinh_cosh(z.re), sin_cos(z.im));
-    mended!(Cx::new(sinh * cos, cosh * sin), if is_moderate(z), else sinh(z))
+    complex_fallback!(Cx::new(sinh * cos, cosh * sin), if is_moderate(z), else sinh(z))
 }
 
 /// The hyperbolic cosine.
 #[inline(always)]
 pub fn cosh<L: Lane>(z: Cx<L>) -> Cx<L> {
     let ((sinh, cosh), (sin, cos)) = (sinh_cosh(z.re), sin_cos(z.im));
-    mended!(Cx::new(cosh * cos, sinh * sin), if is_moderate(z), else cosh(z))
+    complex_fallback!(Cx::new(cosh * cos, sinh * sin), if is_moderate(z), else cosh(z))
 }
 
 /// The hyperbolic tangent.
@@ -113,7 +116,7 @@ pub fn tanh<L: Lane>(z: Cx<L>) -> Cx<L> {
     let ((sinh, cosh), (sin, cos)) = (sinh_cosh(z.re), sin_cos(z.im));
     let divisor = real::sum_of_squares(sinh, cos);
     let ordinary = z.re.abs().lt(40.0) & z.im.abs().lt(f64::INFINITY);
-    mended!(Cx::new(sinh * cosh / divisor, sin * (cos / divisor)), if ordinary, else tanh(z))
+    complex_fallback!(Cx::new(sinh * cosh / divisor, sin * (cos / divisor)), if ordinary, else tanh(z))
 }
 
 /// The sine.
@@ -137,7 +140,7 @@ pub fn tan<L: Lane>(z: Cx<L>) -> Cx<L> {
 /// `√(1 - z)`, `√(1 + z)` and the imaginary part of `asin z`. Kahan's formulas in these have no cancellation.
 #[inline(always)]
 fn arc_parts<L: Lane>(z: Cx<L>) -> (Cx<L>, Cx<L>, L) {
-    apart!(z.re, {
+    out_of_line!(z.re, {
         let (left, right) = (sqrt(-z + 1.0), sqrt(z + 1.0));
         (left, right, real::asinh(left.re * right.im - left.im * right.re))
     })
@@ -148,14 +151,14 @@ fn arc_parts<L: Lane>(z: Cx<L>) -> (Cx<L>, Cx<L>, L) {
 pub fn asin<L: Lane>(z: Cx<L>) -> Cx<L> {
     let (left, right, im) = arc_parts(z);
     let re = angle(Cx::new(left.re * right.re - left.im * right.im, z.re));
-    mended!(Cx::new(re, im), if abs2(z).lt(1e30), else asin(z))
+    complex_fallback!(Cx::new(re, im), if abs2(z).lt(1e30), else asin(z))
 }
 
 /// The inverse cosine, cut along the real axis outside `[-1, 1]`.
 #[inline(always)]
 pub fn acos<L: Lane>(z: Cx<L>) -> Cx<L> {
     let (left, right, im) = arc_parts(z);
-    mended!(Cx::new(angle(Cx::new(right.re, left.re)) * 2.0, -im), if abs2(z).lt(1e30), else acos(z))
+    complex_fallback!(Cx::new(angle(Cx::new(right.re, left.re)) * 2.0, -im), if abs2(z).lt(1e30), else acos(z))
 }
 
 /// The inverse hyperbolic sine, cut along the imaginary axis outside `[-i, i]`.
@@ -174,12 +177,12 @@ pub fn acosh<L: Lane>(z: Cx<L>) -> Cx<L> {
 /// The inverse hyperbolic tangent, cut along the real axis outside `[-1, 1]`.
 #[inline(always)]
 pub fn atanh<L: Lane>(z: Cx<L>) -> Cx<L> {
-    apart!(z.re, {
+    out_of_line!(z.re, {
         let (a, y) = (z.re.abs(), z.im);
         let distance = real::sum_of_squares(a - 1.0, y);
         let re = (real::moderate_ln_1p(a * 4.0 / distance) * 0.25).flip_sign(z.re);
         let im = angle(Cx::new((-y).mul_add(y, (-a).mul_add(a, 1.0)), y + y)) * 0.5;
-        mended!(Cx::new(re, im), if distance.gt(1e-30) & distance.lt(1e30), else atanh(z))
+        complex_fallback!(Cx::new(re, im), if distance.gt(1e-30) & distance.lt(1e30), else atanh(z))
     })
 }
 

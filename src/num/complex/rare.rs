@@ -4,7 +4,7 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
-use super::{Cx, plain_product, plain_quotient, plain_rsqrt, plain_sqrt};
+use super::cx::{Cx, plain_product, plain_quotient, plain_rsqrt, plain_sqrt};
 use crate::num::Plain;
 use crate::num::real::{infinite_part, rare_cosine, rare_over_squares, taming_scale};
 

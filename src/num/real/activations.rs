@@ -4,7 +4,8 @@ use std::f64::consts::{LN_2, LOG2_E};
 
 use super::coefficients::SOFTPLUS;
 use super::exponential::{BOOST, decay, decay_limit, exp2_parts};
-use super::{exponent_bias, moderate_ln_1p};
+use super::format::exponent_bias;
+use super::logarithm::moderate_ln_1p;
 use crate::num::{Lane, select};
 
 /// `gelu_tanh(x)` is `x sigmoid(u)`, where `u` has these coefficients of `x` and `x³`.

@@ -5,7 +5,7 @@ use std::f64::consts::LOG2_E;
 use super::coefficients::{EXP2, LN_1P};
 use super::exponential::Exponent;
 use super::logarithm::reduce;
-use super::mended;
+use crate::num::fallback::real_fallback;
 use crate::num::{Lane, select};
 
 /// The product, but 0 where either factor is.
@@ -32,7 +32,7 @@ pub fn cbrt<L: Lane>(x: L) -> L {
     for _ in 0..if L::SINGLE { 1 } else { 3 } {
         root = (a / (root * root) - root).mul_add(1.0 / 3.0, root);
     }
-    mended!(root, if a.is_normal(), else |a| a.cbrt()).flip_sign(x)
+    real_fallback!(root, if a.is_normal(), else |a| a.cbrt()).flip_sign(x)
 }
 
 /// `a² + b²`
@@ -59,14 +59,14 @@ pub fn infinite_part(x: f64) -> f64 {
 #[inline(always)]
 pub fn hypot<L: Lane>(a: L, b: L) -> L {
     let square = sum_of_squares(a, b);
-    mended!(square.sqrt(), if square.is_normal() | (a.abs() + b.abs()).equals(0.0), else |a, b| a.hypot(b))
+    real_fallback!(square.sqrt(), if square.is_normal() | (a.abs() + b.abs()).equals(0.0), else |a, b| a.hypot(b))
 }
 
 /// `a / √(a² + b²)`, with its limit at infinity. At the origin it is `a`.
 #[inline(always)]
 pub fn cosine<L: Lane>(a: L, b: L) -> L {
     let square = sum_of_squares(a, b);
-    mended!(a / square.sqrt(), if square.is_normal(), else |a, b| rare_cosine(a, b))
+    real_fallback!(a / square.sqrt(), if square.is_normal(), else |a, b| rare_cosine(a, b))
 }
 
 /// [`cosine`] of any two numbers.
@@ -87,7 +87,7 @@ pub fn rare_cosine(a: f64, b: f64) -> f64 {
 #[inline(always)]
 pub fn over_squares<L: Lane>(a: L, b: L) -> L {
     let square = sum_of_squares(a, b);
-    mended!(a / square, if square.is_normal(), else |a, b| rare_over_squares(a, b))
+    real_fallback!(a / square, if square.is_normal(), else |a, b| rare_over_squares(a, b))
 }
 
 /// [`over_squares`] of any two numbers.
@@ -108,5 +108,5 @@ pub fn rem<L: Lane>(a: L, b: L) -> L {
     // The quotient may have rounded up to a whole number.
     let rest = (-quotient).mul_add(divisor, dividend);
     let usual = select(rest.lt(0.0), rest + divisor, rest).flip_sign(a);
-    mended!(usual, if quotient.lt(a.lit_for(8e6, 4e15)) & divisor.lt(f64::INFINITY), else |a, b| a % b)
+    real_fallback!(usual, if quotient.lt(a.lit_for(8e6, 4e15)) & divisor.lt(f64::INFINITY), else |a, b| a % b)
 }

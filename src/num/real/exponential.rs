@@ -3,7 +3,8 @@
 use std::f64::consts::{LN_2, LOG2_10, LOG2_E};
 
 use super::coefficients::{EXP_M1, EXP2};
-use super::{LN_2_PARTS, exponent_bias, fraction_bits, in_two_parts, mended, rounder};
+use super::format::{LN_2_PARTS, exponent_bias, fraction_bits, in_two_parts, rounder};
+use crate::num::fallback::real_fallback;
 use crate::num::{Lane, select};
 
 const LOG2_E_PARTS: [f64; 2] = [LOG2_E, 2.0355273740931033e-17];
@@ -138,7 +139,7 @@ pub fn is_moderate<L: Lane>(x: L) -> L::Mask {
 #[inline(always)]
 pub fn exp_m1<L: Lane>(x: L) -> L {
     let x = x.at_least(-40.0);
-    mended!(moderate_exp_m1::<L, true>(x).copysign(x), if is_moderate(x), else |x| x.exp_m1())
+    real_fallback!(moderate_exp_m1::<L, true>(x).copysign(x), if is_moderate(x), else |x| x.exp_m1())
 }
 
 /// The hyperbolic sine and cosine, where [`is_moderate`].
@@ -152,13 +153,13 @@ pub fn moderate_sinh_cosh<L: Lane>(x: L) -> (L, L) {
 /// The hyperbolic sine.
 #[inline(always)]
 pub fn sinh<L: Lane>(x: L) -> L {
-    mended!(moderate_sinh_cosh(x).0, if is_moderate(x), else |x| x.sinh())
+    real_fallback!(moderate_sinh_cosh(x).0, if is_moderate(x), else |x| x.sinh())
 }
 
 /// The hyperbolic cosine.
 #[inline(always)]
 pub fn cosh<L: Lane>(x: L) -> L {
-    mended!(moderate_sinh_cosh(x).1, if is_moderate(x), else |x| x.cosh())
+    real_fallback!(moderate_sinh_cosh(x).1, if is_moderate(x), else |x| x.cosh())
 }
 
 /// The hyperbolic tangent.

@@ -3,7 +3,8 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, LOG10_2, LOG10_E};
 
 use super::coefficients::{ATANH, LN_1P};
-use super::{exponent_bias, fraction_bits, mended, rounder};
+use super::format::{exponent_bias, fraction_bits, rounder};
+use crate::num::fallback::real_fallback;
 use crate::num::{Lane, select};
 
 /// For a positive normal `x = 2ᵏ m` with `√½ ≤ m < √2`: `-k`, and `k` as a difference of exponent fields.
@@ -38,7 +39,7 @@ fn small_ln_1p<L: Lane>(f: L) -> L {
 #[inline(always)]
 pub fn ln<L: Lane>(x: L) -> L {
     let (minus_k, f) = reduce(x);
-    mended!(minus_k.mul_add(-LN_2, small_ln_1p(f)), if x.is_normal(), else |x| x.ln())
+    real_fallback!(minus_k.mul_add(-LN_2, small_ln_1p(f)), if x.is_normal(), else |x| x.ln())
 }
 
 /// The natural logarithm of a positive normal `x`, given `x - 1` with more digits than `x` shows.
@@ -52,14 +53,14 @@ pub fn ln_with_excess<L: Lane>(x: L, excess: L) -> L {
 #[inline(always)]
 pub fn log2<L: Lane>(x: L) -> L {
     let (minus_k, f) = reduce(x);
-    mended!(small_ln_1p(f).mul_add(LOG2_E, -minus_k), if x.is_normal(), else |x| x.log2())
+    real_fallback!(small_ln_1p(f).mul_add(LOG2_E, -minus_k), if x.is_normal(), else |x| x.log2())
 }
 
 /// The logarithm to base 10.
 #[inline(always)]
 pub fn log10<L: Lane>(x: L) -> L {
     let (minus_k, f) = reduce(x);
-    mended!(minus_k.mul_add(-LOG10_2, small_ln_1p(f) * LOG10_E), if x.is_normal(), else |x| x.log10())
+    real_fallback!(minus_k.mul_add(-LOG10_2, small_ln_1p(f) * LOG10_E), if x.is_normal(), else |x| x.log10())
 }
 
 /// `ln(1 + x)` for `-1 < x < 1e37`.
@@ -73,7 +74,7 @@ pub fn moderate_ln_1p<L: Lane>(x: L) -> L {
 /// `ln(1 + x)`
 #[inline(always)]
 pub fn ln_1p<L: Lane>(x: L) -> L {
-    mended!(moderate_ln_1p(x), if x.gt(-1.0) & x.lt(1e37), else |x| x.ln_1p())
+    real_fallback!(moderate_ln_1p(x), if x.gt(-1.0) & x.lt(1e37), else |x| x.ln_1p())
 }
 
 /// Beyond this, `x² ± 1` is `x²` in either precision.
@@ -84,14 +85,14 @@ const HUGE: f64 = 1e18;
 pub fn asinh<L: Lane>(x: L) -> L {
     let a = x.abs();
     let usual = moderate_ln_1p(a.mul_add(a / (a.mul_add(a, 1.0).sqrt() + 1.0), a));
-    mended!(usual, if a.lt(HUGE), else |a| a.ln() + LN_2).flip_sign(x)
+    real_fallback!(usual, if a.lt(HUGE), else |a| a.ln() + LN_2).flip_sign(x)
 }
 
 /// The inverse hyperbolic cosine.
 #[inline(always)]
 pub fn acosh<L: Lane>(x: L) -> L {
     let usual = moderate_ln_1p(x - 1.0 + x.mul_add(x, -1.0).sqrt());
-    mended!(usual, if x.ge(1.0) & x.lt(HUGE), else |x| if x < 1.0 { f64::NAN } else { x.ln() + LN_2 })
+    real_fallback!(usual, if x.ge(1.0) & x.lt(HUGE), else |x| if x < 1.0 { f64::NAN } else { x.ln() + LN_2 })
 }
 
 /// The inverse hyperbolic tangent.

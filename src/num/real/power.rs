@@ -4,9 +4,10 @@ use std::f64::consts::LOG2_E;
 
 use super::coefficients::ATANH;
 use super::exponential::{Exponent, small_exp_m1, vanishing};
+use super::format::{LN_2_PARTS, in_two_parts};
 use super::logarithm::reduce;
-use super::{LN_2_PARTS, in_two_parts, mended};
-use crate::num::lane::apart;
+use crate::num::fallback::real_fallback;
+use crate::num::lane::out_of_line;
 use crate::num::{Lane, select};
 
 /// A number to twice the precision of `L`: a rounded value and what it lacks.
@@ -70,7 +71,7 @@ fn wide_ln<L: Lane>(x: L) -> Wide<L> {
 /// `xᵖ`, with the special values of C.
 #[inline(always)]
 pub fn pow<L: Lane>(x: L, p: L) -> L {
-    apart!(x, {
+    out_of_line!(x, {
         let Wide(log, lacking) = wide_ln(x.abs()).scaled(p);
         let (n, (high, low)) = (Exponent::nearest(log, LOG2_E, 0.0), in_two_parts(x, LN_2_PARTS));
         let r = n.negated.mul_add(high, log) + n.negated.mul_add(low, lacking);
@@ -81,7 +82,7 @@ pub fn pow<L: Lane>(x: L, p: L) -> L {
         let whole = p.trunc().equals(p);
         let signed = select(whole & !((p * 0.5).trunc() * 2.0).equals(p), magnitude.flip_sign(x), magnitude);
         let usual = select(x.lt(0.0) & !whole, x.lit(f64::NAN), signed);
-        mended!(usual, if (x.abs().is_normal() & p.abs().lt(f64::INFINITY)) | vanishes, else |x, p| x.powf(p))
+        real_fallback!(usual, if (x.abs().is_normal() & p.abs().lt(f64::INFINITY)) | vanishes, else |x, p| x.powf(p))
     })
 }
 
@@ -90,7 +91,7 @@ pub fn pow<L: Lane>(x: L, p: L) -> L {
 pub fn pow_slope<L: Lane>(x: L, p: L, y: L) -> L {
     let (ratio, flat) = (y / x, p.equals(0.0) | (x.equals(0.0) & p.gt(1.0)));
     let ordinary = flat | (y.abs().is_normal() & ratio.abs().is_normal());
-    mended!(select(flat, x.lit(0.0), p * ratio), if ordinary, else |x, p| rare_pow_slope(x, p))
+    real_fallback!(select(flat, x.lit(0.0), p * ratio), if ordinary, else |x, p| rare_pow_slope(x, p))
 }
 
 fn rare_pow_slope(x: f64, p: f64) -> f64 {

@@ -3,9 +3,9 @@
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, PI};
 
 use super::coefficients::{ASIN, ATAN, COS, SIN, TAN};
+use super::format::rounder;
 use super::polynomial::Polynomial;
-use super::{mended, rounder};
-use crate::num::lane::mend;
+use crate::num::fallback::{real_fallback, with_fallback};
 use crate::num::{Lane, select};
 
 /// `x + x³ P(x²)`
@@ -63,21 +63,21 @@ impl<L: Lane> Quadrants<L> {
 #[inline(always)]
 pub fn sin_cos<L: Lane>(x: L) -> (L, L) {
     let angle = Quadrants::of(x.abs());
-    mend(angle.sin_cos(x), angle.ordinary, [x], |[x]| x.sin_cos().into()).into()
+    with_fallback(angle.sin_cos(x), angle.ordinary, [x], |[x]| x.sin_cos().into()).into()
 }
 
 /// The sine.
 #[inline(always)]
 pub fn sin<L: Lane>(x: L) -> L {
     let angle = Quadrants::of(x.abs());
-    mended!(angle.sin_cos(x)[0], if angle.ordinary, else |x| x.sin())
+    real_fallback!(angle.sin_cos(x)[0], if angle.ordinary, else |x| x.sin())
 }
 
 /// The cosine.
 #[inline(always)]
 pub fn cos<L: Lane>(x: L) -> L {
     let angle = Quadrants::of(x.abs());
-    mended!(angle.sin_cos(x)[1], if angle.ordinary, else |x| x.cos())
+    real_fallback!(angle.sin_cos(x)[1], if angle.ordinary, else |x| x.cos())
 }
 
 /// The tangent.
@@ -85,7 +85,7 @@ pub fn cos<L: Lane>(x: L) -> L {
 pub fn tan<L: Lane>(x: L) -> L {
     let angle = Quadrants::of(x.abs());
     let tan = odd(&TAN, angle.rest);
-    mended!(select(angle.is_even(), tan, x.lit(-1.0) / tan).flip_sign(x), if angle.ordinary, else |x| x.tan())
+    real_fallback!(select(angle.is_even(), tan, x.lit(-1.0) / tan).flip_sign(x), if angle.ordinary, else |x| x.tan())
 }
 
 /// Whether `|x| ≤ ½`; there `asin |x|`, and elsewhere `acos |x| / 2`.

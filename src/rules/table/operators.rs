@@ -90,6 +90,7 @@ scalar_rules! {
 
     /// `x` itself: copies and casts.
     Identity = identity(x) "cast", Holomorphic {
+        constants() = 0b1;
         value(x) = x;
         pullback(_ => _, g) = g;
         complex(z) = z;
@@ -97,6 +98,7 @@ scalar_rules! {
     }
     /// `yes` where `mask` is not 0, else `no`.
     Where = choose(mask, yes, no) "where", Holomorphic {
+        constants() = 0b001;
         exact() = true;
         value(mask, yes, no) = select(mask.equals(0.0), no, yes);
         pullback(mask, _, _ => _, g) =
@@ -114,16 +116,19 @@ scalar_rules! {
     }
     /// 1 where `a < b`, else 0.
     Less = less(a, b) "less", Real {
+        constants() = 0b11;
         value(a, b) = truth(a, a.lt(b));
         pullback(_, _ => _, g) = g.lit(0.0);
     }
     /// 1 where `a <= b`, else 0.
     LessOrEqual = less_or_equal(a, b) "less_or_equal", Real {
+        constants() = 0b11;
         value(a, b) = truth(a, a.le(b));
         pullback(_, _ => _, g) = g.lit(0.0);
     }
     /// 1 where `a == b`, else 0.
     Equal = equal(a, b) "equal", ToReal {
+        constants() = 0b11;
         value(a, b) = truth(a, a.equals(b));
         pullback(_, _ => _, g) = g.lit(0.0);
         complex(a, b) = truth(a, a.equals(b));

@@ -1,5 +1,7 @@
 //! What a sweep holds, and where its cotangents lie.
 
+#![expect(unsafe_code)]
+
 use std::panic::Location;
 use std::ptr::NonNull;
 

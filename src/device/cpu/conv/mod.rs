@@ -1,12 +1,15 @@
 //! Kernels that slide a window over images: convolution and pooling.
 //!
-//! Both first [stage](staging) a cache-sized part of the input so that neighbouring outputs read neighbouring floats,
-//! whatever the stride and padding. What follows is then a flat loop that fills every lane.
+//! Both first [unfold] a cache-sized part of the input so that neighbouring outputs read neighbouring floats, whatever
+//! the stride and padding. What follows is then a flat loop that fills every lane.
 
-pub mod geometry;
-mod halving;
-mod mend;
+mod direct;
+mod padding_nans;
 pub mod pool;
+mod pool_2x2;
+mod products;
+mod sizes;
 mod sparse;
-mod staging;
-mod tiles;
+mod unfold;
+
+pub use direct::convolve;

@@ -1,9 +1,10 @@
 //! Max and average pooling, and their adjoints.
 
-use super::halving;
-use super::staging::{Plane, Run, SLACK, Taps, stage, unstage};
+use super::pool_2x2;
+use super::unfold::{AxisRange, Patch, SLACK, Taps, fold, unfold};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::runtime::threads;
+use crate::device::cpu::vector::argmax::{NanWins, greater};
 use crate::num::{Arithmetic, Float, Lane, select, with_lanes};
 use crate::prim::{Pooling, Slide};
 
@@ -12,7 +13,7 @@ const BLOCK: usize = 4096;
 
 /// A linear pooling: how much of each tap an output takes.
 #[derive(Clone, Copy)]
-pub enum Share<'a, T> {
+pub enum Weighting<'a, T> {
     /// All of the tap with this number, for each output.
     Winner(&'a [T]),
     /// Equal parts of the taps within the input, and of those within its padding if `count_padding`.
@@ -34,7 +35,7 @@ impl Pooling {
     }
 
     /// Whether the windows are squares of four that lie side by side within the input.
-    fn halves(&self) -> bool {
+    fn is_2x2(&self) -> bool {
         let halves =
             |slide: Slide| (slide.taps, slide.stride, slide.padding, slide.output) == (2, 2, 0, slide.input / 2);
         halves(self.rows) && halves(self.columns)
@@ -46,13 +47,13 @@ impl Pooling {
     }
 
     /// What one tap reads of `count` planes from `first` on.
-    fn under(&self, tap: usize, first: usize, count: usize) -> Plane {
-        let runs = [
-            Run::all(count, self.lens()[0]),
-            Run::under(self.rows, 0..self.rows.output, tap / self.columns.taps, self.columns.input),
-            Run::under(self.columns, 0..self.columns.output, tap % self.columns.taps, 1),
+    fn under(&self, tap: usize, first: usize, count: usize) -> Patch {
+        let axes = [
+            AxisRange::all(count, self.lens()[0]),
+            AxisRange::under(self.rows, 0..self.rows.output, tap / self.columns.taps, self.columns.input),
+            AxisRange::under(self.columns, 0..self.columns.output, tap % self.columns.taps, 1),
         ];
-        Plane { origin: first * self.lens()[0], runs }
+        Patch { origin: first * self.lens()[0], axes }
     }
 
     /// `value` of each output's row and column, for a block of planes.
@@ -66,8 +67,8 @@ impl Pooling {
     }
 
     /// What each output of a block is divided by.
-    fn divisors<T: Float>(&self, share: Share<'_, T>) -> Scratch<T> {
-        let Share::Equal { count_padding } = share else { return Scratch::new(0) };
+    fn divisors<T: Float>(&self, weighting: Weighting<'_, T>) -> Scratch<T> {
+        let Weighting::Equal { count_padding } = weighting else { return Scratch::new(0) };
         let count = |slide: Slide, output: usize| {
             let (start, uncounted) = (output * slide.stride, if count_padding { 0 } else { slide.padding });
             (start + slide.taps).min(slide.input + 2 * slide.padding - uncounted) - start.max(uncounted)
@@ -80,18 +81,18 @@ impl Pooling {
         #[inline(always)]
         fn challenge<L: Lane>(tap: L, x: &[L::Float], best: &mut [L::Float], winners: &mut [L::Float]) {
             for ((x, best), winners) in x.chunks(L::LEN).zip(best.chunks_mut(L::LEN)).zip(winners.chunks_mut(L::LEN)) {
-                let [value, winner] = halving::contest([tap.load(best), tap.load(winners)], [tap.load(x), tap]);
+                let [value, winner] = greater([tap.load(best), tap.load(winners)], [tap.load(x), tap], NanWins::Last);
                 value.store(best);
                 winner.store(winners);
             }
         }
-        if self.halves() {
+        if self.is_2x2() {
             return threads::split_rows([y, winners], self.planes, 1, self.cost() / 2, |own, [y, winners]| {
                 let ([x_len, len], block) = (self.lens(), 4 * self.block());
                 // The planes that were written last are still in cache.
                 let blocks = y.chunks_mut(block * len).zip(winners.chunks_mut(block * len));
                 for (first, (y, winners)) in own.step_by(block).zip(blocks).rev() {
-                    halving::max(&x[first * x_len..], [self.rows.input, self.columns.input], y, winners);
+                    pool_2x2::max(&x[first * x_len..], [self.rows.input, self.columns.input], y, winners);
                 }
             });
         }
@@ -101,45 +102,45 @@ impl Pooling {
             self.table::<T>(|row, column| first(self.rows, row) * self.columns.taps + first(self.columns, column));
         let (len, block) = (self.lens()[1], self.block());
         threads::split_rows([y, winners], self.planes, 1, self.cost(), |own, [y, winners]| {
-            let mut staged = Scratch::new(block * len);
+            let mut unfolded = Scratch::new(block * len);
             for (first, (y, winners)) in
                 own.step_by(block).zip(y.chunks_mut(block * len).zip(winners.chunks_mut(block * len)))
             {
                 winners.copy_from_slice(&firsts[..y.len()]);
                 for tap in 0..self.taps() {
-                    stage(x, &self.under(tap, first, y.len() / len), T::neg_infinity(), &mut staged);
+                    unfold(x, &self.under(tap, first, y.len() / len), T::neg_infinity(), &mut unfolded);
                     match tap {
-                        0 => y.copy_from_slice(&staged[..y.len()]),
-                        _ => with_lanes!(T, |zero| challenge(zero.lit(tap as f64), &staged, y, winners)),
+                        0 => y.copy_from_slice(&unfolded[..y.len()]),
+                        _ => with_lanes!(T, |zero| challenge(zero.lit(tap as f64), &unfolded, y, winners)),
                     }
                 }
             }
         });
     }
 
-    /// Sets `y` to each window's shares of `x`.
-    pub fn gather<T: Float>(&self, x: &[T], share: Share<'_, T>, y: &mut [T]) {
-        let (len, block, divisors) = (self.lens()[1], self.block(), self.divisors(share));
+    /// Sets `y` to the weighted sum of each window of `x`.
+    pub fn gather<T: Float>(&self, x: &[T], weighting: Weighting<'_, T>, y: &mut [T]) {
+        let (len, block, divisors) = (self.lens()[1], self.block(), self.divisors(weighting));
         threads::split_rows([y], self.planes, 1, self.cost(), |own, [y]| {
-            let mut staged = Scratch::new(block * len);
+            let mut unfolded = Scratch::new(block * len);
             for (first, y) in own.step_by(block).zip(y.chunks_mut(block * len)) {
                 for tap in 0..self.taps() {
-                    stage(x, &self.under(tap, first, y.len() / len), T::default(), &mut staged);
-                    put_share(&staged, share.skip(first * len), tap, y, tap > 0);
+                    unfold(x, &self.under(tap, first, y.len() / len), T::default(), &mut unfolded);
+                    put_weighted(&unfolded, weighting.skip(first * len), tap, y, tap > 0);
                 }
                 divide(y, &divisors);
             }
         });
     }
 
-    /// The adjoint of [`gather`](Self::gather): sets `x` to the shares of `y`, or adds them.
-    pub fn spread<T: Float>(&self, y: &[T], share: Share<'_, T>, x: &mut [T], accumulate: bool) {
-        let ([x_len, len], block, divisors) = (self.lens(), self.block(), self.divisors(share));
-        if let (Share::Winner(winners), true) = (share, self.halves() && x_len == 4 * len && !accumulate) {
+    /// The adjoint of [`gather`](Self::gather): sets `x` to the weighted `y`, or adds that.
+    pub fn spread<T: Float>(&self, y: &[T], weighting: Weighting<'_, T>, x: &mut [T], accumulate: bool) {
+        let ([x_len, len], block, divisors) = (self.lens(), self.block(), self.divisors(weighting));
+        if let (Weighting::Winner(winners), true) = (weighting, self.is_2x2() && x_len == 4 * len && !accumulate) {
             return threads::split_rows([x], self.planes, 1, self.cost() / 2, |own, [x]| {
                 // Whatever reads them next starts with the first planes, which are then still in cache.
                 for (first, x) in own.step_by(4 * block).zip(x.chunks_mut(4 * block * x_len)).rev() {
-                    halving::spread(&y[first * len..], &winners[first * len..], self.columns.output, x);
+                    pool_2x2::spread(&y[first * len..], &winners[first * len..], self.columns.output, x);
                 }
             });
         }
@@ -147,19 +148,19 @@ impl Pooling {
         let each_row_once = taps == stride && output * stride >= input + padding;
         threads::split_rows([x], self.planes, 1, self.cost(), |own, [x]| {
             let (width, step) = (self.columns.taps, (block * len).next_multiple_of(SLACK));
-            let mut shares = Scratch::new(width * step + 2 * SLACK);
+            let mut parts = Scratch::new(width * step + 2 * SLACK);
             for (first, x) in own.step_by(block).zip(x.chunks_mut(block * x_len)) {
                 if !accumulate && !each_row_once {
                     x.fill(T::default());
                 }
-                let (planes, share) = (x.len() / x_len, share.skip(first * len));
+                let (planes, weighting) = (x.len() / x_len, weighting.skip(first * len));
                 for tap in 0..self.taps() {
-                    let out = &mut shares[SLACK + tap % width * step..][..planes * len];
-                    put_share(&y[first * len..], share, tap, out, false);
+                    let out = &mut parts[SLACK + tap % width * step..][..planes * len];
+                    put_weighted(&y[first * len..], weighting, tap, out, false);
                     divide(out, &divisors);
                     if (tap + 1) % width == 0 {
-                        let taps = Taps { data: &shares, count: width, step, dilation: 1 };
-                        unstage(taps, &self.under(tap + 1 - width, 0, planes), x, accumulate || !each_row_once);
+                        let taps = Taps { data: &parts, count: width, step, dilation: 1 };
+                        fold(taps, &self.under(tap + 1 - width, 0, planes), x, accumulate || !each_row_once);
                     }
                 }
             }
@@ -167,14 +168,14 @@ impl Pooling {
     }
 }
 
-impl<T> Share<'_, T> {
+impl<T> Weighting<'_, T> {
     fn skip(self, outputs: usize) -> Self {
         if let Self::Winner(winners) = self { Self::Winner(&winners[outputs..]) } else { self }
     }
 }
 
-/// Sets `out` to those of `values` in which `tap` has a share, or adds them.
-fn put_share<T: Float>(values: &[T], share: Share<'_, T>, tap: usize, out: &mut [T], accumulate: bool) {
+/// Sets `out` to those of `values` in which `tap` has a weight, or adds them.
+fn put_weighted<T: Float>(values: &[T], weighting: Weighting<'_, T>, tap: usize, out: &mut [T], accumulate: bool) {
     #[inline(always)]
     fn on<L: Lane>(tap: L, values: &[L::Float], winners: Option<&[L::Float]>, out: &mut [L::Float], accumulate: bool) {
         for (i, out) in out.chunks_mut(L::LEN).enumerate() {
@@ -185,7 +186,7 @@ fn put_share<T: Float>(values: &[T], share: Share<'_, T>, tap: usize, out: &mut 
             value.put(out, accumulate);
         }
     }
-    let winners = if let Share::Winner(winners) = share { Some(winners) } else { None };
+    let winners = if let Weighting::Winner(winners) = weighting { Some(winners) } else { None };
     with_lanes!(T, |zero| on(zero.lit(tap as f64), values, winners, out, accumulate));
 }
 

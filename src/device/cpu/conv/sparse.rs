@@ -1,17 +1,17 @@
 //! The two adjoints of a convolution whose output's cotangent is mostly zeros.
 //!
-//! An image is turned so that a pixel's channels lie together. A window is then a few runs of whole vectors, and each
+//! An image is transposed so that a pixel's channels lie together. A window is then a few runs of whole vectors, and each
 //! element of the cotangent that is not zero costs one multiplication for each of those vectors.
 
 use std::ops::Range;
 
-use super::tiles::{Offsets, offset};
 use crate::device::cpu::Scratch;
-use crate::device::cpu::fused::update::all_finite;
-use crate::device::cpu::gemm::Matrix;
 use crate::device::cpu::map::transpose;
+use crate::device::cpu::memory::matrix::{Matrix, OffsetTable};
+use crate::device::cpu::reduce::all_finite;
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::sparse::{WORD, add_terms, density, mask_of};
+use crate::device::cpu::vector::sparse::{WORD, density, mask_of};
+use crate::device::cpu::vector::tile::SparseTile;
 use crate::num::{Float, Isa, Lane, with_lanes};
 use crate::prim::Geometry;
 
@@ -37,8 +37,8 @@ macro_rules! with_width {
 /// How many vectors of a window are taken together.
 const WIDTHS: [usize; 3] = [10, 9, 6];
 
-/// The layout of a turned and padded image, and of weights in the order of its windows.
-pub struct Pixels<'a> {
+/// The layout of a padded image with its channels last, and of weights in the order of its windows.
+pub struct ChannelsLast<'a> {
     geometry: &'a Geometry,
     /// The floats in a row of the image, and in all of it.
     pitch: usize,
@@ -46,14 +46,14 @@ pub struct Pixels<'a> {
     /// The floats in a row of a window, rounded up to whole vectors.
     run: usize,
     /// Where each vector of a window lies in the image, and where each window does.
-    vectors: Offsets,
-    windows: Offsets,
+    vectors: OffsetTable,
+    windows: OffsetTable,
     width: usize,
     /// The floats in an output channel's weights, rounded up to whole `width`s.
     weights: usize,
 }
 
-impl<'a> Pixels<'a> {
+impl<'a> ChannelsLast<'a> {
     /// `None` unless skipping the zeros of `y` pays. It takes `extra` multiplications for each vector and each element of
     /// `y`. What the zeros would meet must be `finite`, as they would turn an infinity into NaN.
     pub fn new<T: Float>(geometry: &'a Geometry, y: &[T], extra: f64, finite: &[&[T]]) -> Option<Self> {
@@ -83,8 +83,8 @@ impl<'a> Pixels<'a> {
             pitch,
             len: height * pitch + lanes,
             run,
-            vectors: Offsets::grid(rows.taps, rows.dilation.min(height) * pitch, (0..run).step_by(lanes)),
-            windows: Offsets::grid(rows.output, rows.stride.min(height) * pitch, along),
+            vectors: OffsetTable::grid(rows.taps, rows.dilation.min(height) * pitch, (0..run).step_by(lanes)),
+            windows: OffsetTable::grid(rows.output, rows.stride.min(height) * pitch, along),
             width,
             weights: count.next_multiple_of(width) * lanes,
         })
@@ -105,15 +105,16 @@ impl<'a> Pixels<'a> {
     fn kernel_rows(&self) -> impl Iterator<Item = (usize, usize)> {
         let Geometry { outputs, rows, columns, .. } = *self.geometry;
         (0..outputs).flat_map(move |channel| {
-            let (usual, turned) = (channel * self.geometry.terms(), channel * self.weights);
-            (0..rows.taps).map(move |tap| (usual + tap * columns.taps, turned + tap * self.run))
+            let (usual, reordered) = (channel * self.geometry.terms(), channel * self.weights);
+            (0..rows.taps).map(move |tap| (usual + tap * columns.taps, reordered + tap * self.run))
         })
     }
 
-    /// The offsets of `V` vectors of a window. Past the last they repeat it, to meet weights that are zero or not used.
+    /// `V` vectors of a window. Past the last they repeat it, to meet weights that are zero or not used.
     #[inline(always)]
-    fn offsets<const V: usize>(&self, first: usize) -> [usize; V] {
-        std::array::from_fn(|j| self.vectors.get((first + j).min(self.vectors.len() - 1)))
+    fn tile<const V: usize>(&self, first: usize) -> SparseTile<V> {
+        let vectors = self.vectors.table();
+        SparseTile::new(|j| vectors[(first + j).min(vectors.len() - 1)])
     }
 
     /// Adds what some images give the weight's gradient to `sums`, which are in the order of the windows.
@@ -121,25 +122,21 @@ impl<'a> Pixels<'a> {
         #[inline(always)]
         fn on<L: Lane, const V: usize>(
             zero: L,
-            of: &Pixels<'_>,
+            of: &ChannelsLast<'_>,
             pixels: &[L::Float],
             y: &[L::Float],
             sums: &mut [L::Float],
         ) {
-            let count = of.windows.len();
+            let (count, vectors) = (of.windows.table().len(), of.vectors.table());
+            let windows = Matrix::gathered(pixels, &of.windows, vectors[vectors.len() - 1] + L::LEN);
             for start in (0..count).step_by(POSITIONS) {
-                for first in (0..of.vectors.len()).step_by(V) {
-                    let offsets = of.offsets::<V>(first);
-                    let (corner, offsets) = (pixels[offsets[0]..].as_ptr(), offsets.map(|each| each - offsets[0]));
+                for first in (0..vectors.len()).step_by(V) {
+                    let tile = of.tile::<V>(first);
                     for (y, sums) in y.chunks_exact(count).zip(sums.chunks_exact_mut(of.weights)) {
                         let mut own = [zero; V];
                         for (word, y) in y[start..count.min(start + POSITIONS)].chunks(WORD).enumerate() {
-                            let windows = &of.windows.entries()[start + word * WORD..][..y.len()];
-                            // SAFETY: each term has a window, and the pixels hold every window and a vector more.
-                            unsafe {
-                                let window = |term| corner.add(offset(*windows.get_unchecked(term)));
-                                add_terms(&mut own, mask_of(zero, y), y.as_ptr(), window, offsets);
-                            }
+                            let windows = windows.some_rows(start + word * WORD..count);
+                            tile.add_terms(&mut own, mask_of(zero, y), y, windows);
                         }
                         for (own, sum) in own.iter().zip(sums[first * L::LEN..][..V * L::LEN].chunks_exact_mut(L::LEN))
                         {
@@ -153,9 +150,9 @@ impl<'a> Pixels<'a> {
         let mut pixels = Scratch::new(self.len);
         pixels.fill(T::default());
         for image in images {
-            for (usual, turned) in self.image_rows() {
+            for (usual, reordered) in self.image_rows() {
                 let (from, steps) = (&x[image * x_len + usual..], [self.geometry.input_plane(), inputs]);
-                transpose::matrix(from, [inputs, columns.input], steps, &mut pixels[turned..], false);
+                transpose::matrix(from, [inputs, columns.input], steps, &mut pixels[reordered..], false);
             }
             let y = &y[image * y_len..][..y_len];
             with_width!(T, self.width, |zero, V| on::<_, V>(zero, self, &pixels, y, sums));
@@ -163,11 +160,11 @@ impl<'a> Pixels<'a> {
     }
 
     /// Sets `weight` to `sums`, which are in the order of the windows, or adds them.
-    pub fn turn_back<T: Float>(&self, sums: &[T], weight: &mut [T], accumulate: bool) {
+    pub fn store_weight<T: Float>(&self, sums: &[T], weight: &mut [T], accumulate: bool) {
         let Geometry { inputs, rows, columns, .. } = *self.geometry;
-        for (usual, turned) in self.kernel_rows() {
+        for (usual, reordered) in self.kernel_rows() {
             let steps = [inputs, rows.taps * columns.taps];
-            transpose::matrix(&sums[turned..], [columns.taps, inputs], steps, &mut weight[usual..], accumulate);
+            transpose::matrix(&sums[reordered..], [columns.taps, inputs], steps, &mut weight[usual..], accumulate);
         }
     }
 
@@ -177,31 +174,25 @@ impl<'a> Pixels<'a> {
         #[inline(always)]
         fn on<L: Lane, const V: usize>(
             zero: L,
-            of: &Pixels<'_>,
+            of: &ChannelsLast<'_>,
             y: &[L::Float],
             weights: &[L::Float],
             pixels: &mut [L::Float],
         ) {
             let Geometry { outputs, rows, columns, .. } = *of.geometry;
-            let (channels, pixels) = (outputs.div_ceil(outputs.div_ceil(CHANNELS)), pixels.as_mut_ptr());
-            for first in (0..of.vectors.len()).step_by(V) {
-                let (offsets, in_order) = (of.offsets::<V>(first), std::array::from_fn(|j| j * L::LEN));
+            let (channels, windows) = (outputs.div_ceil(outputs.div_ceil(CHANNELS)), of.windows.table());
+            for first in (0..of.vectors.table().len()).step_by(V) {
+                let tile = of.tile::<V>(first);
                 for start in (0..outputs).step_by(channels) {
-                    let (weights, count) =
-                        (weights[start * of.weights + first * L::LEN..].as_ptr(), channels.min(outputs - start));
+                    let count = channels.min(outputs - start);
+                    let weights = &weights[start * of.weights + first * L::LEN..];
+                    let weights = Matrix::new(weights, [count, V * L::LEN], of.weights);
                     // Down the columns, since a load must wait for a recent store that it overlaps in part.
                     for column in 0..columns.output {
                         for position in (0..rows.output).map(|row| row * columns.output + column) {
                             let (y, mut own) = (&y[position * outputs + start..][..count], [zero; V]);
-                            // SAFETY: each channel has whole widths of weights, and the pixels hold every window.
-                            unsafe {
-                                let weights = |term| weights.wrapping_add(term * of.weights);
-                                add_terms(&mut own, mask_of(zero, y), y.as_ptr(), weights, in_order);
-                                let window = pixels.add(of.windows.get(position));
-                                for j in 0..V {
-                                    (zero.read(window.add(offsets[j])) + own[j]).write(window.add(offsets[j]));
-                                }
-                            }
+                            SparseTile::new(|j| j * L::LEN).add_terms(&mut own, mask_of(zero, y), y, weights);
+                            tile.add_to(own, &mut pixels[windows[position]..]);
                         }
                     }
                 }
@@ -211,26 +202,32 @@ impl<'a> Pixels<'a> {
             (*self.geometry, self.geometry.image_lens());
         let mut weights = Scratch::new(self.weight_len());
         weights.fill(T::default());
-        for (usual, turned) in self.kernel_rows() {
+        for (usual, reordered) in self.kernel_rows() {
             let steps = [rows.taps * columns.taps, inputs];
-            transpose::matrix(&weight[usual..], [inputs, columns.taps], steps, &mut weights[turned..], false);
+            transpose::matrix(&weight[usual..], [inputs, columns.taps], steps, &mut weights[reordered..], false);
         }
-        let (weights, positions) = (&weights[..], self.windows.len());
+        let (weights, positions) = (&weights[..], self.windows.table().len());
         threads::split_rows([x], batch, 1, self.geometry.cost() / 2, |images, [x]| {
-            let (mut pixels, mut turned_y) = (Scratch::new(self.len), Scratch::new(y_len));
+            let (mut pixels, mut transposed_y) = (Scratch::new(self.len), Scratch::new(y_len));
             for (image, x) in images.zip(x.chunks_exact_mut(x_len)) {
                 transpose::matrix(
                     &y[image * y_len..],
                     [outputs, positions],
                     [positions, outputs],
-                    &mut turned_y,
+                    &mut transposed_y,
                     false,
                 );
                 pixels.fill(T::default());
-                with_width!(T, self.width, |zero, V| on::<_, V>(zero, self, &turned_y, weights, &mut pixels));
-                for (usual, turned) in self.image_rows() {
+                with_width!(T, self.width, |zero, V| on::<_, V>(zero, self, &transposed_y, weights, &mut pixels));
+                for (usual, reordered) in self.image_rows() {
                     let steps = [inputs, self.geometry.input_plane()];
-                    transpose::matrix(&pixels[turned..], [columns.input, inputs], steps, &mut x[usual..], accumulate);
+                    transpose::matrix(
+                        &pixels[reordered..],
+                        [columns.input, inputs],
+                        steps,
+                        &mut x[usual..],
+                        accumulate,
+                    );
                 }
             }
         });

@@ -4,14 +4,13 @@ use super::rescaled::{Groups, is_extreme};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::map::copy;
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::vectors::{At, for_vectors};
+use crate::device::cpu::vector::rows::{At, for_vectors};
+use crate::device::cpu::vector::sum::{Partials, blocked_sums};
 use crate::device::cpu::{Call, View};
 use crate::num::{Float, Lane, Stored, Twin, with_lanes};
 use crate::prim::ChannelNorm;
 use crate::shape::Around;
 
-/// The most floats that are summed in their own precision. Those sums are added in `f64`.
-const RUN: usize = 1024;
 /// Shorter rows fill too few lanes, so the vectors lie across channels.
 const SHORTEST_ROW: usize = 16;
 /// How many such channels are taken together, and how many of their rows are summed in their own precision.
@@ -29,24 +28,17 @@ fn add<L: Lane>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, [plain, weigh
 fn along_rows<T: Float>(x: &[T], g: Option<&[T]>, centre: T, shape: Around, channel: usize) -> [f64; 2] {
     #[inline(always)]
     fn on<L: Lane>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, shape: Around, channel: usize) -> [f64; 2] {
-        let (run, mut totals) = (RUN.min(32 * L::LEN), [0.0; 2]);
-        let (mut lanes, mut pending) = ([centre.lit(0.0); 2], 0);
+        let (zero, mut partials) = (centre.lit(0.0), Partials::new(centre.lit(0.0)));
         for row in 0..shape.outer {
-            let mut start = (row * shape.len + channel) * shape.inner;
-            let end = start + shape.inner;
-            while start < end {
-                let len = (end - start).min(run - pending);
-                let (x, g) = (&x[start..][..len], g.map(|g| &g[start..][..len]));
-                for_vectors!(L, len, |at| add(centre, at.of(x), g.map(|g| at.of(g)), &mut lanes));
-                (start, pending) = (start + len, pending + len.next_multiple_of(L::LEN));
-                if pending == run || (row + 1 == shape.outer && start == end) {
-                    totals[0] += lanes[0].reduce_sum().as_f64();
-                    totals[1] += lanes[1].reduce_sum().as_f64();
-                    (lanes, pending) = ([centre.lit(0.0); 2], 0);
-                }
+            let start = (row * shape.len + channel) * shape.inner;
+            let (x, g) = (&x[start..][..shape.inner], g.map(|g| &g[start..][..shape.inner]));
+            let sums =
+                blocked_sums!(L, zero, x.len(), 2, |at, sums| add(centre, at.of(x), g.map(|g| at.of(g)), &mut sums));
+            if let Some([plain, weighted]) = partials.add(sums, row + 1 == shape.outer) {
+                return [plain.reduce_sum().as_f64(), weighted.reduce_sum().as_f64()];
             }
         }
-        totals
+        [0.0; 2]
     }
     with_lanes!(T, |zero| on(Twin(zero, zero).splat(centre), x, g, shape, channel))
 }

@@ -4,12 +4,12 @@
 
 use super::rescaled::{Groups, is_extreme};
 use crate::device::cpu::map::copy;
-use crate::device::cpu::memory::disjoint::Disjoint;
 use crate::device::cpu::memory::temporary::Temporary;
-use crate::device::cpu::reduce::{Fold, reduce};
+use crate::device::cpu::reduce::{Fold, Monoid, Sum, reduce};
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::pack::{SQUARE, sum_each};
-use crate::device::cpu::vector::vectors::for_vectors;
+use crate::device::cpu::vector::pack::SQUARE;
+use crate::device::cpu::vector::rows::for_vectors;
+use crate::device::cpu::vector::sum::blocked_sums;
 use crate::device::cpu::{Call, Target, View};
 use crate::num::{Float, Lane, with_lanes};
 use crate::prim::LayerNorm;
@@ -19,8 +19,6 @@ const STATISTICS: usize = LayerNorm::STATISTICS;
 pub const BLOCK: usize = 64;
 /// A group of more than four rows has at most this many elements, and so stays in the first-level cache.
 const GROUP: usize = 2048;
-/// The length of the runs, and of the runs of runs, in which a row is summed.
-const RUNS: [usize; 2] = [256, 256 * 256];
 
 /// `(x - mean) / √(variance + eps) * weight + bias` along rows.
 #[derive(Clone, Copy)]
@@ -36,35 +34,6 @@ pub struct Rows<'a, T> {
 #[inline(always)]
 fn group<L: Lane>(width: usize) -> usize {
     (GROUP / width).max(4).min(L::LEN)
-}
-
-/// Sums `N` terms over a row, as vectors. `$body` adds those at `$at` to `$sums`.
-macro_rules! totals {
-    ($zero:ident, $width:expr, $N:literal, |$at:ident, $sums:ident| $body:expr) => {{
-        let (mut total, mut middle, mut first) = ([$zero; $N], [$zero; $N], 0);
-        loop {
-            let mut $sums = [$zero; $N];
-            for_vectors!(L, RUNS[0].min($width - first), |at| {
-                let $at = at.plus(first);
-                $body
-            });
-            first += RUNS[0];
-            if $width <= RUNS[0] {
-                break $sums;
-            }
-            for i in 0..$N {
-                middle[i] = middle[i] + $sums[i];
-            }
-            if first % RUNS[1] == 0 || first >= $width {
-                for i in 0..$N {
-                    (total[i], middle[i]) = (total[i] + middle[i], $zero);
-                }
-            }
-            if first >= $width {
-                break total;
-            }
-        }
-    }};
 }
 
 /// Sets `out`, and `statistics` to three runs of one number a row: a rough mean, what that is short of the mean, and
@@ -85,19 +54,19 @@ pub fn forward<T: Float>(rows: Rows<'_, T>, bias: Option<&[T]>, eps: f64, out: &
             if centred {
                 for (sum, row) in sums.iter_mut().zip(own.clone()) {
                     let x = &x[row * width..][..width];
-                    [*sum] = totals!(zero, width, 1, |at, sums| sums[0] = sums[0] + zero.load(at.of(x)));
+                    [*sum] = blocked_sums!(L, zero, width, 1, |at, sums| sums[0] = sums[0] + zero.load(at.of(x)));
                 }
             }
-            (sum_each(sums) / width as f64).store(&mut means[own.clone()]);
+            (Sum::across_each(sums) / width as f64).store(&mut means[own.clone()]);
             for ((sum, square), row) in sums.iter_mut().zip(&mut squares).zip(own.clone()) {
                 let (x, mean) = (&x[row * width..][..width], zero.splat(means[row]));
-                [*sum, *square] = totals!(zero, width, 2, |at, sums| {
+                [*sum, *square] = blocked_sums!(L, zero, width, 2, |at, sums| {
                     let offset = mean.load(at.of(x)) - mean;
                     sums = [sums[0] + offset, offset.quick_mul_add(offset, sums[1])];
                 });
             }
-            let rest = if centred { sum_each(sums) / width as f64 } else { zero };
-            let variance = (sum_each(squares) / width as f64 - rest * rest).at_least(0.0);
+            let rest = if centred { Sum::across_each(sums) / width as f64 } else { zero };
+            let variance = (Sum::across_each(squares) / width as f64 - rest * rest).at_least(0.0);
             rest.store(&mut rests[own.clone()]);
             (zero.lit(1.0) / (variance + eps).sqrt()).store(&mut scales[own.clone()]);
             let (x, out) = (&x[first * width..own.end * width], &mut out[first * width..own.end * width]);
@@ -154,14 +123,14 @@ pub fn backward<T: Float>(rows: Rows<'_, T>, statistics: &[T], g: &[T], out: Gra
             for ((plain, along), row) in plain.iter_mut().zip(&mut along).zip(0..summed) {
                 let (x, g) = (&x[row * width..][..width], &g[row * width..][..width]);
                 let (mean, rest, scale) = (zero.splat(means[row]), zero.splat(rests[row]), zero.splat(scales[row]));
-                [*plain, *along] = totals!(zero, width, 2, |at, sums| {
+                [*plain, *along] = blocked_sums!(L, zero, width, 2, |at, sums| {
                     let (y, g) = ((mean.load(at.of(x)) - mean - rest) * scale, zero.load(at.of(g)));
                     let g = if let Some(weight) = weight { g * zero.load(at.of(weight)) } else { g };
                     sums = [sums[0] + g, g.quick_mul_add(y, sums[1])];
                 });
             }
-            let mut plain = if centred { sum_each(plain) / width as f64 } else { zero };
-            let mut along = -sum_each(along) / width as f64;
+            let mut plain = if centred { Sum::across_each(plain) / width as f64 } else { zero };
+            let mut along = -Sum::across_each(along) / width as f64;
             let dx = out.x.get_mut(first * width..own.end * width).unwrap_or_default();
             for_vectors!(L, width, |at| {
                 let weight = if let Some(weight) = weight { zero.load(at.of(weight)) } else { zero.lit(1.0) };
@@ -184,18 +153,16 @@ pub fn backward<T: Float>(rows: Rows<'_, T>, statistics: &[T], g: &[T], out: Gra
         }
     }
     let (count, width, accumulate) = (statistics.len() / STATISTICS, rows.width, out.accumulate);
-    let (dx, partial) = (Disjoint::new(out.x), Disjoint::new(out.partial));
-    threads::split(count, if partial.is_empty() { 1 } else { BLOCK }, 5 * g.len(), |own| {
+    let unit = if out.partial.is_empty() { 1 } else { BLOCK };
+    let (outputs, sizes) = ([out.x, out.partial], [unit * width, 2 * width]);
+    threads::split_chunks(outputs, sizes, count.div_ceil(unit), 1, 5 * g.len(), &|own, [dx, partial]| {
+        let (mut dx, mut partial) = (dx.chunks_mut(BLOCK * width), partial.chunks_mut(2 * width));
+        let own = own.start * unit..count.min(own.end * unit);
         for first in own.clone().step_by(BLOCK) {
             let end = own.end.min(first + BLOCK);
             let (start, len) = (first * width, (end - first) * width);
-            // SAFETY: these rows, and their block, belong to this thread.
-            let out = unsafe {
-                let x = if dx.is_empty() { &mut [] } else { dx.part(start, len) };
-                let partial =
-                    if partial.is_empty() { &mut [] } else { partial.part(first / BLOCK * 2 * width, 2 * width) };
-                Gradients { x, accumulate, partial }
-            };
+            let (x, partial) = (dx.next().unwrap_or_default(), partial.next().unwrap_or_default());
+            let out = Gradients { x, accumulate, partial };
             let statistics = std::array::from_fn(|i| &statistics[i * count..][first..end]);
             let rows = Rows { x: &rows.x[start..][..len], ..rows };
             with_lanes!(T, |zero| on(zero, rows, statistics, &g[start..][..len], out));

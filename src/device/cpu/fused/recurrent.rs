@@ -7,14 +7,14 @@
 use std::ops::Range;
 
 use crate::device::cpu::gemm::gemm;
-use crate::device::cpu::gemm::panels::Panels;
-use crate::device::cpu::gemm::{Matrix, Onto};
+use crate::device::cpu::gemm::packed::Packed;
 use crate::device::cpu::map::copy;
-use crate::device::cpu::memory::disjoint::Disjoint;
+use crate::device::cpu::memory::matrix::Matrix;
 use crate::device::cpu::memory::temporary::Temporary;
 use crate::device::cpu::reduce::{Fold, reduce};
-use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::vectors::{carve, for_vectors};
+use crate::device::cpu::runtime::threads::{self, OwnedRows};
+use crate::device::cpu::vector::rows::{carve, for_vectors};
+use crate::device::cpu::vector::tile::Onto;
 use crate::device::cpu::{Call, Scratch, View};
 use crate::num::real::{sigmoid, tanh};
 use crate::num::{Float, Lane, with_lanes};
@@ -25,17 +25,48 @@ use crate::shape::Layout;
 /// The fewest sequences that are worth a pass over the weights of their own.
 const GRAIN: usize = 2;
 
+/// What the rows of an output stand for.
+enum Rows {
+    /// The packed rows, and then one for each rank.
+    Packed,
+    /// The caller's.
+    Positions,
+    States,
+}
+
 impl Recurrent<'_> {
-    /// Shares out the ranks.
-    fn for_ranks(&self, work: &(dyn Fn(Range<usize>) + Sync)) {
-        let cost = (self.schedule.rows() * self.hidden).saturating_mul(self.hidden / 2 + 20);
-        let (batch, shares) = (self.schedule.order.len(), (self.schedule.order.len() / GRAIN).max(1));
-        threads::split(shares, 1, cost, |own| work(own.start * batch / shares..own.end * batch / shares));
+    /// Divides the ranks among threads. Each gets its own rows of the outputs, which come with the width of a row.
+    fn for_ranks<T: Float, const N: usize>(
+        &self,
+        outputs: [(&mut [T], usize, Rows); N],
+        work: impl Fn(Range<usize>, [OwnedRows<'_, T>; N]) + Sync,
+    ) {
+        let (schedule, batch, rows) = (self.schedule, self.schedule.order.len(), self.schedule.rows());
+        let groups = (batch / GRAIN).max(1);
+        let ranks = |own: Range<usize>| own.start * batch / groups..own.end * batch / groups;
+        let mut owners = Scratch::new(rows + batch + self.positions + self.cell.states() * batch);
+        let (packed, result) = owners.split_at_mut(rows + batch);
+        for group in 0..groups {
+            for rank in ranks(group..group + 1) {
+                let own = schedule.starts[rank]..schedule.starts[rank + 1];
+                (0..own.len()).for_each(|time| result[schedule.position(rank, time)] = group);
+                (0..self.cell.states()).for_each(|state| result[self.positions + self.state_row(state, rank)] = group);
+                packed[own].fill(group);
+                packed[rows + rank] = group;
+            }
+        }
+        let outputs = outputs.map(|(output, width, kind)| match kind {
+            Rows::Packed => (output, width, &*packed),
+            Rows::Positions => (output, width, &result[..self.positions]),
+            Rows::States => (output, width, &result[self.positions..]),
+        });
+        let cost = (rows * self.hidden).saturating_mul(self.hidden / 2 + 20);
+        threads::split_owned(outputs, groups, cost, |own, outputs| work(ranks(own), outputs));
     }
 
-    /// Where a sequence has part `state` of its state, among the rows of a state.
-    fn state_at(&self, state: usize, rank: usize) -> usize {
-        (state * self.schedule.order.len() + self.schedule.order[rank]) * self.hidden
+    /// The row in which a sequence has part `state` of its state.
+    fn state_row(&self, state: usize, rank: usize) -> usize {
+        state * self.schedule.order.len() + self.schedule.order[rank]
     }
 
     /// Sets `own`, a thread's states by rank, from those of the whole batch, or else to zero.
@@ -44,21 +75,18 @@ impl Recurrent<'_> {
             own.fill(T::default());
             if let Some(all) = all.filter(|_| state < self.cell.states()) {
                 for (rank, own) in ranks.clone().zip(own.chunks_exact_mut(self.state_step())) {
-                    own[..self.hidden].copy_from_slice(&all[self.state_at(state, rank)..][..self.hidden]);
+                    own[..self.hidden]
+                        .copy_from_slice(&all[self.state_row(state, rank) * self.hidden..][..self.hidden]);
                 }
             }
         }
     }
 
-    /// The reverse of [`take_states`](Self::take_states), unless `all` is empty.
-    ///
-    /// # Safety
-    /// No other thread may have these ranks.
-    unsafe fn give_states<T: Float>(&self, own: [&[T]; 2], ranks: &Range<usize>, all: Disjoint<'_, T>) {
-        for (state, own) in own.into_iter().enumerate().take(if all.is_empty() { 0 } else { self.cell.states() }) {
+    /// The reverse of [`take_states`](Self::take_states).
+    fn give_states<T: Float>(&self, own: [&[T]; 2], ranks: &Range<usize>, mut all: OwnedRows<'_, T>) {
+        for (state, own) in own.into_iter().enumerate().take(self.cell.states()) {
             for (rank, own) in ranks.clone().zip(own.chunks_exact(self.state_step())) {
-                // SAFETY: each rank has a row of its own.
-                unsafe { all.part(self.state_at(state, rank), self.hidden) }.copy_from_slice(&own[..self.hidden]);
+                all.row(self.state_row(state, rank)).copy_from_slice(&own[..self.hidden]);
             }
         }
     }
@@ -93,7 +121,7 @@ pub fn forward<T: Float>(
 ) {
     /// One sequence at one step. The gates are finished in passes of their own, whose turns do not wait on each other.
     #[inline(always)]
-    fn advance<L: Lane>(
+    fn step_forward<L: Lane>(
         zero: L,
         cell: Cell,
         products: &[L::Float],
@@ -123,9 +151,9 @@ pub fn forward<T: Float>(
             let after = if cell == Cell::Lstm {
                 zero.load(at.of(fourth)) * tanh(zero.load(at.of(c)))
             } else {
-                let share = zero.load(at.of(products));
-                let new = tanh(zero.load(at.of(first)).quick_mul_add(share, zero.load(at.of(candidate))));
-                share.store(at.of_mut(fourth));
+                let recurrent = zero.load(at.of(products));
+                let new = tanh(zero.load(at.of(first)).quick_mul_add(recurrent, zero.load(at.of(candidate))));
+                recurrent.store(at.of_mut(fourth));
                 new.store(at.of_mut(candidate));
                 zero.load(at.of(second)).quick_mul_add(before - new, new)
             };
@@ -136,7 +164,8 @@ pub fn forward<T: Float>(
     }
     let Recurrent { cell, hidden, schedule, .. } = *layer;
     let (width, gate_step, state_step) = (cell.gates() * hidden, layer.gate_step(), layer.state_step());
-    let (transposed, step, mut room) = (Panels::new(weight, [width, hidden], true), padded(width), None);
+    let (transposed, step, mut room) =
+        (Packed::new(Matrix::new(weight, [width, hidden], hidden).t()), padded(width), None);
     let [whole_bias] = carve(&mut room, [width]);
     whole_bias.fill(T::default());
     bias.inspect(|bias| whole_bias[..width].copy_from_slice(bias));
@@ -144,8 +173,14 @@ pub fn forward<T: Float>(
     if schedule.rows() < layer.positions {
         out.fill(T::default());
     }
-    let [gates, states, cells, out, last] = [kept.gates, kept.hidden, kept.cells, out, last].map(Disjoint::new);
-    layer.for_ranks(&|ranks| {
+    let outputs = [
+        (kept.gates, gate_step, Rows::Packed),
+        (kept.hidden, state_step, Rows::Packed),
+        (kept.cells, if cell == Cell::Lstm { state_step } else { 0 }, Rows::Packed),
+        (out, hidden, Rows::Positions),
+        (last, hidden, Rows::States),
+    ];
+    layer.for_ranks(outputs, |ranks, [mut gates, mut states, mut cells, mut out, last]| {
         let mut room = None;
         let [h, c, products] = carve(&mut room, [state_step, state_step, step].map(|len| ranks.len() * len));
         layer.take_states(first, &ranks, [h, c]);
@@ -157,18 +192,14 @@ pub fn forward<T: Float>(
             with_lanes!(T, |zero| for i in 0..count {
                 let (rank, own) = (ranks.start + i, i * state_step..(i + 1) * state_step);
                 let row = schedule.starts[rank] + time;
-                // SAFETY: these rows belong to this rank, and it to this thread.
-                let (kept, out) = unsafe {
-                    let (gates, states) =
-                        (gates.part(row * gate_step, gate_step), states.part(row * state_step, hidden));
-                    let cells = if cell == Cell::Lstm { cells.part(row * state_step, hidden) } else { &mut [] };
-                    (Kept { gates, hidden: states, cells }, out.part(schedule.position(rank, time) * hidden, hidden))
-                };
-                advance(zero, cell, &products[i * step..], kept, [&mut h[own.clone()], &mut c[own], out]);
+                let kept = Kept { gates: gates.row(row), hidden: states.row(row), cells: cells.row(row) };
+                let out = out.row(schedule.position(rank, time));
+                step_forward(zero, cell, &products[i * step..], kept, [&mut h[own.clone()], &mut c[own], out]);
             });
         }
-        // SAFETY: the ranks are this thread's.
-        unsafe { layer.give_states([h, c], &ranks, last) };
+        if layer.wants_last {
+            layer.give_states([h, c], &ranks, last);
+        }
     });
 }
 
@@ -183,7 +214,7 @@ pub fn backward<T: Float>(
 ) {
     /// One sequence at one step. A cotangent that fades over many steps is flushed before it turns subnormal and slow.
     #[inline(always)]
-    fn retreat<L: Lane>(
+    fn step_backward<L: Lane>(
         zero: L,
         cell: Cell,
         kept: Kept<&[L::Float]>,
@@ -236,15 +267,14 @@ pub fn backward<T: Float>(
     }
     let Recurrent { cell, hidden, schedule, .. } = *layer;
     let (width, gate_step, state_step) = (cell.gates() * hidden, layer.gate_step(), layer.state_step());
-    let (d_step, weight) = (layer.cotangent_step(), Panels::new(weight, [width, hidden], false));
-    let ((g, g_last), [d_gates, d_first]) =
-        (g.split_at(layer.positions * hidden), [d_gates, d_first].map(Disjoint::new));
-    layer.for_ranks(&|ranks| {
+    let (d_step, weight) = (layer.cotangent_step(), Packed::new(Matrix::new(weight, [width, hidden], hidden)));
+    let ((g, g_last), wants_first) = (g.split_at(layer.positions * hidden), !d_first.is_empty());
+    let outputs = [(d_gates, d_step, Rows::Packed), (d_first, hidden, Rows::States)];
+    layer.for_ranks(outputs, |ranks, [mut d_gates, d_first]| {
         let mut room = None;
-        let [d_h, d_c, latest] = carve(&mut room, [state_step, state_step, d_step].map(|len| ranks.len() * len));
+        let [d_h, d_c, latest, sums] =
+            carve(&mut room, [state_step, state_step, d_step, d_step].map(|len| ranks.len() * len));
         layer.take_states(layer.wants_last.then_some(g_last), &ranks, [d_h, d_c]);
-        // SAFETY: the ranks are this thread's.
-        let sums = unsafe { d_gates.part((schedule.rows() + ranks.start) * d_step, ranks.len() * d_step) };
         sums.fill(T::default());
         for time in (0..schedule.steps()).rev().filter(|&time| schedule.running(time) > ranks.start) {
             let count = schedule.running(time).min(ranks.end) - ranks.start;
@@ -254,17 +284,20 @@ pub fn backward<T: Float>(
                 let cells = kept.cells.get(state..).unwrap_or_default();
                 let kept = Kept { gates: &kept.gates[row * gate_step..], hidden: &kept.hidden[state..], cells };
                 let g = &g[schedule.position(ranks.start + i, time) * hidden..][..hidden];
-                retreat(zero, cell, kept, g, [&mut d_h[own.clone()], &mut d_c[own], latest]);
-                // SAFETY: this row belongs to one of this thread's ranks.
-                keep_row(zero, latest, [unsafe { d_gates.part(row * d_step, d_step) }, &mut sums[i * d_step..]]);
+                step_backward(zero, cell, kept, g, [&mut d_h[own.clone()], &mut d_c[own], latest]);
+                keep_row(zero, latest, [d_gates.row(row), &mut sums[i * d_step..]]);
             });
-            if time > 0 || !d_first.is_empty() {
+            if time > 0 || wants_first {
                 let a = Matrix::new(&latest[layer.recurrent_column()..], [count, width], d_step);
                 weight.multiply(a, d_h, state_step, Onto::output_if(cell == Cell::Gru), time % 2 == 1);
             }
         }
-        // SAFETY: the ranks are this thread's.
-        unsafe { layer.give_states([d_h, d_c], &ranks, d_first) };
+        for (rank, sum) in ranks.clone().zip(sums.chunks_exact(d_step)) {
+            d_gates.row(schedule.rows() + rank).copy_from_slice(sum);
+        }
+        if wants_first {
+            layer.give_states([d_h, d_c], &ranks, d_first);
+        }
     });
 }
 

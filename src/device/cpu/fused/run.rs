@@ -1,16 +1,15 @@
 //! Chooses the kernel for each fused primitive.
 
-use super::update::all_finite;
 use super::{attention, channels, layer_norm, recurrent, softmax};
 use crate::device::BadIndex;
-use crate::device::cpu::conv::geometry::convolve;
+use crate::device::cpu::conv::convolve;
 use crate::device::cpu::gemm::matmul::{Factor, batched, matmul};
 use crate::device::cpu::map::index::{check_indices, keep_diagonals};
 use crate::device::cpu::map::{Loop, copy, sin_cos};
 use crate::device::cpu::memory::temporary::Temporary;
 use crate::device::cpu::reduce::norm::norm;
 use crate::device::cpu::reduce::scan::products_of_others;
-use crate::device::cpu::reduce::{Fold, reduce_mapped};
+use crate::device::cpu::reduce::{Fold, all_finite, reduce_mapped};
 use crate::device::cpu::{Call, Target, View};
 use crate::num::{DType, Float, with_float};
 use crate::prim::{Form, Fused, Layer, Product};
@@ -71,7 +70,7 @@ fn of_floats<T: Float>(fused: &Fused<'_>, call: &mut Call<'_, '_, '_>, out: Targ
             channels::moments(x, Around::axis(shape, 1), means, variances);
         }
         Fused::ChannelNorm(norm) => channels::normalise(norm, call, out),
-        Fused::Attention(how) => attention::forward(&attention::Problem::of(how, call), out, second),
+        Fused::Attention(how) => attention::forward(how, call, out, second),
         Fused::Recurrent(layer) => recurrent::run(layer, call, second, out),
         _ => unreachable!("the caller runs the others"),
     }

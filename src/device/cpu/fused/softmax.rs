@@ -6,7 +6,8 @@ use crate::device::cpu::Scratch;
 use crate::device::cpu::reduce::{Monoid, Sum, sum};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::pack::{SQUARE, positions};
-use crate::device::cpu::vector::vectors::for_vectors;
+use crate::device::cpu::vector::rows::for_vectors;
+use crate::device::cpu::vector::sum::blocked_sums;
 use crate::num::{Float, Lane, Twin, real, select, with_lanes};
 use crate::prim::LEADING;
 use crate::rules::Number;
@@ -45,13 +46,9 @@ fn row_sums<L: Lane>(zero: L, x: &[L::Float], width: usize) -> L {
 fn row_sums_below<L: Lane>(zero: L, [x, keys]: [&[L::Float]; 2], limit: f64, width: usize) -> L {
     let mut sums = [zero; SQUARE];
     for (sum, (x, keys)) in sums.iter_mut().zip(x.chunks_exact(width).zip(keys.chunks_exact(width))) {
-        for (x, keys) in x.chunks(GROUP).zip(keys.chunks(GROUP)) {
-            let mut part = zero;
-            for (x, keys) in x.chunks(L::LEN).zip(keys.chunks(L::LEN)) {
-                part = part + select(zero.load(keys).lt(limit), zero.load(x), zero);
-            }
-            *sum = *sum + part;
-        }
+        [*sum] = blocked_sums!(L, zero, width, 1, |at, sums| {
+            sums[0] = sums[0] + select(zero.load(at.of(keys)).lt(limit), zero.load(at.of(x)), zero);
+        });
     }
     Sum::across_each(sums)
 }
@@ -155,14 +152,9 @@ pub fn log_softmax<T: Float>(x: &[T], rows: usize, out: &mut [T]) {
 pub fn softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, scale: f64, out: &mut [T], accumulate: bool) {
     #[inline(always)]
     fn on<L: Lane>(zero: L, [y, g]: [&[L::Float]; 2], scale: f64, out: &mut [L::Float], accumulate: bool) {
-        let mut total = zero;
-        for (y, g) in y.chunks(GROUP).zip(g.chunks(GROUP)) {
-            let mut part = zero;
-            for (y, g) in y.chunks(L::LEN).zip(g.chunks(L::LEN)) {
-                part = part + zero.load(y).mul0(zero.load(g));
-            }
-            total = total + part;
-        }
+        let [total] = blocked_sums!(L, zero, y.len(), 1, |at, sums| {
+            sums[0] = sums[0] + zero.load(at.of(y)).mul0(zero.load(at.of(g)));
+        });
         let total = Sum::across(total);
         for ((y, g), out) in y.chunks(L::LEN).zip(g.chunks(L::LEN)).zip(out.chunks_mut(L::LEN)) {
             (zero.load(y).mul0(zero.load(g) - total) * scale).put(out, accumulate);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use crate::device::cpu::map::copy;
 use crate::device::cpu::reduce::Monoid;
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::vectors::for_vectors;
+use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::{Call, Target, View};
 use crate::num::{DType, Element, Float, Lane, Stored, with_float, with_lanes};
 use crate::prim::{Method, Settings, StepOp, Update, is_sound};
@@ -194,7 +194,7 @@ fn follow<H: Element>(parameter: View<'_>, master: Target<'_>) {
     }
 }
 
-/// A number that no element's magnitude exceeds. It is finite only if they all are, and costs what [`all_finite`] does.
+/// A number that no element's magnitude exceeds. It is finite only if they all are, and costs what `all_finite` does.
 #[inline]
 fn magnitude_bound<T: Float>(x: &[T]) -> f64 {
     /// Unlike a maximum, a sum keeps a NaN on every instruction set.
@@ -219,30 +219,4 @@ fn magnitude_bound<T: Float>(x: &[T]) -> f64 {
     let bound = AtomicU64::new(0);
     threads::split(x.len(), 64, cost, |range| _ = bound.fetch_max(bound_of(&x[range]).to_bits(), Ordering::Relaxed));
     f64::from_bits(bound.into_inner())
-}
-
-/// Whether no element is infinite or NaN, on this thread.
-#[inline(always)]
-pub fn are_finite<L: Lane>(zero: L, x: &[L::Float]) -> bool {
-    /// Zero times anything finite is zero.
-    struct Zeros;
-    impl Monoid for Zeros {
-        const IDENTITY: f64 = 0.0;
-        #[inline(always)]
-        fn join<L: Lane>(total: L, x: L) -> L {
-            x.quick_mul_add(x.lit(0.0), total)
-        }
-    }
-    !L::any(Zeros::join(zero, Zeros::lanes_of(zero, x)).is_nan())
-}
-
-/// Whether no element of a gradient is infinite or NaN.
-pub fn all_finite<T: Float>(x: &[T]) -> bool {
-    let finite = AtomicBool::new(true);
-    threads::split(x.len(), 64, threads::over_weights(x.len()), |range| {
-        if !with_lanes!(T, |zero| are_finite(zero, &x[range])) {
-            finite.store(false, Ordering::Relaxed);
-        }
-    });
-    finite.into_inner()
 }

@@ -2,15 +2,15 @@
 //!
 //! One row of the result stays in registers while it takes in those rows of a panel of `b` that it has a use for.
 
-#![expect(clippy::needless_range_loop, reason = "the indices are those of the registers")]
-
-use super::tiles::panels;
-use super::{Matrix, Product};
+use super::product::Product;
+use super::tiled;
 use crate::device::cpu::Scratch;
-use crate::device::cpu::fused::update::are_finite;
-use crate::device::cpu::vector::pack::SQUARE;
-use crate::device::cpu::vector::sparse::{WORD, add_terms, density, mask_of};
-use crate::device::cpu::vector::vectors::{carve, repack};
+use crate::device::cpu::memory::matrix::Matrix;
+use crate::device::cpu::reduce::are_finite;
+use crate::device::cpu::vector::pack::{SQUARE, repack};
+use crate::device::cpu::vector::rows::carve;
+use crate::device::cpu::vector::sparse::{WORD, density, mask_of};
+use crate::device::cpu::vector::tile::{SparseTile, store_tile};
 use crate::num::{Float, Lane, with_lanes};
 
 /// The rows of a panel.
@@ -24,75 +24,59 @@ const BLOCK: [usize; 2] = [192, 8 * DEPTH];
 
 /// Whether a sample of `a` has enough zeros to pay for skipping them in a product with `n` columns.
 #[inline]
-pub(super) fn pays<T: Float>(a: Matrix<'_, T>, n: usize) -> bool {
-    a.rows >= 48
-        && a.columns >= 32
+pub fn pays<T: Float>(a: Matrix<'_, T>, n: usize) -> bool {
+    a.rows() >= 48
+        && a.columns() >= 32
         && n >= PANEL_ROW / size_of::<T>()
-        && (a.row_step == 1 || a.column_step == 1)
+        && (a.row_step() == 1 || a.column_step() == 1)
         && density(a, 32) <= 0.625
 }
 
-pub(super) unsafe fn skip_zeros<T: Float>(product: &Product<'_, T>) {
-    let (m, k, n) = (product.a.rows, product.a.columns, product.b.columns);
+pub fn multiply<T: Float>(product: &mut Product<'_, T>) {
+    let [m, k, n] = product.sizes();
     let (mut room, step) = (None, k.min(BLOCK[1]).next_multiple_of(SQUARE) + SQUARE);
-    let copied = if product.a.column_step == 1 { 0 } else { m.min(BLOCK[0]).next_multiple_of(SQUARE) * step };
+    let copied = if product.a.column_step() == 1 { 0 } else { m.min(BLOCK[0]).next_multiple_of(SQUARE) * step };
     let [panel, copy] = carve(&mut room, [DEPTH * PANEL_ROW / size_of::<T>(), copied]);
-    let mut masks = Scratch::<f64>::new(BLOCK[0] * BLOCK[1] / DEPTH);
+    let mut masks = Scratch::new(BLOCK[0] * BLOCK[1] / DEPTH);
     for top in (0..m).step_by(BLOCK[0]) {
         for first in (0..k).step_by(BLOCK[1]) {
-            let mut block = product.part(top..m.min(top + BLOCK[0]), 0..n).terms(first..k.min(first + BLOCK[1]));
+            let mut block = product.part(top..m.min(top + BLOCK[0]), first..k.min(first + BLOCK[1]), 0..n);
             if copied > 0 {
                 repack(block.a, copy, step);
-                block.a = Matrix::new(copy, [block.a.rows, block.a.columns], step);
+                block.a = Matrix::new(copy, [block.a.rows(), block.a.columns()], step);
             }
-            // SAFETY: passed on from the caller.
-            with_lanes!(T, |zero| unsafe { cover(zero, &block, &mut masks, panel) });
+            with_lanes!(T, |zero| multiply_block(zero, block, &mut masks, panel));
         }
     }
 }
 
-/// One block, whose `a` has contiguous rows. The masks are kept in the bits of floats so that their memory is recycled.
+/// The rows of its `a` are contiguous.
 #[inline(always)]
-unsafe fn cover<L: Lane>(zero: L, block: &Product<'_, L::Float>, masks: &mut [f64], panel: &mut [L::Float]) {
-    let (m, k, n) = (block.a.rows, block.a.columns, block.b.columns);
+fn multiply_block<L: Lane>(zero: L, mut block: Product<'_, L::Float>, masks: &mut [u64], panel: &mut [L::Float]) {
+    let ([m, k, n], width) = (block.sizes(), VECTORS * L::LEN);
     let runs = (0..k).step_by(DEPTH).map(|first| first..k.min(first + DEPTH));
     for (terms, masks) in runs.clone().zip(masks.chunks_exact_mut(m)) {
         for (row, mask) in masks.iter_mut().enumerate() {
-            // SAFETY: these are elements of `a`.
-            let row = unsafe { std::slice::from_raw_parts(block.a.at(row, terms.start), terms.len()) };
-            *mask = f64::from_bits(mask_of(zero, row));
+            *mask = mask_of(zero, &block.a.row(row)[terms.clone()]);
         }
     }
-    let width = VECTORS * L::LEN;
     for left in (0..n).step_by(width) {
         for (terms, masks) in runs.clone().zip(masks.chunks_exact(m)) {
-            let part = block.part(0..m, left..n.min(left + width)).terms(terms);
+            let (depth, mut part) = (terms.len(), block.part(0..m, terms.clone(), left..n.min(left + width)));
             // Zero times infinity must still be NaN. The dense kernel sums so few terms in the same order as this one.
-            let may_skip = part.b.columns == width && {
+            let may_skip = left + width <= n && {
                 repack(part.b, panel, width);
-                are_finite(zero, &panel[..part.b.rows * width])
+                are_finite(zero, &panel[..depth * width])
             };
-            // SAFETY: the panel holds the part's `b`, and the rest is passed on from the caller.
-            unsafe { if may_skip { rows(zero, part, masks, panel.as_ptr()) } else { panels(&part) } }
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn rows<L: Lane>(zero: L, part: Product<'_, L::Float>, masks: &[f64], panel: *const L::Float) {
-    for (row, mask) in masks.iter().enumerate() {
-        let (mut sums, in_order) = ([zero; VECTORS], std::array::from_fn(|j| j * L::LEN));
-        // SAFETY: a mask has bits only for the part's terms, and the part is `VECTORS` wide.
-        unsafe {
-            add_terms(
-                &mut sums,
-                mask.to_bits(),
-                part.a.at(row, 0),
-                |term| panel.add(term * VECTORS * L::LEN),
-                in_order,
-            );
-            for j in 0..VECTORS {
-                part.finish(sums[j], row, j * L::LEN, L::LEN);
+            if !may_skip {
+                tiled::multiply(&mut block.part(0..m, terms, left..n.min(left + width)));
+                continue;
+            }
+            let (b, mut out) = (Matrix::new(panel, [depth, width], width), part.out.part(0..m, 0..width));
+            for (row, &mask) in masks.iter().enumerate() {
+                let mut sums = [zero; VECTORS];
+                SparseTile::new(|j| j * L::LEN).add_terms(&mut sums, mask, part.a.row(row), b);
+                store_tile([sums], part.onto, &mut out, [row, 0]);
             }
         }
     }

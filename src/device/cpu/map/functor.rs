@@ -1,5 +1,7 @@
 //! Brings tensors of any layout and type to a functor's loop, which takes contiguous elements of one type.
 
+#![expect(unsafe_code)]
+
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr;
@@ -58,6 +60,8 @@ pub struct Loop {
     cost: usize,
     /// Whether it takes real numbers as they are, even if it computes in complex ones.
     mixes: bool,
+    /// How many inputs the kernel may read.
+    arity: usize,
 }
 
 impl Loop {
@@ -65,8 +69,8 @@ impl Loop {
     #[inline]
     pub fn new(functor: &Functor, dtype: DType, fast: bool) -> Option<Self> {
         let dtype = dtype.compute();
-        let (cost, mixes) = (functor.cost * (dtype.size() / 4), functor.mixes);
-        Some(Self { kernel: functor.kernel(dtype, fast)?, dtype, cost, mixes })
+        let (cost, mixes) = (functor.cost * (dtype.size() / 4), functor.mixes());
+        Some(Self { kernel: functor.kernel(dtype, fast)?, dtype, cost, mixes, arity: functor.arity() })
     }
 
     #[inline]
@@ -83,6 +87,7 @@ impl Loop {
     /// Like [`run`](Self::run), for a caller that has no slice of views and should not spend time making one.
     #[inline(always)]
     pub fn run_on<'a>(self, count: usize, input: impl Fn(usize) -> View<'a>, out: Target<'_>) {
+        assert!(count >= self.arity);
         let len = out.layout().len;
         let mut job = Job::new(out.data(), len, out.accumulate);
         let mut direct = out.layout().contiguous & (out.dtype() == self.dtype);
@@ -227,7 +232,7 @@ pub(super) fn copy_contiguous(from: View<'_>, out: Target<'_>) {
             if !accumulate {
                 return to.copy_from_nonoverlapping(from, len * dtype.size());
             }
-            let layout = &Layout { shape: &[len], strides: &[1], len, contiguous: true };
+            let layout = &Layout::vector(&len);
             let out = Target::new(View::new(to, layout, dtype), true);
             Loop::identity(dtype).run_on(1, |_| View::new(from, layout, dtype), out);
         }
@@ -249,6 +254,7 @@ pub struct Lazy<'a> {
 impl<'a> Lazy<'a> {
     /// The inputs have one shape, and the values are wanted as `dtype`.
     pub fn new(functor: Option<Loop>, inputs: &[View<'a>], dtype: DType) -> Self {
+        assert!(functor.is_none_or(|functor| inputs.len() >= functor.arity));
         let over = inputs[0].layout();
         Self { functor, inputs: elements_of(inputs, over), over, dtype }
     }
@@ -265,7 +271,7 @@ impl<'a> Lazy<'a> {
                 _ if range.is_empty() => {}
                 None => self.inputs[0].gather(range.start, range.len(), part, self.dtype),
                 Some(functor) => {
-                    let all = &Layout { shape: &[len], strides: &[1], len, contiguous: true };
+                    let all = &Layout::vector(&len);
                     let out = Elements::new(part.wrapping_sub(range.start * self.dtype.size()), self.dtype, all, all);
                     functor.run_range(&self.inputs, &out, false, range);
                 }

@@ -13,6 +13,5 @@ pub mod transpose;
 
 pub use copy::{copy, dense_copy};
 pub use functor::{Lazy, Loop};
-pub use offsets::Offsets;
 pub use sin_cos::sin_cos;
 pub use strided::with_order_of_all;

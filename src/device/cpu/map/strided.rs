@@ -1,5 +1,7 @@
 //! Reads and writes strided memory, converting the type of the elements on the way.
 
+#![expect(unsafe_code)]
+
 use std::marker::PhantomData;
 use std::mem::{MaybeUninit, transmute_copy};
 use std::slice;

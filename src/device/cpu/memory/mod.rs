@@ -1,7 +1,6 @@
 //! The memory that kernels read and write.
 
-pub mod call;
-pub mod disjoint;
+pub mod matrix;
 pub mod scratch;
 pub mod temporary;
 pub mod view;

@@ -5,8 +5,7 @@ use std::marker::PhantomData;
 use std::mem::take;
 use std::ops::{Deref, DerefMut};
 
-use crate::memory::{Buffer, GUARDED};
-use crate::num::Element;
+use crate::memory::{Buffer, GUARDED, Word};
 
 /// A buffer this small is always kept.
 const SMALL: usize = 1 << 20;
@@ -40,7 +39,7 @@ pub struct Scratch<T> {
     element: PhantomData<T>,
 }
 
-impl<T: Element> Scratch<T> {
+impl<T: Word> Scratch<T> {
     pub fn new(len: usize) -> Self {
         let bytes = len.saturating_mul(size_of::<T>());
         let last = SPARES.try_with(|spares| spares.borrow_mut().pop()).ok().flatten();
@@ -64,14 +63,14 @@ impl<T> Scratch<T> {
     }
 }
 
-impl<T: Element> Deref for Scratch<T> {
+impl<T: Word> Deref for Scratch<T> {
     type Target = [T];
     fn deref(&self) -> &[T] {
         self.spare.buffer.slice(self.len)
     }
 }
 
-impl<T: Element> DerefMut for Scratch<T> {
+impl<T: Word> DerefMut for Scratch<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         self.spare.buffer.slice_mut(self.len)
     }

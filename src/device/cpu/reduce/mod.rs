@@ -1,5 +1,6 @@
 //! Reductions, scans and sorting.
 
+mod finite;
 mod fold;
 mod monoid;
 pub mod norm;
@@ -7,5 +8,6 @@ mod scaled;
 pub mod scan;
 pub mod sort;
 
+pub use finite::{all_finite, are_finite};
 pub use fold::{reduce, reduce_mapped, sum};
 pub use monoid::{Fold, Max, Monoid, Sum};

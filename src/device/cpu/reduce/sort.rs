@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::reduce::{Max, Monoid};
 use crate::device::cpu::runtime::threads;
+use crate::device::cpu::vector::argmax::{NanWins, greater};
 use crate::device::cpu::vector::pack::{SQUARE, positions, transpose};
 use crate::num::{Float, Lane, Stored, select, with_lanes};
 
@@ -53,9 +54,8 @@ fn each_first_greatest<L: Lane>(zero: L, x: &[L::Float], width: usize, out: &mut
         transpose(&mut square);
         let (mut greatest, mut place, mut position) = (square[0], zero, zero);
         for &column in &square[1..width] {
-            let wins = !(column.le(greatest) | greatest.is_nan());
             position = position + 1.0;
-            (greatest, place) = (select(wins, column, greatest), select(wins, position, place));
+            [greatest, place] = greater([greatest, place], [column, position], NanWins::First);
         }
         for (lane, out) in out.iter_mut().enumerate() {
             *out = place.lane(lane).as_f64() as u8 as usize;
@@ -67,7 +67,7 @@ fn each_first_greatest<L: Lane>(zero: L, x: &[L::Float], width: usize, out: &mut
 ///
 /// Each of `count` parts of the row has an element that reaches the least of their peaks, so none below that is wanted.
 #[inline(always)]
-fn sift<L: Lane>(zero: L, row: &[L::Float], count: usize, pairs: &mut [[f64; 2]]) -> usize {
+fn sift<L: Lane>(zero: L, row: &[L::Float], count: usize, pairs: &mut [[u64; 2]]) -> usize {
     let mut floor = zero.lit(f64::INFINITY);
     for part in row.chunks_exact(row.len() / count).take(count) {
         let peak = Max::of_row(zero, part);
@@ -77,7 +77,7 @@ fn sift<L: Lane>(zero: L, row: &[L::Float], count: usize, pairs: &mut [[f64; 2]]
     for (start, x) in (0..).step_by(L::LEN).zip(row.chunks(L::LEN)) {
         if !L::all(floor.load(x).lt(floor)) {
             for (position, &x) in (start..).zip(x) {
-                pairs[found][1] = f64::from_bits(position);
+                pairs[found][1] = position;
                 found += usize::from(x.partial_cmp(&least) != Some(Ordering::Less));
             }
         }
@@ -100,22 +100,21 @@ pub fn sorted_positions<T: Float>(x: &[T], width: usize, descending: bool, out: 
     }
     let sifted = descending && count * SIFTED <= width;
     threads::split_rows([out], rows, 1, if sifted { 4 } else { 100 } * x.len(), |rows, [out]| {
-        // Pairs of a rank and a position, kept in the bits of floats.
-        let mut pairs = Scratch::<f64>::new(2 * width);
+        // Pairs of a rank and a position.
+        let mut pairs = Scratch::<u64>::new(2 * width);
         let pairs = pairs.as_chunks_mut::<2>().0;
-        let order = |a: &[f64; 2], b: &[f64; 2]| -> Ordering { a.map(f64::to_bits).cmp(&b.map(f64::to_bits)) };
         for (x, out) in x.chunks_exact(width).skip(rows.start).zip(out.chunks_exact_mut(count)) {
             let found = if sifted { with_lanes!(T, |zero| sift(zero, x, count, pairs)) } else { width };
             let pairs = &mut pairs[..found];
             for (i, pair) in pairs.iter_mut().enumerate() {
-                let position = if sifted { pair[1].to_bits() as usize } else { i };
-                *pair = [rank(x[position], descending), position as u64].map(f64::from_bits);
+                let position = if sifted { pair[1] as usize } else { i };
+                *pair = [rank(x[position], descending), position as u64];
             }
             if count < found {
-                pairs.select_nth_unstable_by(count, order);
+                pairs.select_nth_unstable(count);
             }
-            pairs[..count].sort_unstable_by(order);
-            out.iter_mut().zip(&*pairs).for_each(|(out, pair)| *out = pair[1].to_bits() as usize);
+            pairs[..count].sort_unstable();
+            out.iter_mut().zip(&*pairs).for_each(|(out, pair)| *out = pair[1] as usize);
         }
     });
 }

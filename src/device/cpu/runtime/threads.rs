@@ -1,8 +1,11 @@
-//! The one fork function, on a pool that spins briefly and then sleeps.
+//! The one fork function, on worker threads that spin briefly and then sleep.
 //!
 //! Part `i` of every fork goes to the same thread, so rows stay in the cache that last held them.
 
+#![expect(unsafe_code)]
+
 use std::any::Any;
+use std::marker::PhantomData;
 use std::num::NonZero;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -12,8 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{hint, mem, ptr, slice, thread};
 
-use crate::device::cpu::free_idle_scratch;
-use crate::device::cpu::runtime::float_mode;
+use crate::device::cpu::memory::scratch::free_idle_scratch;
 use crate::device::cpu::runtime::pace;
 use crate::num::Isa;
 
@@ -30,8 +32,8 @@ const MAX_THREADS: usize = if cfg!(all(target_family = "wasm", target_os = "unkn
 
 /// Zero until it is first read or set.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
-/// Null until this process first needs its [`pool`].
-static POOL: AtomicPtr<Mutex<Vec<Worker>>> = AtomicPtr::new(ptr::null_mut());
+/// Null until this process first needs its [`workers`].
+static WORKERS: AtomicPtr<Mutex<Vec<Worker>>> = AtomicPtr::new(ptr::null_mut());
 /// How many threads the last fork that paid for itself had, until its workers sleep.
 static SPREAD: AtomicUsize = AtomicUsize::new(1);
 
@@ -82,10 +84,12 @@ pub fn over_weights(cost: usize) -> usize {
 /// Covers `0..len` with ranges that start at multiples of `grain`, on as many threads as `cost` pays for.
 #[inline]
 pub fn split(len: usize, grain: usize, cost: usize, work: impl Fn(Range<usize>) + Sync) {
-    if is_large(cost) { split_large(len, grain, cost, &work) } else { work(0..len) }
+    if is_large(cost) { split_erased(len, grain, cost, &work) } else { work(0..len) }
 }
 
-fn split_large(len: usize, grain: usize, cost: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+/// [`split`], compiled once for all work.
+#[inline(never)]
+pub fn split_erased(len: usize, grain: usize, cost: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
     let grains = len.div_ceil(grain);
     let following = (cost / SPREAD_PART_COST).min(SPREAD.load(Relaxed));
     let parts = (cost / PART_COST).max(following).min(threads()).min(grains);
@@ -110,30 +114,94 @@ pub fn split_rows<T: Send, const N: usize>(
     work: impl Fn(Range<usize>, [&mut [T]; N]) + Sync,
 ) {
     if is_large(cost) && rows > 0 {
-        split_large_rows(outputs, rows, grain, cost, &work)
+        let widths = outputs.each_ref().map(|output| output.len() / rows);
+        split_chunks(outputs, widths, rows, grain, cost, &work)
     } else {
         work(0..rows, outputs)
     }
 }
 
-type RowWork<'a, T, const N: usize> = &'a (dyn Fn(Range<usize>, [&mut [T]; N]) + Sync);
+type ChunkWork<'a, T, const N: usize> = &'a (dyn Fn(Range<usize>, [&mut [T]; N]) + Sync);
 
+/// Like [`split_rows`], for `count` chunks of the given sizes. Those at the end of an output may be short or empty.
 #[inline(never)]
-fn split_large_rows<T: Send, const N: usize>(
+pub fn split_chunks<T: Send, const N: usize>(
     outputs: [&mut [T]; N],
-    rows: usize,
+    sizes: [usize; N],
+    count: usize,
     grain: usize,
     cost: usize,
-    work: RowWork<'_, T, N>,
+    work: ChunkWork<'_, T, N>,
 ) {
-    let outputs = outputs.map(|output| (AtomicPtr::new(output.as_mut_ptr()), output.len() / rows));
-    split_large(rows, grain, cost, &|range| {
-        let own = outputs.each_ref().map(|(data, width)| {
-            // SAFETY: the ranges are disjoint and within `0..rows`.
-            unsafe { slice::from_raw_parts_mut(data.load(Relaxed).add(range.start * width), range.len() * width) }
+    let outputs = outputs.map(Disjoint::new);
+    split_erased(count, grain, cost, &|range| {
+        let own = std::array::from_fn(|i| {
+            let [start, end] = [range.start, range.end].map(|chunk| chunk.saturating_mul(sizes[i]).min(outputs[i].len));
+            // SAFETY: the ranges are disjoint.
+            unsafe { outputs[i].part(start, end - start) }
         });
         work(range, own);
     });
+}
+
+/// Like [`split`], for outputs whose rows lie in no order. Each comes with its width, and with a table that says to which
+/// index in `0..count` each row belongs.
+pub fn split_owned<T: Send, const N: usize>(
+    outputs: [(&mut [T], usize, &[usize]); N],
+    count: usize,
+    cost: usize,
+    work: impl Fn(Range<usize>, [OwnedRows<'_, T>; N]) + Sync,
+) {
+    let outputs = outputs.map(|(elements, width, owners)| (Disjoint::new(elements), width, owners));
+    split_erased(count, 1, cost, &|own| {
+        let rows =
+            outputs.each_ref().map(|(all, width, owners)| OwnedRows { all, width: *width, owners, own: own.clone() });
+        work(own, rows);
+    });
+}
+
+/// The rows of an output that belong to one thread.
+pub struct OwnedRows<'a, T> {
+    all: &'a Disjoint<'a, T>,
+    width: usize,
+    owners: &'a [usize],
+    own: Range<usize>,
+}
+
+impl<T> OwnedRows<'_, T> {
+    #[inline(always)]
+    pub fn row(&mut self, row: usize) -> &mut [T] {
+        assert!(self.own.contains(&self.owners[row]));
+        // SAFETY: the threads' ranges are disjoint, so no other has this row, and this one has one row at a time.
+        unsafe { self.all.part(row.saturating_mul(self.width), self.width) }
+    }
+}
+
+/// A slice that hands out parts of itself through a shared reference.
+struct Disjoint<'a, T> {
+    data: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: whoever takes a part vouches that no other thread has it.
+unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
+
+impl<'a, T> Disjoint<'a, T> {
+    fn new(elements: &'a mut [T]) -> Self {
+        Self { data: elements.as_mut_ptr(), len: elements.len(), borrow: PhantomData }
+    }
+
+    /// `len` elements from `start` on.
+    ///
+    /// # Safety
+    /// No other part that is in use may overlap it.
+    #[inline(always)]
+    unsafe fn part(&self, start: usize, len: usize) -> &'a mut [T] {
+        assert!(start <= self.len && len <= self.len - start);
+        // SAFETY: it is within the slice, and the caller has it alone.
+        unsafe { slice::from_raw_parts_mut(self.data.add(start), len) }
+    }
 }
 
 struct Task<'a> {
@@ -209,15 +277,15 @@ fn serve(mailbox: &AtomicPtr<Task<'static>>, part: usize) {
 }
 
 /// Whoever holds the lock may fork. Everyone else, a worker or another of the user's threads, works alone.
-fn pool() -> &'static Mutex<Vec<Worker>> {
-    if POOL.load(Acquire).is_null() {
+fn workers() -> &'static Mutex<Vec<Worker>> {
+    if WORKERS.load(Acquire).is_null() {
         #[cfg(unix)]
         start_afresh_in_child_processes();
         // A thread that loses this race leaks a few words.
-        _ = POOL.compare_exchange(ptr::null_mut(), Box::into_raw(Box::default()), AcqRel, Acquire);
+        _ = WORKERS.compare_exchange(ptr::null_mut(), Box::into_raw(Box::default()), AcqRel, Acquire);
     }
     // SAFETY: it is set by now, and a pool is never freed.
-    unsafe { &*POOL.load(Acquire) }
+    unsafe { &*WORKERS.load(Acquire) }
 }
 
 /// The system's `fork` copies the pool, perhaps locked, but none of its threads.
@@ -228,7 +296,7 @@ fn start_afresh_in_child_processes() {
         fn pthread_atfork(before: Handler, in_parent: Handler, in_child: Handler) -> std::ffi::c_int;
     }
     extern "C" fn in_child() {
-        POOL.store(ptr::null_mut(), Relaxed);
+        WORKERS.store(ptr::null_mut(), Relaxed);
         SPREAD.store(1, Relaxed);
         pace::forget_other_threads();
     }
@@ -239,10 +307,10 @@ fn start_afresh_in_child_processes() {
 /// Runs `work` on each of `0..parts`, or does nothing and returns false if the pool is not to be had.
 fn fork(parts: usize, pays: bool, work: &(dyn Fn(usize) + Sync)) -> bool {
     // Workers keep the default mode, so under another they would give other bits. One started now would inherit it.
-    if !float_mode::is_default() {
+    if !has_default_float_mode() {
         return false;
     }
-    let Ok(mut workers) = pool().try_lock() else { return false };
+    let Ok(mut workers) = workers().try_lock() else { return false };
     while workers.len() < parts - 1 {
         let Some(worker) = Worker::spawn(workers.len() + 1) else { return false };
         workers.push(worker);
@@ -274,6 +342,32 @@ fn fork(parts: usize, pays: bool, work: &(dyn Fn(usize) + Sync)) -> bool {
     if let Some(payload) = task.panic.into_inner().expect("nothing panics under this lock") {
         resume_unwind(payload);
     }
+    true
+}
+
+/// Whether this thread rounds to the nearest, keeps subnormals and traps nothing. A C library may have changed that.
+///
+/// Rust calls such a change undefined behaviour (see `_mm_setcsr`), so the controls are only ever read.
+#[inline]
+fn has_default_float_mode() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        /// The bits of MXCSR that record past exceptions, and those that mask them.
+        const STATUS: u32 = 0x3f;
+        const MASKS: u32 = 0x1f80;
+        let mut bits = 0_u32;
+        // SAFETY: it writes these four bytes and nothing else.
+        unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut bits, options(nostack, preserves_flags)) };
+        bits & !STATUS == MASKS
+    }
+    #[cfg(target_arch = "aarch64")]
+    {
+        let bits: u64;
+        // SAFETY: it only reads a register.
+        unsafe { std::arch::asm!("mrs {}, fpcr", out(reg) bits, options(nomem, nostack, preserves_flags)) };
+        bits == 0
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     true
 }
 

@@ -1,5 +1,8 @@
 //! Work on SIMD vectors that several kernels share.
 
+pub mod argmax;
 pub mod pack;
+pub mod rows;
 pub mod sparse;
-pub mod vectors;
+pub mod sum;
+pub mod tile;

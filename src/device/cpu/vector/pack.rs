@@ -1,8 +1,11 @@
-//! Rearranges matrices in registers.
+//! Copies matrices into the order in which a kernel reads them, transposing them in registers.
 
-use crate::device::cpu::gemm::Matrix;
-use crate::device::cpu::reduce::{Monoid, Sum};
-use crate::num::Lane;
+#![expect(unsafe_code)]
+
+use std::mem::MaybeUninit;
+
+use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
+use crate::num::{Float, Lane, with_lanes};
 
 /// The most lanes in a vector.
 pub const SQUARE: usize = 16;
@@ -16,12 +19,6 @@ pub fn transpose<L: Lane>(square: &mut [L; SQUARE]) {
             (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + L::LEN / 2]);
         }
     }
-}
-
-/// The sums of the first `L::LEN` vectors, one in each lane.
-#[inline(always)]
-pub fn sum_each<L: Lane>(vectors: [L; SQUARE]) -> L {
-    Sum::across_each(vectors)
 }
 
 /// 0, 1, 2 and so on.
@@ -43,19 +40,19 @@ pub unsafe fn read_up_to<L: Lane>(zero: L, from: *const L::Float, count: usize) 
 /// Copies `source` to rows that are `width` apart, filling each up to a whole vector with zeros.
 ///
 /// # Safety
-/// `to` must have room for the rows of `source`, rounded up to a multiple of `L::LEN`.
+/// `source` must have columns, and `to` room for its rows and its columns, each rounded up to a multiple of `L::LEN`.
 #[inline(always)]
-pub unsafe fn pack<L: Lane>(zero: L, source: Matrix<'_, L::Float>, to: *mut L::Float, width: usize) {
-    let (rows, columns) = (source.rows, source.columns);
+unsafe fn pack<L: Lane>(zero: L, source: Matrix<'_, L::Float>, to: *mut L::Float, width: usize) {
+    let (rows, columns) = (source.rows(), source.columns());
     // SAFETY: every read is of an element of `source`, and the caller vouches for the writes.
     unsafe {
-        if source.column_step == 1 || columns == 1 {
+        if source.column_step() == 1 || columns == 1 {
             for row in 0..rows {
                 for column in (0..columns).step_by(L::LEN) {
                     read_up_to(zero, source.at(row, column), columns - column).write(to.add(row * width + column));
                 }
             }
-        } else if source.row_step == 1 {
+        } else if source.row_step() == 1 {
             for column in (0..columns).step_by(L::LEN) {
                 for row in (0..rows).step_by(L::LEN) {
                     let mut square = [zero; SQUARE];
@@ -82,6 +79,84 @@ pub unsafe fn pack<L: Lane>(zero: L, source: Matrix<'_, L::Float>, to: *mut L::F
                 for column in 0..columns {
                     to.add(row * width + column).write(*source.at(row, column));
                 }
+            }
+        }
+    }
+}
+
+/// A checked [`pack`]. `width` is a whole number of vectors, and `to` has room for a multiple of [`SQUARE`] rows.
+#[inline(never)]
+pub fn repack<T: Float>(source: Matrix<'_, T>, to: &mut [T], width: usize) {
+    #[inline(always)]
+    fn on<L: Lane>(zero: L, source: Matrix<'_, L::Float>, to: &mut [L::Float], width: usize) {
+        assert!(source.columns().next_multiple_of(L::LEN) <= width);
+        assert!(source.rows().next_multiple_of(SQUARE) * width <= to.len());
+        if source.columns() > 0 {
+            // SAFETY: there is room, as just checked.
+            unsafe { pack(zero, source, to.as_mut_ptr(), width) }
+        }
+    }
+    with_lanes!(T, |zero| on(zero, source, to, width));
+}
+
+/// Room on the stack for a packed matrix.
+#[repr(align(64))]
+pub struct Panel<const BYTES: usize>(MaybeUninit<[u8; BYTES]>);
+
+impl<const BYTES: usize> Panel<BYTES> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    /// A copy of `source` whose rows follow one another, each filled up to a whole vector with zeros.
+    #[inline(always)]
+    pub fn pack<L: Lane>(&mut self, zero: L, source: Matrix<'_, L::Float>) -> Matrix<'_, L::Float> {
+        let (to, width) = (self.0.as_mut_ptr().cast(), source.columns().next_multiple_of(L::LEN));
+        let floats = source.rows().next_multiple_of(L::LEN).saturating_mul(width);
+        assert!(width > 0 && floats <= BYTES / size_of::<L::Float>());
+        // SAFETY: there is room, and `pack` writes every element of the copy.
+        unsafe {
+            pack(zero, source, to, width);
+            Matrix::from_raw(to, [source.rows(), width], [width as isize, 1])
+        }
+    }
+}
+
+/// Copies `scale` times `from`, whose rows are contiguous, to rows of whole vectors that follow one another.
+#[inline(always)]
+pub fn pack_scaled<L: Lane>(scale: L, from: Matrix<'_, L::Float>, to: &mut [L::Float]) {
+    let step = from.columns().next_multiple_of(L::LEN);
+    assert!((from.column_step() == 1 || from.columns() == 1) && from.rows().saturating_mul(step) <= to.len());
+    for column in (0..step).step_by(L::LEN) {
+        for row in 0..from.rows() {
+            // SAFETY: the reads are of elements, and the writes within the length that was checked.
+            unsafe {
+                let values = read_up_to(scale.lit(0.0), from.at(row, column), from.columns() - column);
+                (values * scale).write(to.as_mut_ptr().add(row * step + column));
+            }
+        }
+    }
+}
+
+/// The reverse of [`pack_scaled`], with a scale for each row. It sets `to`, or adds to it.
+#[inline(always)]
+pub fn unpack_scaled<L: Lane>(
+    zero: L,
+    from: &[L::Float],
+    scale: impl Fn(usize) -> L::Float,
+    mut to: MatrixMut<'_, L::Float>,
+    accumulate: bool,
+) {
+    let ([rows, columns], (origin, to_step)) = (to.shape(), to.parts());
+    let step = columns.next_multiple_of(L::LEN);
+    assert!(rows.saturating_mul(step) <= from.len());
+    for column in (0..step).step_by(L::LEN) {
+        for row in 0..rows {
+            // SAFETY: the reads are within the length that was checked, and the writes are of elements.
+            unsafe {
+                let to = std::slice::from_raw_parts_mut(origin.add(row * to_step + column), columns - column);
+                (zero.read(from.as_ptr().add(row * step + column)) * zero.splat(scale(row))).put(to, accumulate);
             }
         }
     }

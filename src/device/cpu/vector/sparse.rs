@@ -1,20 +1,20 @@
-//! Sums that skip their zero terms. The result of a ReLU is half zeros, and the cotangent of a max pooling three quarters.
+//! Finds the zeros that a sum can skip. The result of a ReLU is half zeros, and the cotangent of a max pooling three quarters.
 
-use crate::device::cpu::gemm::Matrix;
-use crate::device::cpu::vector::vectors::for_vectors;
+use crate::device::cpu::memory::matrix::Matrix;
+use crate::device::cpu::vector::rows::for_vectors;
 use crate::num::{Float, Lane};
 
 /// The terms that one mask covers.
 pub const WORD: usize = 64;
 
-/// An estimate of the share of the elements that are not zero, from at most `samples` of them.
+/// An estimate of the fraction of the elements that are not zero, from at most `samples` of them.
 pub fn density<T: Float>(a: Matrix<'_, T>, samples: u32) -> f64 {
     let mut zeros = 0;
     for i in 0..samples {
         // Multiples of two irrational fractions follow no pattern of rows or columns.
         let place =
             |fraction: u32, len: usize| ((u64::from(i.wrapping_mul(fraction) >> 16) * len as u64) >> 16) as usize;
-        zeros += u32::from(a.get(place(0xC13F_A9A9, a.rows), place(0x91E1_0DA5, a.columns)) == T::default());
+        zeros += u32::from(a.get(place(0xC13F_A9A9, a.rows()), place(0x91E1_0DA5, a.columns())) == T::default());
         if i == 11 && zeros == 0 {
             break;
         }
@@ -28,29 +28,4 @@ pub fn mask_of<L: Lane>(zero: L, factors: &[L::Float]) -> u64 {
     let mut mask = 0;
     for_vectors!(L, factors.len(), |at| mask |= L::bits(!zero.load(at.of(factors)).equals(0.0)) << at.start);
     mask
-}
-
-/// For each term in `mask`, adds its factor times the vectors at `offsets` from its `row`.
-///
-/// # Safety
-/// Those factors and vectors must be readable.
-#[inline(always)]
-pub unsafe fn add_terms<L: Lane, const VECTORS: usize>(
-    sums: &mut [L; VECTORS],
-    mut mask: u64,
-    factors: *const L::Float,
-    row: impl Fn(usize) -> *const L::Float,
-    offsets: [usize; VECTORS],
-) {
-    while mask != 0 {
-        let term = mask.trailing_zeros() as usize;
-        // SAFETY: passed on from the caller.
-        unsafe {
-            let (factor, row) = (sums[0].splat(*factors.add(term)), row(term));
-            for j in 0..VECTORS {
-                sums[j] = factor.quick_mul_add(factor.read(row.add(offsets[j])), sums[j]);
-            }
-        }
-        mask &= mask - 1;
-    }
 }

@@ -1,19 +1,21 @@
 //! Copies between images and the dense planes that window kernels work on.
+//!
+//! To *unfold* is to copy what one tap of a window reads, for many outputs. To *fold* is its adjoint.
 
 use std::ops::Range;
-use std::slice;
 
 use crate::device::cpu::Scratch;
-use crate::device::cpu::vector::pack::SQUARE;
-use crate::num::{Float, Lane, Stored, select, with_lanes};
+use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
+use crate::device::cpu::vector::pack::{SQUARE, positions};
+use crate::num::{Float, Lane, Twin, select, with_lanes};
 use crate::prim::Slide;
 
-/// The floats on each side of a plane that its unstaging may read.
+/// The floats on each side of a plane that its folding may read.
 pub const SLACK: usize = SQUARE;
 
 /// `count` positions along an axis of a tensor, `stride` apart. Those outside `0..limit` are padding.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Run {
+pub struct AxisRange {
     pub first: isize,
     pub stride: usize,
     pub count: usize,
@@ -22,7 +24,7 @@ pub struct Run {
     pub step: usize,
 }
 
-impl Run {
+impl AxisRange {
     /// Every position of an axis.
     pub fn all(count: usize, step: usize) -> Self {
         Self { first: 0, stride: 1, count, limit: count, step }
@@ -63,110 +65,113 @@ impl Run {
 /// Which lanes of a vector that starts at position `first` are within `range`.
 #[inline(always)]
 fn within<L: Lane>(zero: L, first: isize, range: &Range<usize>) -> L::Mask {
-    let numbers: [L::Float; SQUARE] = std::array::from_fn(|i| Stored::of(i as f64));
     let lane = |position: usize| (position as isize - first) as f64;
-    zero.load(&numbers).ge(lane(range.start)) & zero.load(&numbers).lt(lane(range.end))
+    positions(zero).ge(lane(range.start)) & positions(zero).lt(lane(range.end))
 }
 
-/// Three runs through a tensor from the float at `origin`, outermost first. The last is along contiguous floats.
+/// Part of a tensor, from the float at `origin`. Its axes are outermost first, and the last is along contiguous floats.
 #[derive(Clone, Copy)]
-pub struct Plane {
+pub struct Patch {
     pub origin: usize,
-    pub runs: [Run; 3],
+    pub axes: [AxisRange; 3],
 }
 
-impl Plane {
-    /// The two outer runs with the longer last, each with the staged rows from one of its positions to the next.
+impl Patch {
+    /// The two outer axes with the longer last, each with the unfolded rows from one of its positions to the next.
     #[inline(always)]
-    fn loops(&self) -> [(Run, usize); 2] {
-        let [outer, middle] = [(self.runs[0], self.runs[1].count), (self.runs[1], 1)];
+    fn loops(&self) -> [(AxisRange, usize); 2] {
+        let [outer, middle] = [(self.axes[0], self.axes[1].count), (self.axes[1], 1)];
         if outer.0.count > middle.0.count { [middle, outer] } else { [outer, middle] }
     }
 
     /// The same floats as one long row, if they amount to that.
     #[inline(always)]
-    fn as_one_row(&self) -> Option<Run> {
-        let [rows, single, row] = self.runs;
-        let (whole_rows, width) = (row == Run::all(rows.step, 1), row.count);
-        (single == Run::all(1, single.step) && whole_rows && (rows.stride == 1 || width == 1)).then(|| Run {
-            first: rows.first * width as isize,
-            count: rows.count * width,
-            limit: rows.limit * width,
-            step: 1,
-            ..rows
+    fn as_one_row(&self) -> Option<AxisRange> {
+        let [rows, single, row] = self.axes;
+        let (whole_rows, width) = (row == AxisRange::all(rows.step, 1), row.count);
+        (single == AxisRange::all(1, single.step) && whole_rows && (rows.stride == 1 || width == 1)).then(|| {
+            AxisRange {
+                first: rows.first * width as isize,
+                count: rows.count * width,
+                limit: rows.limit * width,
+                step: 1,
+                ..rows
+            }
         })
     }
 }
 
-/// Copies a plane of `data` to the start of `out`, with `fill` for padding.
-pub fn stage<T: Float>(data: &[T], plane: &Plane, fill: T, out: &mut [T]) {
+/// Copies a patch of `data` to the start of `out`, with `fill` for padding.
+pub fn unfold<T: Float>(data: &[T], patch: &Patch, fill: T, out: &mut [T]) {
     /// `width` is the floats that each vector fills.
     #[inline(always)]
-    fn on<L: Lane>(fill: L, data: &[L::Float], plane: &Plane, width: usize, out: &mut [L::Float]) {
-        let ([(outer, outer_rows), (inner, inner_rows)], row) = (plane.loops(), plane.runs[2]);
+    fn on<L: Lane>(fill: L, data: &[L::Float], patch: &Patch, width: usize, out: &mut [L::Float]) {
+        let ([(outer, outer_rows), (inner, inner_rows)], row) = (patch.loops(), patch.axes[2]);
         let [outer_inside, inner_inside, row_inside] = [outer.inside(), inner.inside(), row.inside()];
         let (hop, pitch) = (inner.stride * inner.step, inner_rows * row.count);
-        let out = out[..outer.count * inner.count * row.count].as_mut_ptr();
         for vector in 0..row.count.div_ceil(L::LEN) {
             // The last vector overlaps the one before it, so that only a narrow row needs a partial one.
             let column = (vector * L::LEN).min(row.count - width);
             let mask = within(fill, column as isize, &row_inside);
-            let corner = plane.origin as isize + inner.at(inner_inside.start) + row.at(column);
+            let corner = patch.origin as isize + inner.at(inner_inside.start) + row.at(column);
             for i in 0..outer.count {
                 let inside = if outer_inside.contains(&i) { inner_inside.clone() } else { 0..0 };
-                let mut from = corner + outer.at(i);
+                let mut lines =
+                    MatrixMut::new(&mut out[i * outer_rows * row.count + column..], [inner.count, width], pitch);
+                for j in 0..inside.start {
+                    fill.store(lines.row(j));
+                }
+                for j in inside.end..inner.count {
+                    fill.store(lines.row(j));
+                }
+                let (from, mut lines) = (corner + outer.at(i), lines.part(inside.clone(), 0..width));
                 let end = from + (inside.len().saturating_sub(1) * hop + row.stride * L::LEN) as isize;
-                // SAFETY: each line is within the plane, and vectors are read only between `from` and `end`.
-                unsafe {
-                    let top = out.add(i * outer_rows * row.count + column);
-                    let line = |j: usize| slice::from_raw_parts_mut(top.add(j * pitch), width);
-                    for j in 0..inside.start {
-                        fill.store(line(j));
-                    }
-                    if row.stride <= 2 && from >= 0 && end <= data.len() as isize {
-                        for j in inside.clone() {
-                            let mut lanes = fill.read(data.as_ptr().offset(from));
-                            if row.stride == 2 {
-                                lanes = lanes.deinterleave(fill.read(data.as_ptr().offset(from).add(L::LEN))).0;
-                            }
-                            select(mask, lanes, fill).store(line(j));
-                            from += hop as isize;
-                        }
-                    } else {
-                        for j in inside.clone() {
-                            select(mask, read_anywhere(fill, data, from, row.stride, width), fill).store(line(j));
-                            from += hop as isize;
+                match data.get(from as usize..end as usize) {
+                    Some(data) if row.stride == 1 => {
+                        let source = Matrix::new(data, [inside.len(), L::LEN], hop);
+                        for j in 0..inside.len() {
+                            select(mask, fill.load(source.row(j)), fill).store(lines.row(j));
                         }
                     }
-                    for j in inside.end..inner.count {
-                        fill.store(line(j));
+                    Some(data) if row.stride == 2 => {
+                        let source = Matrix::new(data, [inside.len(), 2 * L::LEN], hop);
+                        for j in 0..inside.len() {
+                            let Twin(low, high) = Twin(fill, fill).load(source.row(j));
+                            select(mask, low.deinterleave(high).0, fill).store(lines.row(j));
+                        }
+                    }
+                    _ => {
+                        for j in 0..inside.len() {
+                            let lanes = read_anywhere(fill, data, from + (j * hop) as isize, row.stride, width);
+                            select(mask, lanes, fill).store(lines.row(j));
+                        }
                     }
                 }
             }
         }
     }
     let merged;
-    let plane = match plane.as_one_row() {
+    let patch = match patch.as_one_row() {
         Some(row) if row.stride == 1 => {
             let inside = row.inside();
             out[..inside.start].fill(fill);
             out[inside.end..row.count].fill(fill);
-            return out[inside].copy_from_slice(&data[row.span(plane.origin)]);
+            return out[inside].copy_from_slice(&data[row.span(patch.origin)]);
         }
         Some(row) => {
-            merged = Plane { runs: [plane.runs[1], plane.runs[1], row], ..*plane };
+            merged = Patch { axes: [patch.axes[1], patch.axes[1], row], ..*patch };
             &merged
         }
-        None => plane,
+        None => patch,
     };
     #[inline(always)]
-    fn by_width<L: Lane>(fill: L, data: &[L::Float], plane: &Plane, out: &mut [L::Float]) {
-        match plane.runs[2].count {
-            narrow if narrow < L::LEN => on(fill, data, plane, narrow, out),
-            _ => on(fill, data, plane, L::LEN, out),
+    fn by_width<L: Lane>(fill: L, data: &[L::Float], patch: &Patch, out: &mut [L::Float]) {
+        match patch.axes[2].count {
+            narrow if narrow < L::LEN => on(fill, data, patch, narrow, out),
+            _ => on(fill, data, patch, L::LEN, out),
         }
     }
-    with_lanes!(T, |zero| by_width(zero.splat(fill), data, plane, out));
+    with_lanes!(T, |zero| by_width(zero.splat(fill), data, patch, out));
 }
 
 /// `count` floats from `start` on, `stride` apart, as far as they are within `data`.
@@ -201,8 +206,7 @@ pub struct Taps<'a, T> {
 /// A column of vectors: one for each row of a plane.
 #[derive(Clone, Copy)]
 struct Column<'a, L: Lane> {
-    data: &'a [L::Float],
-    step: usize,
+    vectors: Matrix<'a, L::Float>,
     /// The other lanes count as zero.
     mask: L::Mask,
 }
@@ -210,15 +214,12 @@ struct Column<'a, L: Lane> {
 impl<'a, L: Lane> Column<'a, L> {
     #[inline(always)]
     fn new(data: &'a [L::Float], rows: usize, step: usize, mask: L::Mask) -> Self {
-        Self { data: &data[..(rows - 1) * step + L::LEN], step, mask }
+        Self { vectors: Matrix::new(data, [rows, L::LEN], step), mask }
     }
 
-    /// # Safety
-    /// It must have that row.
     #[inline(always)]
-    unsafe fn read(self, zero: L, row: usize) -> L {
-        // SAFETY: `new` has checked the length.
-        select(self.mask, unsafe { zero.read(self.data.as_ptr().add(row * self.step)) }, zero)
+    fn read(self, zero: L, row: usize) -> L {
+        select(self.mask, zero.load(self.vectors.part(row..row + 1, 0..L::LEN).row(0)), zero)
     }
 }
 
@@ -227,7 +228,7 @@ impl<'a, L: Lane> Column<'a, L> {
 fn sum_taps<'a, L: Lane>(
     zero: L,
     taps: Taps<'a, L::Float>,
-    row: Run,
+    row: AxisRange,
     [first, rows]: [usize; 2],
     room: &'a mut [L::Float],
 ) -> Column<'a, L> {
@@ -252,8 +253,7 @@ fn sum_taps<'a, L: Lane>(
             continue;
         };
         for (i, sum) in room.chunks_exact_mut(L::LEN).enumerate() {
-            // SAFETY: both have as many rows as the room.
-            unsafe { column.read(zero, i) + if summed { zero.load(sum) } else { earlier.read(zero, i) } }.store(sum);
+            (column.read(zero, i) + if summed { zero.load(sum) } else { earlier.read(zero, i) }).store(sum);
         }
         summed = true;
     }
@@ -263,18 +263,18 @@ fn sum_taps<'a, L: Lane>(
     }
 }
 
-/// The adjoint of staging each of `taps`, of which `plane` is the first. It sets, or adds to, whole rows of `out`.
-pub fn unstage<T: Float>(taps: Taps<'_, T>, plane: &Plane, out: &mut [T], accumulate: bool) {
+/// The adjoint of unfolding each of `taps`, of which `patch` is the first. It sets, or adds to, whole rows of `out`.
+pub fn fold<T: Float>(taps: Taps<'_, T>, patch: &Patch, out: &mut [T], accumulate: bool) {
     #[inline(always)]
     fn on<L: Lane>(
         zero: L,
         taps: Taps<'_, L::Float>,
-        plane: &Plane,
+        patch: &Patch,
         room: &mut [L::Float],
         out: &mut [L::Float],
         add: bool,
     ) {
-        let ([(outer, outer_rows), (inner, inner_rows)], row) = (plane.loops(), plane.runs[2]);
+        let ([(outer, outer_rows), (inner, inner_rows)], row) = (patch.loops(), patch.axes[2]);
         let (rows, inside, hop) = (outer.count * inner.count, inner.inside(), inner.stride * inner.step);
         let (room, other_room) = room.split_at_mut(rows * L::LEN);
         if inside.is_empty() {
@@ -288,41 +288,37 @@ pub fn unstage<T: Float>(taps: Taps<'_, T>, plane: &Plane, out: &mut [T], accumu
                 let even = sum_taps(zero, taps, row, [left, rows], room);
                 let odd = if row.stride == 2 { sum_taps(zero, taps, row, [left + 1, rows], other_room) } else { even };
                 for i in outer.inside() {
-                    let start = (plane.origin + left).wrapping_add_signed(outer.at(i) + inner.at(inside.start));
-                    let out = out[start..][..(inside.len() - 1) * hop + width].as_mut_ptr();
+                    let start = (patch.origin + left).wrapping_add_signed(outer.at(i) + inner.at(inside.start));
+                    let mut lines = MatrixMut::new(&mut out[start..], [inside.len(), width], hop);
                     let first = i * outer_rows + inside.start * inner_rows;
-                    // SAFETY: the rows are within the part of `out` above, and both columns have every row.
-                    unsafe {
-                        let line = |j: usize| slice::from_raw_parts_mut(out.add(j * hop), width);
-                        if row.stride == 1 {
-                            for j in 0..inside.len() {
-                                even.read(zero, first + j * inner_rows).put(line(j), add);
+                    if row.stride == 1 {
+                        for j in 0..inside.len() {
+                            even.read(zero, first + j * inner_rows).put(lines.row(j), add);
+                        }
+                        continue;
+                    }
+                    for j in 0..inside.len() {
+                        let (mut lanes, line) = (even.read(zero, first + j * inner_rows), lines.row(j));
+                        if row.stride == 2 {
+                            let (low, high) = lanes.interleave(odd.read(zero, first + j * inner_rows));
+                            low.put(line, add);
+                            if width > L::LEN {
+                                high.put(&mut line[L::LEN..], add);
                             }
                             continue;
                         }
-                        for j in 0..inside.len() {
-                            let (mut lanes, line) = (even.read(zero, first + j * inner_rows), line(j));
-                            if row.stride == 2 {
-                                let (low, high) = lanes.interleave(odd.read(zero, first + j * inner_rows));
-                                low.put(line, add);
-                                if width > L::LEN {
-                                    high.put(&mut line[L::LEN..], add);
-                                }
-                                continue;
-                            }
-                            for (lane, out) in line.iter_mut().step_by(row.stride).enumerate() {
-                                *out = if add { *out + *lanes.lane(lane) } else { *lanes.lane(lane) };
-                            }
+                        for (lane, out) in line.iter_mut().step_by(row.stride).enumerate() {
+                            *out = if add { *out + *lanes.lane(lane) } else { *lanes.lane(lane) };
                         }
                     }
                 }
             }
         }
     }
-    if let Some(row) = plane.as_one_row().filter(|row| row.stride == 1 && taps.count == 1 && !accumulate) {
-        let (there, here) = (row.span(plane.origin), row.inside());
+    if let Some(row) = patch.as_one_row().filter(|row| row.stride == 1 && taps.count == 1 && !accumulate) {
+        let (there, here) = (row.span(patch.origin), row.inside());
         return out[there].copy_from_slice(&taps.data[SLACK..][here]);
     }
-    let mut room = Scratch::new(2 * plane.runs[0].count * plane.runs[1].count * SQUARE);
-    with_lanes!(T, |zero| on(zero, taps, plane, &mut room, out, accumulate));
+    let mut room = Scratch::new(2 * patch.axes[0].count * patch.axes[1].count * SQUARE);
+    with_lanes!(T, |zero| on(zero, taps, patch, &mut room, out, accumulate));
 }

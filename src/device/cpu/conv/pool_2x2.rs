@@ -1,15 +1,9 @@
-//! Max pooling over squares of four, the usual kind, in one pass with nothing staged.
+//! Max pooling over squares of four, the usual kind, in one pass with nothing unfolded.
 //!
 //! Vectors run past the ends of rows. Rows are written in order, so each overwrites what the last one spilled.
 
+use crate::device::cpu::vector::argmax::{NanWins, greater};
 use crate::num::{Float, Lane, Twin, select, with_lanes};
-
-/// Of two pairs of a value and a tap, the one with the greater value. The earlier wins a tie, and a NaN wins always.
-#[inline(always)]
-pub fn contest<L: Lane>(earlier: [L; 2], later: [L; 2]) -> [L; 2] {
-    let wins = later[0].gt(earlier[0]) | later[0].is_nan();
-    [select(wins, later[0], earlier[0]), select(wins, later[1], earlier[1])]
-}
 
 /// Pools as many planes of `size` as `y` has room for.
 pub fn max<T: Float>(x: &[T], size: [usize; 2], y: &mut [T], winners: &mut [T]) {
@@ -17,7 +11,7 @@ pub fn max<T: Float>(x: &[T], size: [usize; 2], y: &mut [T], winners: &mut [T]) 
     fn pairs<L: Lane>(x: &[L::Float], first_tap: L) -> [L; 2] {
         let Twin(low, high) = Twin(first_tap, first_tap).load(x);
         let (left, right) = low.deinterleave(high);
-        contest([left, first_tap], [right, first_tap + 1.0])
+        greater([left, first_tap], [right, first_tap + 1.0], NanWins::Last)
     }
     #[inline(always)]
     fn on<L: Lane>(zero: L, x: &[L::Float], [height, width]: [usize; 2], y: &mut [L::Float], winners: &mut [L::Float]) {
@@ -30,11 +24,11 @@ pub fn max<T: Float>(x: &[T], size: [usize; 2], y: &mut [T], winners: &mut [T]) 
                     let (x, y, winners) = (&x[from..], &mut y[to..], &mut winners[to..]);
                     if y.len() >= L::LEN && x.len() >= 2 * L::LEN && x.len() - 2 * L::LEN >= width {
                         let [top, bottom] = [&x[..2 * L::LEN], &x[width..][..2 * L::LEN]];
-                        let [value, winner] = contest(pairs(top, zero), pairs(bottom, zero.lit(2.0)));
+                        let [value, winner] = greater(pairs(top, zero), pairs(bottom, zero.lit(2.0)), NanWins::Last);
                         value.store(&mut y[..L::LEN]);
                         winner.store(&mut winners[..L::LEN]);
                     } else {
-                        let [value, winner] = contest(pairs(x, zero), pairs(&x[width..], zero.lit(2.0)));
+                        let [value, winner] = greater(pairs(x, zero), pairs(&x[width..], zero.lit(2.0)), NanWins::Last);
                         value.store(y);
                         winner.store(winners);
                     }

@@ -1,9 +1,8 @@
-//! Rows as whole vectors: what the fused kernels share.
+//! Visits a row a vector at a time, and finds room for rows of whole vectors.
 
 use crate::device::cpu::Scratch;
-use crate::device::cpu::gemm::Matrix;
-use crate::device::cpu::vector::pack::{SQUARE, pack};
-use crate::num::{Float, Lane, with_lanes};
+use crate::device::cpu::vector::pack::SQUARE;
+use crate::num::Float;
 
 /// Evaluates `$body` with `$at` as the place of each vector in a row of `$len` elements. The last may be short.
 ///
@@ -12,12 +11,12 @@ macro_rules! for_vectors {
     ($L:ty, $len:expr, |$at:ident| $body:expr) => {{
         let (len, mut start): (usize, usize) = ($len, 0);
         while start < len / <$L>::LEN * <$L>::LEN {
-            let $at = $crate::device::cpu::vector::vectors::At { start, len: <$L>::LEN };
+            let $at = $crate::device::cpu::vector::rows::At { start, len: <$L>::LEN };
             $body;
             start += <$L>::LEN;
         }
         if const { <$L>::LEN > 1 } && start < len {
-            let $at = $crate::device::cpu::vector::vectors::At { start, len: len - start };
+            let $at = $crate::device::cpu::vector::rows::At { start, len: len - start };
             $body;
         }
     }};
@@ -47,23 +46,6 @@ impl At {
     pub fn plus(self, offset: usize) -> Self {
         Self { start: self.start + offset, ..self }
     }
-}
-
-/// Copies `source` to rows that are `width` apart, filling each up to a whole vector with zeros.
-///
-/// `width` is a whole number of vectors, and `to` has room for a multiple of [`SQUARE`] rows.
-#[inline(never)]
-pub fn repack<T: Float>(source: Matrix<'_, T>, to: &mut [T], width: usize) {
-    #[inline(always)]
-    fn on<L: Lane>(zero: L, source: Matrix<'_, L::Float>, to: &mut [L::Float], width: usize) {
-        assert!(source.columns.next_multiple_of(L::LEN) <= width);
-        assert!(source.rows.next_multiple_of(SQUARE) * width <= to.len());
-        if source.columns > 0 {
-            // SAFETY: there is room, as just checked.
-            unsafe { pack(zero, source, to.as_mut_ptr(), width) }
-        }
-    }
-    with_lanes!(T, |zero| on(zero, source, to, width));
 }
 
 /// Scratch slices of at least these lengths, each starting on a cache line. `room` holds their memory.

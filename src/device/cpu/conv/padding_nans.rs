@@ -1,6 +1,6 @@
-//! Takes back the NaNs that padding makes.
+//! Removes the NaNs that padding makes.
 //!
-//! The kernels stage zeros round an image, and an infinity or a NaN that meets one gives NaN. Where that may have
+//! The kernels put zeros round an image, and an infinity or a NaN that meets one gives NaN. Where that may have
 //! happened, each NaN is summed again over the terms that exist.
 
 use ndarray::indices;
@@ -22,7 +22,11 @@ impl Slide {
 }
 
 /// Replaces each NaN in an array of this shape with the sum of its `terms`, which it stops taking once that is NaN.
-fn mend<T: Float, Terms: Iterator<Item = T>>(all: &mut [T], shape: [usize; 5], terms: impl Fn([usize; 5]) -> Terms) {
+fn recompute<T: Float, Terms: Iterator<Item = T>>(
+    all: &mut [T],
+    shape: [usize; 5],
+    terms: impl Fn([usize; 5]) -> Terms,
+) {
     for (element, at) in all.iter_mut().zip(indices(shape)).filter(|(element, _)| element.is_nan()) {
         let sum = terms(at.into()).try_fold(0.0, |sum, term| Some(sum + term.as_f64()).filter(|sum| !sum.is_nan()));
         *element = sum.map_or(*element, T::of);
@@ -30,10 +34,6 @@ fn mend<T: Float, Terms: Iterator<Item = T>>(all: &mut [T], shape: [usize; 5], t
 }
 
 impl Geometry {
-    pub(super) fn is_padded(&self) -> bool {
-        self.rows.padding + self.columns.padding > 0
-    }
-
     /// Of the input, the weight and the output, with the channels split into groups.
     fn shapes(&self) -> [[usize; 5]; 3] {
         let Self { batch, groups, inputs, outputs, rows, columns } = *self;
@@ -45,9 +45,9 @@ impl Geometry {
     }
 
     #[cold]
-    pub(super) fn mend_output<T: Float>(&self, x: &[T], weight: &[T], bias: Option<&[T]>, y: &mut [T]) {
+    pub(super) fn recompute_output_nans<T: Float>(&self, x: &[T], weight: &[T], bias: Option<&[T]>, y: &mut [T]) {
         let (Self { inputs, outputs, rows, columns, .. }, [x_shape, w_shape, y_shape]) = (*self, self.shapes());
-        mend(y, y_shape, |[image, group, o, row, column]| {
+        recompute(y, y_shape, |[image, group, o, row, column]| {
             let terms = indices((inputs, rows.taps, columns.taps)).into_iter().filter_map(move |(i, a, b)| {
                 let at = [image, group, i, rows.input_at(row, a)?, columns.input_at(column, b)?];
                 Some(get(x, x_shape, at) * get(weight, w_shape, [group, o, i, a, b]))
@@ -57,9 +57,9 @@ impl Geometry {
     }
 
     #[cold]
-    pub(super) fn mend_input<T: Float>(&self, y: &[T], weight: &[T], x: &mut [T]) {
+    pub(super) fn recompute_input_nans<T: Float>(&self, y: &[T], weight: &[T], x: &mut [T]) {
         let (Self { outputs, rows, columns, .. }, [x_shape, w_shape, y_shape]) = (*self, self.shapes());
-        mend(x, x_shape, |[image, group, i, row, column]| {
+        recompute(x, x_shape, |[image, group, i, row, column]| {
             indices((outputs, rows.taps, columns.taps)).into_iter().filter_map(move |(o, a, b)| {
                 let at = [image, group, o, rows.output_at(row, a)?, columns.output_at(column, b)?];
                 Some(get(y, y_shape, at) * get(weight, w_shape, [group, o, i, a, b]))
@@ -68,9 +68,9 @@ impl Geometry {
     }
 
     #[cold]
-    pub(super) fn mend_weight<T: Float>(&self, x: &[T], y: &[T], weight: &mut [T]) {
+    pub(super) fn recompute_weight_nans<T: Float>(&self, x: &[T], y: &[T], weight: &mut [T]) {
         let (Self { batch, rows, columns, .. }, [x_shape, w_shape, y_shape]) = (*self, self.shapes());
-        mend(weight, w_shape, |[group, o, i, a, b]| {
+        recompute(weight, w_shape, |[group, o, i, a, b]| {
             indices((batch, rows.output, columns.output)).into_iter().filter_map(move |(image, row, column)| {
                 let at = [image, group, i, rows.input_at(row, a)?, columns.input_at(column, b)?];
                 Some(get(x, x_shape, at) * get(y, y_shape, [image, group, o, row, column]))

@@ -1,0 +1,200 @@
+//! Register tiles: the innermost loops of matrix products and convolutions. Each checks its bounds once, as it starts.
+
+#![expect(unsafe_code)]
+#![expect(clippy::needless_range_loop, reason = "the indices are those of registers")]
+
+use super::pack::read_up_to;
+use crate::device::cpu::memory::matrix::{Axis, Matrix, MatrixMut};
+use crate::num::Lane;
+
+/// What a product is added to.
+#[derive(Clone, Copy)]
+pub enum Onto<'a, T> {
+    Zero,
+    /// What the output holds.
+    Output,
+    /// This row, in every row.
+    Bias(&'a [T]),
+}
+
+impl<T> Onto<'_, T> {
+    pub fn output_if(accumulate: bool) -> Self {
+        if accumulate { Self::Output } else { Self::Zero }
+    }
+
+    /// The same, for the columns from `first` on.
+    #[inline(always)]
+    pub fn skip(self, first: usize) -> Self {
+        if let Self::Bias(bias) = self { Self::Bias(&bias[first..]) } else { self }
+    }
+}
+
+/// Adds to `sums` a tile of `a b`, from the row `top` and the column `left` on, one outer product at a time.
+///
+/// Rows past the last of `a` repeat it. The rows of `b` must be contiguous, and reach to the end of the tile.
+#[inline(always)]
+pub fn add_products<L: Lane, const ROWS: usize, const VECTORS: usize>(
+    sums: &mut [[L; VECTORS]; ROWS],
+    a: Matrix<'_, L::Float, impl Axis, impl Axis>,
+    b: Matrix<'_, L::Float, impl Axis>,
+    [top, left]: [usize; 2],
+) {
+    assert!(top < a.rows() && a.columns() == b.rows() && b.column_step() == 1);
+    assert!(left <= b.columns() && VECTORS * L::LEN <= b.columns() - left);
+    let ((a_origin, rows, columns), (b_origin, b_rows, _), witness) = (a.parts(), b.parts(), sums[0][0]);
+    let mut offsets = [0; ROWS];
+    for i in 0..ROWS {
+        offsets[i] = rows.offset((top + i).min(a.rows() - 1));
+    }
+    // Left to itself, the compiler may reach each row from the one before, which a narrow tile has no time for.
+    if VECTORS == 1 {
+        offsets = std::hint::black_box(offsets);
+    }
+    for term in 0..a.columns() {
+        let a_column = a_origin.wrapping_offset(columns.offset(term));
+        let (b_row, mut w) = (b_origin.wrapping_add(left).wrapping_offset(b_rows.offset(term)), [witness; VECTORS]);
+        // SAFETY: every read is of elements of `a` or `b`, as checked above.
+        unsafe {
+            for j in 0..VECTORS {
+                w[j] = witness.read(b_row.add(j * L::LEN));
+            }
+            for i in 0..ROWS {
+                let x = witness.splat(*a_column.wrapping_offset(offsets[i]));
+                for j in 0..VECTORS {
+                    sums[i][j] = x.quick_mul_add(w[j], sums[i][j]);
+                }
+            }
+        }
+    }
+}
+
+/// Sets the tile of `out` from the row `top` and the column `left` on to `onto + sums`. It may overhang the last row,
+/// and its last vector the last column.
+#[inline(always)]
+pub fn store_tile<L: Lane, const ROWS: usize, const VECTORS: usize>(
+    sums: [[L; VECTORS]; ROWS],
+    onto: Onto<'_, L::Float>,
+    out: &mut MatrixMut<'_, L::Float>,
+    [top, left]: [usize; 2],
+) {
+    let ([rows, columns], (origin, step)) = (out.shape(), out.parts());
+    assert!(top < rows && left <= columns && (VECTORS - 1) * L::LEN < columns - left);
+    let (corner, last_room) = (origin.wrapping_add(top * step + left), columns - left - (VECTORS - 1) * L::LEN);
+    let (has_base, base, base_step) = match onto {
+        Onto::Zero => (false, corner.cast_const(), 0),
+        Onto::Output => (true, corner.cast_const(), step),
+        Onto::Bias(bias) => (true, bias[..columns][left..].as_ptr(), 0),
+    };
+    for i in 0..ROWS {
+        if i >= rows - top {
+            break;
+        }
+        for j in 0..VECTORS {
+            let (mut sum, room) = (sums[i][j], if j + 1 < VECTORS { L::LEN } else { last_room });
+            // SAFETY: the output and the bias have `room` elements there, as checked above.
+            unsafe {
+                if has_base {
+                    sum = sum + read_up_to(sum, base.add(i * base_step + j * L::LEN), room);
+                }
+                let to = corner.add(i * step + j * L::LEN);
+                if room >= L::LEN { sum.write(to) } else { sum.write_first(to, room) }
+            }
+        }
+    }
+}
+
+/// The dot products of `ROWS` rows of `a` from `top` on with `width` rows of `b` from `left` on, with their lanes not
+/// yet summed. That of rows `i` and `j` is at `j * ROWS + i`. Rows past the last repeat it, and all must be contiguous.
+#[inline(always)]
+pub fn dot_products<L: Lane, const ROWS: usize, const SUMS: usize>(
+    zero: L,
+    a: Matrix<'_, L::Float, impl Axis>,
+    b: Matrix<'_, L::Float, impl Axis>,
+    [top, left]: [usize; 2],
+    width: usize,
+) -> [L; SUMS] {
+    assert!(top < a.rows() && left < b.rows() && a.columns() == b.columns());
+    assert!(a.column_step() == 1 && b.column_step() == 1);
+    let (mut a_rows, mut b_rows) = ([a.at(top, 0); ROWS], [b.at(left, 0); SUMS]);
+    for i in 1..ROWS {
+        a_rows[i] = if top + i < a.rows() { a.at(top + i, 0) } else { a_rows[i - 1] };
+    }
+    for j in 1..width {
+        b_rows[j] = if left + j < b.rows() { b.at(left + j, 0) } else { b_rows[j - 1] };
+    }
+    let (mut sums, mut held) = ([zero; SUMS], [zero; ROWS]);
+    // SAFETY: each vector is within its row.
+    super::rows::for_vectors!(L, a.columns(), |at| unsafe {
+        for i in 0..ROWS {
+            held[i] = read_up_to(zero, a_rows[i].add(at.start), at.len);
+        }
+        for j in 0..width {
+            let w = read_up_to(zero, b_rows[j].add(at.start), at.len);
+            for i in 0..ROWS {
+                sums[j * ROWS + i] = held[i].quick_mul_add(w, sums[j * ROWS + i]);
+            }
+        }
+    });
+    sums
+}
+
+/// Some vectors of a contiguous row, by where they start.
+#[derive(Clone, Copy)]
+pub struct SparseTile<const VECTORS: usize> {
+    first: usize,
+    /// From the first.
+    offsets: [usize; VECTORS],
+    greatest: usize,
+}
+
+impl<const VECTORS: usize> SparseTile<VECTORS> {
+    /// None may come before the first.
+    #[inline(always)]
+    pub fn new(start: impl Fn(usize) -> usize) -> Self {
+        let mut picks = Self { first: start(0), offsets: [0; VECTORS], greatest: start(0) };
+        for j in 1..VECTORS {
+            let start = start(j).max(picks.first);
+            (picks.offsets[j], picks.greatest) = (start - picks.first, picks.greatest.max(start));
+        }
+        picks
+    }
+
+    /// For each bit `k` of `mask`, adds `factors[k]` times these vectors of row `k` of `b` to `sums`.
+    #[inline(always)]
+    pub fn add_terms<L: Lane>(
+        self,
+        sums: &mut [L; VECTORS],
+        mut mask: u64,
+        factors: &[L::Float],
+        b: Matrix<'_, L::Float, impl Axis>,
+    ) {
+        let terms = (u64::BITS - mask.leading_zeros()) as usize;
+        assert!(terms <= factors.len() && terms <= b.rows());
+        assert!(b.column_step() == 1 && self.greatest.saturating_add(L::LEN) <= b.columns());
+        while mask != 0 {
+            let term = mask.trailing_zeros() as usize;
+            // SAFETY: the term has a factor and a row, and the vectors are within that, as checked above.
+            unsafe {
+                std::hint::assert_unchecked(term < b.rows());
+                let (factor, row) = (sums[0].splat(*factors.get_unchecked(term)), b.at(term, self.first));
+                for j in 0..VECTORS {
+                    sums[j] = factor.quick_mul_add(factor.read(row.add(self.offsets[j])), sums[j]);
+                }
+            }
+            mask &= mask - 1;
+        }
+    }
+
+    /// Adds `sums` to these vectors of `row`, in order.
+    #[inline(always)]
+    pub fn add_to<L: Lane>(self, sums: [L; VECTORS], row: &mut [L::Float]) {
+        assert!(self.greatest.saturating_add(L::LEN) <= row.len());
+        for j in 0..VECTORS {
+            // SAFETY: the vector is within the row, as checked above.
+            unsafe {
+                let to = row.as_mut_ptr().add(self.first).add(self.offsets[j]);
+                (sums[j].read(to) + sums[j]).write(to);
+            }
+        }
+    }
+}
