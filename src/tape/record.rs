@@ -219,6 +219,13 @@ impl Core {
         self.untracked(Leaf::Constant, value)
     }
 
+    /// A constant that shares the value of another tape's node. A literal stays one, and so widens no result.
+    #[track_caller]
+    pub fn constant_like<'t>(&'t self, x: Tensor<'t>) -> Tensor<'t> {
+        let is_literal = matches!(x.node().op, Op::Leaf(Leaf::Number));
+        self.untracked(if is_literal { Leaf::Number } else { Leaf::Constant }, x.node().value)
+    }
+
     /// A number in an expression, held in `dtype`.
     #[track_caller]
     pub fn literal(&self, number: Complex64, dtype: DType) -> Tensor<'_> {

@@ -75,7 +75,7 @@ fn record<'t>(arguments: &[Tensor<'t>], function: Rc<Function>) -> Tensor<'t> {
     core.stream();
     let (moment, tape) = (core.moment(), Tape::within(core));
     let inner = tape.core();
-    let enter = |&x: &Tensor<'t>| if x.is_constant() { tape.constant(x) } else { tape.var(x) };
+    let enter = |&x: &Tensor<'t>| if x.is_constant() { inner.constant_like(x) } else { tape.var(x) };
     let result = function(&arguments.iter().map(enter).collect::<Tensors<'_>>());
     assert!(ptr::eq(result.core(), inner), "checkpoint of a captured variable: it takes them through its inputs");
     let mut inputs = Tensors::from_slice(arguments);

@@ -109,6 +109,7 @@ fn a_checkpoint_replays_nans_and_plain_numbers() {
     let tape = Tape::new();
     let x = tape.var([f16::ONE, f16::NAN, f16::INFINITY]);
     let y = checkpoint([x, x.lit(1.0 / 3.0)], |[x, third]| x * third).sum();
+    assert_eq!(y.dtype(), x.dtype());
     assert_eq!([y.backward().of(x).to_vec(), y.grad(x).to_vec()], [[f16::from_f64(1.0 / 3.0); 3]; 2]);
 }
 

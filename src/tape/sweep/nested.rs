@@ -25,7 +25,7 @@ impl<'t> Sweep<'t> {
     pub fn pull_through(&mut self, inputs: &[Tensor<'t>], g: Tensor<'t>, define: &dyn Fn(&[Tensor<'t>]) -> Tensor<'t>) {
         let (core, first) = (g.core(), g.core().count());
         let enter = |&x: &Tensor<'t>| match self.mode {
-            Mode::InPlace if x.original().is_constant() => core.constant(x.node().value),
+            Mode::InPlace if x.original().is_constant() => core.constant_like(x),
             Mode::InPlace => core.variable(x.node().value),
             _ if x.is_constant() => x,
             _ => core.view(&ViewOp::Alias(Alias::Var), &[x]),
