@@ -1,16 +1,17 @@
 //! Checkpoints to and from safetensors bytes and files.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
-use safetensors::tensor::{Metadata, TensorView};
+use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::CheckpointError::{self, Damaged, HeaderTooLarge, Io, UnknownFormat};
 use super::replace::replace;
 use super::tensor::Saved;
-use super::{Checkpoint, PYTORCH_LAYOUT, RESERVED, reserved};
+use super::{Checkpoint, METADATA, PYTORCH_LAYOUT, RESERVED, reserved};
 
 const FORMAT: &str = "1";
 /// The limit of safetensors itself.
@@ -30,20 +31,42 @@ impl Checkpoint {
     pub(super) fn serialize(&self, mut metadata: BTreeMap<String, String>) -> Result<Vec<u8>, CheckpointError> {
         metadata.insert(reserved("format"), FORMAT.into());
         metadata.insert(reserved("checksum"), checksum(&metadata, &self.tensors));
-        let views = self.tensors.iter().map(|(name, saved)| {
-            (name, TensorView::new(saved.dtype, saved.shape.clone(), &saved.bytes).expect("the bytes fill the shape"))
-        });
-        let text_len: usize =
-            metadata.values().chain(metadata.keys()).chain(self.tensors.keys()).map(String::len).sum();
-        let mut bytes = safetensors::serialize(views, Some(metadata.into_iter().collect()))
-            .map_err(|_| HeaderTooLarge(text_len.max(MAX_HEADER + 1)))?;
-        let (len, rest) = bytes.split_first_chunk_mut().expect("a file starts with the length of its header");
-        let header = &mut rest[..u64::from_le_bytes(*len) as usize];
-        // The metadata were written in the random order of a hash map.
-        let mut sorted: serde_json::Value = serde_json::from_slice(header).expect("the header is JSON");
-        sorted.sort_all_objects();
-        serde_json::to_writer(header, &sorted).expect("sorting keeps the length");
+        // The widest types come first, so that every tensor is aligned.
+        let mut stored = Vec::from_iter(self.tensors.values().enumerate());
+        stored.sort_by_key(|(_, saved)| Reverse(saved.dtype));
+        let (mut offsets, mut end) = (vec![[0; 2]; stored.len()], 0);
+        for &(position, saved) in &stored {
+            offsets[position] = [end, end + saved.bytes.len()];
+            end += saved.bytes.len();
+        }
+        let header = self.header(&metadata, &offsets).expect("writing to memory succeeds");
+        if header.len() > MAX_HEADER {
+            return Err(HeaderTooLarge(header.len()));
+        }
+        let mut bytes = Vec::with_capacity(8 + header.len() + end);
+        bytes.extend((header.len() as u64).to_le_bytes());
+        bytes.extend(header);
+        stored.iter().for_each(|(_, saved)| bytes.extend(&saved.bytes));
         Ok(bytes)
+    }
+
+    /// The JSON that describes the tensors, with sorted keys. The safetensors crate would write them in a random order.
+    fn header(&self, metadata: &BTreeMap<String, String>, offsets: &[[usize; 2]]) -> io::Result<Vec<u8>> {
+        let (mut json, mut tensors) = (Vec::from(b"{"), self.tensors.iter().zip(offsets));
+        let before = self.tensors.keys().take_while(|name| name.as_str() < METADATA).count();
+        let describe = |json: &mut Vec<u8>, ((name, saved), [start, end]): ((_, &Saved), &[usize; 2])| {
+            serde_json::to_writer(&mut *json, name)?;
+            write!(json, r#":{{"data_offsets":[{start},{end}],"dtype":"{}","shape":"#, saved.dtype)?;
+            serde_json::to_writer(&mut *json, &saved.shape)?;
+            json.write_all(b"},")
+        };
+        tensors.by_ref().take(before).try_for_each(|tensor| describe(&mut json, tensor))?;
+        write!(json, r#""{METADATA}":{},"#, serde_json::to_string(metadata)?)?;
+        tensors.try_for_each(|tensor| describe(&mut json, tensor))?;
+        json.pop();
+        json.push(b'}');
+        json.resize(json.len().next_multiple_of(8), b' ');
+        Ok(json)
     }
 
     /// Writes a safetensors file, atomically and durably: after a crash, `path` holds either all of this
@@ -89,13 +112,11 @@ impl Checkpoint {
         }
         let header: Metadata =
             serde_json::from_slice(&next(len as usize)?).map_err(|error| Damaged(format!("in its header, {error}")))?;
-        let mut infos: Vec<_> = header.tensors().into_iter().collect();
-        infos.sort_by_key(|(_, info)| info.data_offsets);
-        let mut tensors = BTreeMap::new();
-        for (name, info) in infos {
-            let bytes = next(info.data_offsets.1 - info.data_offsets.0)?;
-            tensors.insert(name, Saved { dtype: info.dtype, shape: info.shape.clone(), bytes });
-        }
+        let tensor = |name: String| {
+            let TensorInfo { dtype, shape, data_offsets: (start, end) } = header.info(&name).expect("it has the name");
+            Ok((name, Saved { dtype: *dtype, shape: shape.clone(), bytes: next(end - start)? }))
+        };
+        let tensors = header.offset_keys().into_iter().map(tensor).collect::<Result<_, CheckpointError>>()?;
         if !up_to(1)?.is_empty() {
             return Err(Damaged("it goes on after its last tensor".into()));
         }

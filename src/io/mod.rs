@@ -18,6 +18,8 @@ use tensor::Saved;
 use crate::optim::Resumable;
 use crate::store::{Entry, Params, Role};
 
+/// The key that safetensors keeps for its metadata.
+const METADATA: &str = "__metadata__";
 /// Starts the name of every tensor and metadata key that is the library's own.
 const RESERVED: &str = "__wengert__.";
 
@@ -65,7 +67,7 @@ impl Checkpoint {
         let mut tensors = BTreeMap::new();
         for entry in params.entries.values() {
             for name in entry.names() {
-                assert!(name != "__metadata__" && !name.starts_with(RESERVED), "the name {name:?} is reserved");
+                assert!(name != METADATA && !name.starts_with(RESERVED), "the name {name:?} is reserved");
                 tensors.insert(name.clone(), counter(entry).unwrap_or_else(|| Saved::of(&entry.value)));
             }
         }
