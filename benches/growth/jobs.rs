@@ -7,7 +7,7 @@ use wengert::prelude::*;
 const WIDTH: usize = 8;
 
 /// Makes the inputs for a size, and returns the work that is measured.
-type Prepare = Box<dyn Fn(usize) -> Box<dyn FnOnce()> + Sync>;
+type Prepare = Box<dyn Fn(usize) -> Box<dyn FnOnce()>>;
 
 pub struct Job {
     pub name: String,
@@ -18,7 +18,7 @@ pub struct Job {
     pub is_quadratic: bool,
 }
 
-fn job<W: FnOnce() + 'static>(name: &str, size: usize, prepare: impl Fn(usize) -> W + Sync + 'static) -> Job {
+fn job<W: FnOnce() + 'static>(name: &str, size: usize, prepare: impl Fn(usize) -> W + 'static) -> Job {
     Job { name: name.into(), size, prepare: Box::new(move |n| Box::new(prepare(n))), is_quadratic: false }
 }
 
@@ -91,7 +91,7 @@ impl Block {
 fn chain(features: &[Feature]) -> Job {
     let names: Vec<_> = features.iter().map(|feature| format!(" + {feature:?}")).collect();
     let [checkpoints, has_scope, looks_up, normalises, records] = FEATURES.map(|feature| features.contains(&feature));
-    job(&format!("Linear{}", names.concat()), 1_000, move |n| {
+    job(&format!("Linear{}", names.concat()), 5_000, move |n| {
         let mut params = Params::new(0);
         let table = looks_up.then(|| Embedding::new(&mut params, "table", 20 * n, WIDTH));
         let block = |i: usize| Block {

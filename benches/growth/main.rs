@@ -6,11 +6,14 @@
 mod counting;
 mod jobs;
 
-use std::process::ExitCode;
+use std::env;
+use std::process::{Command, ExitCode};
 
 use cpu_time::ThreadTime;
 use jobs::Job;
 
+/// With a job's name and a size, the arguments that make this program run just that and print its cost.
+const ALONE: &str = "--alone";
 const LIMIT: f64 = 12.0;
 /// Noise only ever adds time, so a job that is over the limit is run this often before that is believed.
 const ROUNDS: usize = 7;
@@ -28,14 +31,19 @@ fn cost_of(work: impl FnOnce()) -> Cost {
     Cost { seconds: start.elapsed().as_secs_f64(), bytes }
 }
 
-/// A new thread has no memory left over from earlier tapes.
-fn on_new_thread<R: Send>(work: impl FnOnce() -> R + Send) -> R {
-    std::thread::scope(|scope| scope.spawn(work).join().expect("a job succeeds"))
+/// Runs a job in a new process. Otherwise the smaller size would reuse pages that the allocator has kept, while the
+/// larger one waits for fresh ones.
+fn cost_alone(job: &Job, size: usize) -> Cost {
+    let mut command = Command::new(env::current_exe().expect("the benchmark has a path"));
+    let output = command.args([ALONE, &job.name, &size.to_string()]).output().expect("the benchmark starts");
+    assert!(output.status.success(), "{}: {}", job.name, String::from_utf8_lossy(&output.stderr));
+    let [seconds, bytes] = serde_json::from_slice(&output.stdout).expect("a job prints its cost");
+    Cost { seconds, bytes }
 }
 
 /// Prints the job's line, and says whether it is within the limit.
 fn judge(job: &Job) -> bool {
-    let run = |size| on_new_thread(|| cost_of((job.prepare)(size)));
+    let run = |size| cost_alone(job, size);
     let [mut small, mut large] = [job.size, 10 * job.size].map(run);
     let is_in_time = |small: Cost, large: Cost| job.is_quadratic || large.seconds <= LIMIT * small.seconds;
     for round in 1..ROUNDS {
@@ -60,7 +68,7 @@ fn judge(job: &Job) -> bool {
 
 /// The second pass of a huge tape must find all the memory that the first one left, as the third does.
 fn judge_second_pass() -> bool {
-    let [_, second, third] = on_new_thread(|| [(); 3].map(|()| cost_of(|| jobs::long_tape(10_000_000))));
+    let [_, second, third] = [(); 3].map(|()| cost_of(|| jobs::long_tape(10_000_000)));
     let (ratio, megabytes) = (second.seconds / third.seconds, second.bytes / 1e6);
     println!("\nThe second pass of ten million nodes takes {ratio:.2} times the third, and {megabytes:.1} MB more.");
     ratio <= 1.3 && second.bytes <= third.bytes
@@ -68,10 +76,19 @@ fn judge_second_pass() -> bool {
 
 fn main() -> ExitCode {
     wengert::set_threads(1);
-    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with("--")).unwrap_or_default();
+    let (arguments, jobs) = (Vec::from_iter(env::args().skip(1)), jobs::all());
+    if let [first, name, size] = &arguments[..]
+        && first == ALONE
+    {
+        let job = jobs.iter().find(|job| job.name == *name).expect("a job has that name");
+        let cost = cost_of((job.prepare)(size.parse().expect("a size is a number")));
+        println!("[{}, {}]", cost.seconds, cost.bytes);
+        return ExitCode::SUCCESS;
+    }
+    let filter = arguments.into_iter().find(|argument| !argument.starts_with("--")).unwrap_or_default();
     println!("{:<44}{:>9}{:>11}{:>7}{:>11}{:>7}", "job", "n", "ms at 10n", "ratio", "MB at 10n", "ratio");
     let mut passes = true;
-    for job in jobs::all().iter().filter(|job| job.name.contains(&filter)) {
+    for job in jobs.iter().filter(|job| job.name.contains(&filter)) {
         passes &= judge(job);
     }
     if "second pass".contains(&filter) {
