@@ -11,7 +11,7 @@ type Prepare = Box<dyn Fn(usize) -> Box<dyn FnOnce()>>;
 
 pub struct Job {
     pub name: String,
-    /// The smaller size.
+    /// The smaller size. Its memory should exceed the processor's cache, or the ratio measures the cache.
     pub size: usize,
     pub prepare: Prepare,
     /// Whether the work itself grows with the square of the size, so that only its memory is judged.
@@ -30,13 +30,13 @@ pub fn all() -> Vec<Job> {
     }
     jobs.extend([
         job("small backward calls on one tape", 20_000, |n| move || small_sweeps(n)),
-        job("einsum(\"ik,jk,jl->il\") of [n, 4]", 20_000, three_factors),
+        job("einsum(\"ik,jk,jl->il\") of [n, 4]", 200_000, three_factors),
         Job { is_quadratic: true, ..job("TransformerBlock with dropout, n tokens", 400, transformer) },
-        job("AdamW: save n tensors", 5_000, |n| {
+        job("AdamW: save n tensors", 20_000, |n| {
             let (params, optimizer) = trained(n);
             move || _ = black_box(Checkpoint::with_optimizer(&params, &optimizer).to_bytes().unwrap())
         }),
-        job("AdamW: resume n tensors", 5_000, |n| {
+        job("AdamW: resume n tensors", 20_000, |n| {
             let (mut params, mut optimizer) = trained(n);
             let bytes = Checkpoint::with_optimizer(&params, &optimizer).to_bytes().unwrap();
             move || Checkpoint::from_bytes(&bytes).unwrap().resume(&mut params, &mut optimizer).unwrap()

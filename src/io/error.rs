@@ -17,7 +17,7 @@ pub enum CheckpointError {
     Damaged(String),
     /// It has this format version, which this version of the library does not know.
     UnknownFormat(String),
-    /// Names and metadata take at least this many bytes, which is above safetensors' limit of 100 MB.
+    /// Names and metadata take this many bytes, which is above safetensors' limit of 100 MB.
     HeaderTooLarge(usize),
     /// Its tensors are not those of the model.
     Mismatch(Mismatch),
@@ -79,7 +79,7 @@ impl fmt::Display for CheckpointError {
             Self::Damaged(reason) => write!(f, "not a safetensors file, or a damaged one: {reason}"),
             Self::UnknownFormat(format) => write!(f, "the checkpoint has format {format:?}: it needs a newer wengert"),
             Self::HeaderTooLarge(bytes) => {
-                write!(f, "the names and metadata take {bytes} bytes or more; the limit is 100 MB")
+                write!(f, "the names and metadata take {bytes} bytes; the limit is 100 MB")
             }
             Self::Mismatch(mismatch) => write!(f, "the checkpoint is of another model: {mismatch}"),
             Self::OtherOptimizer { saved: Some(saved), wanted } => {

@@ -3,15 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{BufReader, Read};
 use std::path::Path;
 
-use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::tensor::TensorInfo;
 
 use super::CheckpointError::{self, Damaged, HeaderTooLarge, Io, UnknownFormat};
+use super::header::{self, Header};
 use super::replace::replace;
 use super::tensor::Saved;
-use super::{Checkpoint, METADATA, PYTORCH_LAYOUT, RESERVED, reserved};
+use super::{Checkpoint, PYTORCH_LAYOUT, RESERVED, reserved};
 
 const FORMAT: &str = "1";
 /// The limit of safetensors itself.
@@ -34,12 +35,12 @@ impl Checkpoint {
         // The widest types come first, so that every tensor is aligned.
         let mut stored = Vec::from_iter(self.tensors.values().enumerate());
         stored.sort_by_key(|(_, saved)| Reverse(saved.dtype));
-        let (mut offsets, mut end) = (vec![[0; 2]; stored.len()], 0);
+        let (mut starts, mut end) = (vec![0; stored.len()], 0);
         for &(position, saved) in &stored {
-            offsets[position] = [end, end + saved.bytes.len()];
+            starts[position] = end;
             end += saved.bytes.len();
         }
-        let header = self.header(&metadata, &offsets).expect("writing to memory succeeds");
+        let header = header::write(&metadata, &self.tensors, &starts).expect("writing to memory succeeds");
         if header.len() > MAX_HEADER {
             return Err(HeaderTooLarge(header.len()));
         }
@@ -48,25 +49,6 @@ impl Checkpoint {
         bytes.extend(header);
         stored.iter().for_each(|(_, saved)| bytes.extend(&saved.bytes));
         Ok(bytes)
-    }
-
-    /// The JSON that describes the tensors, with sorted keys. The safetensors crate would write them in a random order.
-    fn header(&self, metadata: &BTreeMap<String, String>, offsets: &[[usize; 2]]) -> io::Result<Vec<u8>> {
-        let (mut json, mut tensors) = (Vec::from(b"{"), self.tensors.iter().zip(offsets));
-        let before = self.tensors.keys().take_while(|name| name.as_str() < METADATA).count();
-        let describe = |json: &mut Vec<u8>, ((name, saved), [start, end]): ((_, &Saved), &[usize; 2])| {
-            serde_json::to_writer(&mut *json, name)?;
-            write!(json, r#":{{"data_offsets":[{start},{end}],"dtype":"{}","shape":"#, saved.dtype)?;
-            serde_json::to_writer(&mut *json, &saved.shape)?;
-            json.write_all(b"},")
-        };
-        tensors.by_ref().take(before).try_for_each(|tensor| describe(&mut json, tensor))?;
-        write!(json, r#""{METADATA}":{},"#, serde_json::to_string(metadata)?)?;
-        tensors.try_for_each(|tensor| describe(&mut json, tensor))?;
-        json.pop();
-        json.push(b'}');
-        json.resize(json.len().next_multiple_of(8), b' ');
-        Ok(json)
     }
 
     /// Writes a safetensors file, atomically and durably: after a crash, `path` holds either all of this
@@ -110,17 +92,19 @@ impl Checkpoint {
         if len > MAX_HEADER as u64 {
             return Err(Damaged(other_kind(start)));
         }
-        let header: Metadata =
-            serde_json::from_slice(&next(len as usize)?).map_err(|error| Damaged(format!("in its header, {error}")))?;
-        let tensor = |name: String| {
-            let TensorInfo { dtype, shape, data_offsets: (start, end) } = header.info(&name).expect("it has the name");
-            Ok((name, Saved { dtype: *dtype, shape: shape.clone(), bytes: next(end - start)? }))
-        };
-        let tensors = header.offset_keys().into_iter().map(tensor).collect::<Result<_, CheckpointError>>()?;
+        let Header { metadata, tensors } =
+            header::read(&next(len as usize)?).map_err(|error| Damaged(format!("in its header, {error}")))?;
+        let (count, tensor) = (tensors.len(), |(name, TensorInfo { dtype, shape, data_offsets: (start, end) })| {
+            Ok((name, Saved { dtype, shape, bytes: next(end - start)? }))
+        });
+        let tensors = tensors.into_iter().map(tensor).collect::<Result<BTreeMap<_, _>, CheckpointError>>()?;
+        if tensors.len() < count {
+            return Err(Damaged("two of its tensors have one name".into()));
+        }
         if !up_to(1)?.is_empty() {
             return Err(Damaged("it goes on after its last tensor".into()));
         }
-        Self { tensors, metadata: header.metadata().clone().into_iter().flatten().collect() }.verified()
+        Self { tensors, metadata }.verified()
     }
 
     /// Checks and removes the format and the checksum. Only a file with no trace of this library may lack them.

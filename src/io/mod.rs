@@ -2,6 +2,7 @@
 
 mod error;
 mod file;
+mod header;
 mod replace;
 mod restore;
 mod tensor;
@@ -12,14 +13,13 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use error::{CheckpointError, Mismatch};
+use header::METADATA;
 use safetensors::Dtype;
 use tensor::Saved;
 
 use crate::optim::Resumable;
 use crate::store::{Entry, Params, Role};
 
-/// The key that safetensors keeps for its metadata.
-const METADATA: &str = "__metadata__";
 /// Starts the name of every tensor and metadata key that is the library's own.
 const RESERVED: &str = "__wengert__.";
 

@@ -55,6 +55,34 @@ fn a_header_that_claims_more_than_the_file_holds_is_refused() {
 }
 
 #[test]
+fn a_header_is_accepted_only_if_its_tensors_fill_the_file_once() {
+    let file = |tensors: &[(&str, &str, &str, &str)]| {
+        let describe = |(name, dtype, shape, offsets): &(_, _, _, _)| {
+            format!(r#","{name}":{{"dtype":"{dtype}","shape":[{shape}],"data_offsets":[{offsets}]}}"#)
+        };
+        let header = format!(r#"{{"__metadata__":null{}}}  "#, String::from_iter(tensors.iter().map(describe)));
+        [with_header(&header), vec![0; 8]].concat()
+    };
+    let first = ("a", "F32", "1", "0,4");
+    let good = file(&[("b", "F16", "2,1", "4,8"), ("empty", "F64", "0,3", "4,4"), first]);
+    let opened = Checkpoint::from_bytes(&good).unwrap();
+    assert_eq!(Vec::from_iter(opened.shapes()), [("a", &[1][..]), ("b", &[2, 1]), ("empty", &[0, 3])]);
+    for second in [
+        ("a", "F32", "1", "4,8"),
+        ("b", "F32", "1", "0,4"),
+        ("b", "U8", "3", "5,8"),
+        ("b", "U8", "4", "8,4"),
+        ("b", "F32", "2", "4,8"),
+        ("b", "F4", "9", "4,8"),
+        ("b", "U8", "4611686018427387905,4", "4,8"),
+    ] {
+        let file = file(&[first, second]);
+        assert!(safetensors::SafeTensors::deserialize(&file).is_err(), "{second:?}");
+        assert!(matches!(Checkpoint::from_bytes(&file), Err(CheckpointError::Damaged(_))), "{second:?}");
+    }
+}
+
+#[test]
 fn a_step_count_that_would_overflow_is_refused() {
     let metadata = [("format", "1"), ("optimizer", "Adam"), ("seed", "0"), ("steps", "STEPS"), ("streams", "0")];
     let resume = |steps: u64| {

@@ -1,0 +1,84 @@
+//! The JSON at the start of a safetensors file.
+//!
+//! The safetensors crate keeps it in hash maps, which write it in a random order and are slow for very many tensors.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{self, Write};
+
+use safetensors::tensor::TensorInfo;
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
+
+use super::tensor::Saved;
+
+/// The key of the metadata, which stands among the names of the tensors.
+pub const METADATA: &str = "__metadata__";
+
+#[derive(Default)]
+pub struct Header {
+    pub metadata: BTreeMap<String, String>,
+    /// In the order of their bytes, which have no gaps between them and fill their shapes.
+    pub tensors: Vec<(String, TensorInfo)>,
+}
+
+pub fn read(json: &[u8]) -> serde_json::Result<Header> {
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let mut header = reader.deserialize_map(Header::default())?;
+    reader.end()?;
+    header.tensors.sort_by_key(|(_, info)| info.data_offsets);
+    let mut position = 0;
+    for (name, TensorInfo { dtype, shape, data_offsets: (start, end) }) in &header.tensors {
+        if *start != position {
+            return Err(Error::custom(format_args!("{name:?} starts at byte {start}, not {position}")));
+        }
+        let bits = shape.iter().try_fold(dtype.bitsize(), |bits, &len| bits.checked_mul(len));
+        if bits.is_none_or(|bits| bits % 8 != 0 || start.checked_add(bits / 8) != Some(*end)) {
+            return Err(Error::custom(format_args!("the bytes of {name:?} do not match its shape and type")));
+        }
+        position = *end;
+    }
+    Ok(header)
+}
+
+impl<'de> Visitor<'de> for Header {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object that describes tensors")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some(name) = entries.next_key::<String>()? {
+            if name == METADATA {
+                self.metadata.extend(entries.next_value::<Option<BTreeMap<_, _>>>()?.into_iter().flatten());
+            } else {
+                self.tensors.push((name, entries.next_value()?));
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// With sorted keys, and padded to a multiple of eight bytes. `starts` has the offset of each tensor.
+pub fn write(
+    metadata: &BTreeMap<String, String>,
+    tensors: &BTreeMap<String, Saved>,
+    starts: &[usize],
+) -> io::Result<Vec<u8>> {
+    let describe = |json: &mut Vec<u8>, ((name, saved), &start): ((_, &Saved), &usize)| {
+        serde_json::to_writer(&mut *json, name)?;
+        let end = start + saved.bytes.len();
+        write!(json, r#":{{"data_offsets":[{start},{end}],"dtype":"{}","shape":"#, saved.dtype)?;
+        serde_json::to_writer(&mut *json, &saved.shape)?;
+        json.write_all(b"},")
+    };
+    let before = tensors.keys().take_while(|name| name.as_str() < METADATA).count();
+    let (mut json, mut tensors) = (Vec::from(b"{"), tensors.iter().zip(starts));
+    tensors.by_ref().take(before).try_for_each(|tensor| describe(&mut json, tensor))?;
+    write!(json, r#""{METADATA}":{},"#, serde_json::to_string(metadata)?)?;
+    tensors.try_for_each(|tensor| describe(&mut json, tensor))?;
+    json.pop();
+    json.push(b'}');
+    json.resize(json.len().next_multiple_of(8), b' ');
+    Ok(json)
+}
