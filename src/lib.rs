@@ -52,7 +52,7 @@ pub use ops::{
 pub use ops::{ConvOptions, PerAxis, Pool};
 pub use store::{Grads, Key, Param, Params, Random, Role};
 pub use tape::{Indices, Input, Item, Mask, Tape, Var};
-pub use transform::{CustomOp, Gradients, Wrt, checkpoint, custom, value_and_grad};
+pub use transform::{CustomOp, Gradients, Vars, Wrt, checkpoint, custom, value_and_grad, vmap};
 
 /// What a device of one's own is written against. It may change in any release.
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! Ops that run a user's code.
 
+use super::batch::{Mapped, in_turn};
 use crate::prim::Value;
 use crate::tape::{Core, Host, Nature, Op, Sweep, Tensor};
 
@@ -9,6 +10,11 @@ pub trait Callback {
 
     /// Records the op anew, on other inputs and perhaps another tape.
     fn again<'t>(&self, inputs: &[Tensor<'t>]) -> Tensor<'t>;
+
+    /// Records it for all the examples of a `vmap`.
+    fn batched<'t>(&self, inputs: &[&Mapped<'t>]) -> Tensor<'t> {
+        in_turn(inputs, &|own| self.again(own))
+    }
 
     /// Records how `y` came about in other ops, if it can.
     fn definition<'t>(&self, _y: Tensor<'t>) -> Option<Tensor<'t>> {

@@ -2,6 +2,7 @@
 
 mod arrange;
 mod axes;
+mod batch;
 mod definition;
 mod elementwise;
 mod host;
@@ -15,7 +16,8 @@ mod strong_zero;
 
 pub use arrange::join::{concat, stack};
 pub use axes::{Axes, INFER, Keep, Size};
-pub use definition::beside_definition;
+pub use batch::{Mapped, apply_batched};
+pub use definition::{beside_definition, define};
 pub(crate) use elementwise::functions::erase_all;
 pub use elementwise::functions::{add_n, mul_n};
 pub use elementwise::map::Activation;

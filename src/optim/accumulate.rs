@@ -30,24 +30,6 @@ impl Grads {
         })
     }
 
-    /// The gradients of each of `count` samples apart. `loss` records the loss of the sample with the given number, on
-    /// a tape of its own in training mode.
-    ///
-    /// # Errors
-    /// If a loss or a gradient is not finite.
-    #[track_caller]
-    pub fn per_sample<'env, T: RealElement>(
-        params: &Params,
-        count: usize,
-        mut loss: impl for<'t> FnMut(&'t Tape<'env>, usize) -> Var<'t, T>,
-    ) -> Result<Vec<Self>, NotFinite> {
-        let mut each = vec![Self::new(); count];
-        for (sample, grads) in each.iter_mut().enumerate() {
-            grads.accumulate(params, |tape| loss(tape, sample))?;
-        }
-        Ok(each)
-    }
-
     /// Gives the buffers the new values that were noted for them.
     pub(super) fn commit_buffers(&self, params: &mut Params) {
         for (key, value) in self.buffers.iter() {

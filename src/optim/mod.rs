@@ -8,6 +8,7 @@ mod custom;
 mod lbfgs;
 mod line_search;
 mod optimizer;
+mod per_sample;
 mod ranges;
 mod rmsprop;
 mod schedule;

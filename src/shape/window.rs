@@ -60,6 +60,14 @@ impl<'a> Window<'a> {
 }
 
 impl Steps<'_> {
+    /// The same window of each of `size` tensors, which lie along a new first axis.
+    pub fn batched<'a>(&self, size: usize, arena: &'a Arena) -> Window<'a> {
+        let [whole, shape] = [self.whole, self.shape].map(|own| arena.copy(&[&[size], own].concat()));
+        let moved = self.steps.iter().map(|&step| Step { axis: step.axis.map(|axis| axis + 1), ..step });
+        let steps: SmallVec<[_; 8]> = [Step { start: 0, step: 1, axis: Some(0) }].into_iter().chain(moved).collect();
+        Window::Steps(arena.alloc(Steps { whole, shape, steps: arena.copy(&steps) }))
+    }
+
     fn place(&self, whole: &Layout<'_>) -> (isize, Strides) {
         assert!(whole.has_shape(self.whole));
         let (mut offset, mut strides): (_, Strides) = (0, smallvec![0; self.shape.len()]);

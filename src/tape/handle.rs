@@ -101,6 +101,7 @@ impl<'env> Tape<'env> {
     /// If the shapes differ.
     #[track_caller]
     pub fn update<T: Element>(&self, buffer: Param<T>, value: Var<'_, T>) {
+        value.core().observe(value.erased());
         self.core().log_update(buffer.into(), value.erased());
     }
 

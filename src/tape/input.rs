@@ -101,10 +101,11 @@ impl<'env, 'a: 'env, T: Kind> Input<'env> for Var<'a, T> {
     type Element = T;
 
     fn with_view<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R {
-        read(self.host())
+        read(self.observed())
     }
 
     fn enter<'t>(self, tape: &'t Tape<'env>) -> Value<'t> {
+        self.core().observe(self.erased());
         if tape.core().shares_device(self.core()) { self.node().value } else { tape.core().import(self.host()) }
     }
 

@@ -1,6 +1,7 @@
 //! The Wengert list, the variables that point into it, and the reverse sweep.
 
 mod context;
+mod examples;
 mod handle;
 mod input;
 mod lifecycle;

@@ -180,6 +180,19 @@ pub(super) struct Extras {
     pub lent: HashMap<Link, Link>,
     /// By node, what a careful sweep has found out.
     pub notes: HashMap<Link, Option<Link>>,
+    pub traces: Option<Traces>,
+}
+
+/// The `vmap`s of a tape. Each that is tracing its function has a bit, by its depth.
+#[derive(Default)]
+pub(super) struct Traces {
+    /// For the nodes from this id on, the traces whose examples each depends on.
+    pub first: u32,
+    pub marks: Vec<u32>,
+    pub open: u32,
+    pub abandoned: u32,
+    /// The results of the sweeps in the open traces.
+    pub gradients: Vec<Link>,
 }
 
 /// Owns a core, and recycles it. It has no lifetime, so that a tape may borrow what is declared after it.

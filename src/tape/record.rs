@@ -13,6 +13,7 @@ use crate::memory::Arena;
 use crate::num::{DType, Stored, with_stored};
 use crate::prim::{Alias, Prim, Value, ViewOp};
 use crate::shape::Layout;
+use crate::store::Key;
 
 impl Core {
     pub fn tape(&self) -> &Tape<'static> {
@@ -44,14 +45,25 @@ impl Core {
 
     /// Gives the nodes that `work` records this line.
     pub fn at_site<R>(&self, site: &'static Location<'static>, work: impl FnOnce() -> R) -> R {
+        let _site = self.enter_site(site);
+        work()
+    }
+
+    /// [`at_caller`](Self::at_caller) until the result is dropped. With no closure, a panic keeps that line too.
+    #[track_caller]
+    pub fn enter_caller(&self) -> impl Drop {
+        self.enter_site(self.site.get().unwrap_or(Location::caller()))
+    }
+
+    /// [`at_site`](Self::at_site) until the result is dropped.
+    pub fn enter_site(&self, site: &'static Location<'static>) -> impl Drop {
         struct Restore<'a>(&'a Core, Option<&'static Location<'static>>);
         impl Drop for Restore<'_> {
             fn drop(&mut self) {
                 self.0.site.set(self.1);
             }
         }
-        let _restore = Restore(self, self.site.replace(Some(site)));
-        work()
+        Restore(self, self.site.replace(Some(site)))
     }
 
     /// A list for an op's attributes.
@@ -248,6 +260,17 @@ impl Core {
     #[track_caller]
     pub fn zeros(&self, shape: &[usize], dtype: DType) -> Tensor<'_> {
         self.full(shape, Complex64::ZERO, dtype)
+    }
+
+    /// Lists a node with the op and the value of one of a tape around this. It stands for the parameter `key`, if that
+    /// is given. A constant needs no inputs.
+    pub fn mirror<'t>(&'t self, original: Tensor<'t>, inputs: &[Tensor<'t>], key: Option<Key>) -> Tensor<'t> {
+        let Node { op, value, site, result, tracking, is_reordered, .. } = *original.node();
+        let op = if inputs.is_empty() && !matches!(op, Op::Leaf(_)) { Op::Leaf(Leaf::Constant) } else { op };
+        let marks = Marks { result: if inputs.is_empty() { 0 } else { result }, tracking, is_reordered };
+        let node = self.at_site(site, || self.append(op, self.arena.copy(inputs), value, marks));
+        key.inspect(|&key| self.bindings.borrow_mut().set_leaf(key, node.link()));
+        node
     }
 
     /// A node of this tape that is not on its list, and has the op and the value of another tape's.

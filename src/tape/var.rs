@@ -57,6 +57,14 @@ impl<'t, T: Kind> Var<'t, T> {
         self.core().read(self.node.value)
     }
 
+    /// The same for code that may branch on them, which a `vmap` must know of.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn observed(self) -> View<'t> {
+        self.core().observe(self.erased());
+        self.host()
+    }
+
     #[inline]
     pub(crate) fn erased(self) -> Tensor<'t> {
         self.typed()
@@ -148,7 +156,9 @@ impl<'t, T: Kind> Var<'t, T> {
 
 impl<'t, T: Stored> Var<'t, T> {
     /// The value, borrowed from the tape.
+    #[track_caller]
     pub fn value(self) -> ArrayViewD<'t, T> {
+        self.core().observe(self.erased());
         self.core().lend(self.erased(), T::DTYPE).array()
     }
 
@@ -161,7 +171,7 @@ impl<'t, T: Stored> Var<'t, T> {
     /// The elements in row-major order.
     #[track_caller]
     pub fn to_vec(self) -> Vec<T> {
-        let (mut elements, value) = (Vec::new(), self.host());
+        let (mut elements, value) = (Vec::new(), self.observed());
         // A broadcast view can stand for more than there is room for.
         if elements.try_reserve_exact(self.len()).is_err() {
             out_of_memory(value.layout(), T::DTYPE);
@@ -182,10 +192,11 @@ impl<'t, T: Stored> Var<'t, T> {
     #[track_caller]
     pub fn item(self) -> T {
         assert!(self.len() == 1, "item of {:?}: it needs exactly one element", self.shape());
+        let value = self.observed();
         if self.dtype() == T::DTYPE {
-            return self.host().slice()[0];
+            return value.slice()[0];
         }
-        with_stored!(self.dtype(), S => T::narrow(self.host().slice::<S>()[0].widen()))
+        with_stored!(self.dtype(), S => T::narrow(value.slice::<S>()[0].widen()))
     }
 }
 
@@ -211,7 +222,7 @@ impl<T: Copy, D: Dimension> Item<T> for ArrayRef<T, D> {
 /// The values, then the shape and the type. A precision, as in `{:.3}`, applies to each value.
 impl<T: Kind> fmt::Display for Var<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        with_stored!(self.dtype(), S => fmt::Display::fmt(&self.host().array::<S>(), f)?);
+        with_stored!(self.dtype(), S => fmt::Display::fmt(&self.observed().array::<S>(), f)?);
         write!(f, ", shape={:?}, dtype={}", self.shape(), self.dtype())
     }
 }

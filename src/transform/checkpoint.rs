@@ -5,8 +5,10 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use crate::num::{DType, Isa, Numeric};
-use crate::ops::Callback;
+use super::vars::{Form, Vars, listed};
+use super::vmap::map_over;
+use crate::num::{DType, Isa, Kind, Numeric};
+use crate::ops::{Callback, Mapped};
 use crate::tape::{Moment, Nature, Sweep, Tape, Tensor, Var};
 
 type Function = dyn for<'s> Fn(&[Tensor<'s>]) -> Tensor<'s>;
@@ -46,7 +48,7 @@ impl Checkpoint {
         let again = y.core().as_at(self.moment, || self.isa.run(|| (self.function)(arguments)));
         let (first, second, site) = (y.shape(), again.shape(), y.node().site);
         assert!(
-            ptr::eq(again.core(), y.core()) && first == second && agree(y, again),
+            ptr::eq(again.core(), y.core()) && first == second && y.core().unobserved(|| agree(y, again)),
             "the checkpoint at {site} gave {first:?} and then other numbers, of {second:?}: its function must not change"
         );
         again
@@ -62,6 +64,17 @@ impl Callback for Checkpoint {
         inputs[0].core().in_mode_of(self.moment, || record(&inputs[..self.arguments], Rc::clone(&self.function)))
     }
 
+    fn batched<'t>(&self, inputs: &[&Mapped<'t>]) -> Tensor<'t> {
+        let (one, size, arguments) = (Rc::clone(&self.function), inputs[0].size, &inputs[..self.arguments]);
+        let is_mapped: Vec<_> = arguments.iter().map(|x| !x.is_shared()).collect();
+        let all = erased(move |x| {
+            let marked: Vec<_> = x.iter().copied().zip(is_mapped.iter().copied()).collect();
+            map_over(size, &marked, &mut |own| vec![one(own)])[0]
+        });
+        let arguments: Tensors<'t> = arguments.iter().map(|x| x.tensor()).collect();
+        arguments[0].core().as_at(self.moment, || record(&arguments, all))
+    }
+
     fn definition<'t>(&self, y: Tensor<'t>) -> Option<Tensor<'t>> {
         let own = |&x: &Tensor<'t>| if x.is_constant() { x } else { x.to_var() };
         Some(self.replay(y, &y.node().inputs[..self.arguments].iter().map(own).collect::<Tensors<'t>>()))
@@ -70,19 +83,23 @@ impl Callback for Checkpoint {
 
 #[track_caller]
 fn record<'t>(arguments: &[Tensor<'t>], function: Rc<Function>) -> Tensor<'t> {
+    assert!(!arguments.is_empty(), "checkpoint of no inputs: it needs one, to know its tape");
     let core = arguments[0].core();
     // A replay must find the stream in the context, whichever tape would have taken it.
     core.stream();
     let (moment, tape) = (core.moment(), Tape::within(core));
     let inner = tape.core();
     let enter = |&x: &Tensor<'t>| if x.is_constant() { inner.constant_like(x) } else { tape.var(x) };
-    let result = function(&arguments.iter().map(enter).collect::<Tensors<'_>>());
+    let result = function(&core.unobserved(|| arguments.iter().map(enter).collect::<Tensors<'_>>()));
     assert!(ptr::eq(result.core(), inner), "checkpoint of a captured variable: it takes them through its inputs");
     let mut inputs = Tensors::from_slice(arguments);
     for (key, _) in inner.trainable() {
         inputs.push(core.param(key));
     }
     let after = inner.context();
+    if after.draws != core.context().draws {
+        core.abandon_traces();
+    }
     core.change_context(|own| (own.stream, own.draws, own.pullbacks) = (after.stream, after.draws, after.pullbacks));
     let body = Checkpoint { function, arguments: arguments.len(), moment, isa: Isa::current() };
     let y = core.record_callback(("checkpoint", Nature::Rounded), body, (&inputs, 0), core.copy_from(result));
@@ -94,10 +111,24 @@ fn erased(function: impl for<'s> Fn(&[Tensor<'s>]) -> Tensor<'s> + 'static) -> R
     Rc::new(function)
 }
 
+/// The inputs of a [`checkpoint`]. Arrays do not nest here, so that a `[x]` of unknown type is known to hold a `Var`.
+pub trait Arguments<'t>: Vars<'t> {}
+impl<'t, T: Kind> Arguments<'t> for Var<'t, T> {}
+impl<'t, T: Kind, const N: usize> Arguments<'t> for [Var<'t, T>; N] {}
+impl<'t, T: Kind> Arguments<'t> for Vec<Var<'t, T>> {}
+impl<'t, A: Vars<'t>, B: Vars<'t>> Arguments<'t> for (A, B) {}
+impl<'t, A: Vars<'t>, B: Vars<'t>, C: Vars<'t>> Arguments<'t> for (A, B, C) {}
+impl<'t, A: Vars<'t>, B: Vars<'t>, C: Vars<'t>, D: Vars<'t>> Arguments<'t> for (A, B, C, D) {}
+
+/// The function of a [`checkpoint`], on the tape that lives for `'s`.
+pub trait Body<'s, F: Form, U>: Fn(F::Vars<'s>) -> Var<'s, U> {}
+impl<'s, F: Form, U, B: Fn(F::Vars<'s>) -> Var<'s, U>> Body<'s, F, U> for B {}
+
 /// Runs `function` but keeps only its result; the backward pass runs it again. That trades time for memory.
 ///
 /// Gradients reach `inputs` and the parameters that the function reads, and it draws the same random numbers both times.
-/// The function is stored, so it takes variables only through `inputs`, and owns its layers (`move` a clone).
+/// The function is stored, so it takes variables only through `inputs`, and owns its layers (`move` a clone). They are
+/// one variable, or an array, `Vec` or tuple, which may hold masks and indices: `checkpoint((x, mask), |(x, mask)| ..)`.
 /// To a derivative that it takes itself, the inputs are independent of one another and of the parameters.
 /// ```
 /// use wengert::prelude::*;
@@ -111,10 +142,14 @@ fn erased(function: impl for<'s> Fn(&[Tensor<'s>]) -> Tensor<'s> + 'static) -> R
 /// # Panics
 /// During a sweep, if an element of the result has changed: the function must not read a `Cell` or a generator of its own.
 #[track_caller]
-pub fn checkpoint<'t, T: Numeric, U: Numeric, const N: usize>(
-    inputs: [Var<'t, T>; N],
-    function: impl for<'s> Fn([Var<'s, T>; N]) -> Var<'s, U> + 'static,
+pub fn checkpoint<'t, V: Arguments<'t>, U: Numeric>(
+    inputs: V,
+    function: impl for<'s> Body<'s, V::Form, U> + 'static,
 ) -> Var<'t, U> {
-    const { assert!(N > 0, "a checkpoint needs an input, to know its tape") };
-    record(&inputs.map(Var::erased), erased(move |x| function(std::array::from_fn(|i| x[i].typed())).erased())).typed()
+    // A closure that knew of `V` could not outlive the tape.
+    fn stored<F: Form, U: Numeric>(form: F, function: impl for<'s> Body<'s, F, U> + 'static) -> Rc<Function> {
+        erased(move |x| function(form.put_together(x)).erased())
+    }
+    let (inputs, form) = listed(&inputs);
+    record(&inputs, stored(form, function)).typed()
 }

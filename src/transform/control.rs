@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
+use super::vmap::map_over;
 use crate::num::{Kind, Numeric};
-use crate::ops::Callback;
+use crate::ops::{Callback, Mapped};
 use crate::prim::{Alias, ViewOp};
 use crate::tape::{Input, Leaf, Moment, Nature, Sweep, Tape, Tensor, Var};
 
@@ -25,8 +26,18 @@ fn custom_gradient<'t>(pullback: Rc<Pullback>, [x, value]: [Tensor<'t>; 2]) -> T
             other.node().site
         );
     }
-    let body = CustomGradient { pullback, recorded: x.core().moment_for_pullback() };
-    x.core().record_callback(("custom_gradient", Nature::Foreign), body, (&[x, value], 1), value.node().value)
+    CustomGradient { pullback, recorded: x.core().moment_for_pullback() }.record([x, value])
+}
+
+fn erased(pullback: impl for<'s> Fn(Tensor<'s>, Tensor<'s>, Tensor<'s>) -> Tensor<'s> + 'static) -> Rc<Pullback> {
+    Rc::new(pullback)
+}
+
+impl CustomGradient {
+    #[track_caller]
+    fn record<'t>(self, [x, value]: [Tensor<'t>; 2]) -> Tensor<'t> {
+        x.core().record_callback(("custom_gradient", Nature::Foreign), self, (&[x, value], 1), value.node().value)
+    }
 }
 
 impl Callback for CustomGradient {
@@ -43,6 +54,14 @@ impl Callback for CustomGradient {
         inputs[0]
             .core()
             .in_mode_of(self.recorded, || custom_gradient(Rc::clone(&self.pullback), [inputs[0], inputs[1]]))
+    }
+
+    fn batched<'t>(&self, inputs: &[&Mapped<'t>]) -> Tensor<'t> {
+        let (one, size) = (Rc::clone(&self.pullback), inputs[0].size);
+        let pullback = erased(move |x, y, g| {
+            map_over(size, &[x, y, g].map(|all| (all, true)), &mut |own| vec![one(own[0], own[1], own[2])])[0]
+        });
+        Self { pullback, recorded: self.recorded }.record([inputs[0].all(), inputs[1].all()])
     }
 }
 
@@ -91,11 +110,6 @@ impl<'t, T: Numeric> Var<'t, T> {
         value: Var<'t, U>,
         pullback: impl for<'s> Fn(Var<'s, T>, Var<'s, U>, Var<'s, U>) -> Var<'s, T> + 'static,
     ) -> Var<'t, U> {
-        fn erased(
-            pullback: impl for<'s> Fn(Tensor<'s>, Tensor<'s>, Tensor<'s>) -> Tensor<'s> + 'static,
-        ) -> Rc<Pullback> {
-            Rc::new(pullback)
-        }
         let pullback = erased(move |x, y, g| pullback(x.typed(), y.typed(), g.typed()).erased());
         custom_gradient(pullback, [self.erased(), value.operand(self.core(), "custom_gradient")]).typed()
     }
@@ -117,10 +131,25 @@ impl Tape<'_> {
     /// ```
     #[track_caller]
     pub fn scope<'t, T: Kind>(&'t self, work: impl for<'s> FnOnce(&'s Tape<'t>) -> Var<'s, T>) -> Var<'t, T> {
+        let [result] = self.scope_many(|inner| [work(inner)]);
+        result
+    }
+
+    /// [`scope`](Self::scope) for several results: `let [h, c] = tape.scope_many(|inner| ..)`.
+    #[track_caller]
+    pub fn scope_many<'t, T: Kind, const N: usize>(
+        &'t self,
+        work: impl for<'s> FnOnce(&'s Tape<'t>) -> [Var<'s, T>; N],
+    ) -> [Var<'t, T>; N] {
         let (core, inner) = (self.core(), Tape::within(self.core()));
+        core.abandon_traces();
         core.branch_stream(inner.core());
-        let result = work(&inner);
+        let results = work(&inner);
         core.adopt_updates(inner.core());
-        core.untracked(Leaf::Scope, core.copy_from(result.erased())).typed()
+        let _site = core.enter_caller();
+        results.map(|result| {
+            result.core().observe(result.erased());
+            core.untracked(Leaf::Scope, core.copy_from(result.erased())).typed()
+        })
     }
 }

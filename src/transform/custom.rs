@@ -60,7 +60,10 @@ impl<T: Element> Callback for Custom<T> {
     #[track_caller]
     fn again<'t>(&self, inputs: &[Tensor<'t>]) -> Tensor<'t> {
         let core = inputs[0].core();
-        let value = self.0.forward(&arrays(inputs)).with_view(|output| core.upload(output, core.held(T::DTYPE)));
+        let value = self
+            .0
+            .forward(&core.unobserved(|| arrays(inputs)))
+            .with_view(|output| core.upload(output, core.held(T::DTYPE)));
         core.record_callback((self.0.name(), Nature::Foreign), Self(Rc::clone(&self.0)), (inputs, 0), value)
     }
 }

@@ -1,14 +1,12 @@
 //! Derivatives built on the recorded sweep. Each gives variables that can be differentiated again.
 
 use crate::num::{Element, Numeric, RealElement, RealNumeric};
-use crate::ops::stack;
-use crate::shape::Dims;
 use crate::tape::{Input, Tape, Tensor, Var};
 
 impl<'t> Tensor<'t> {
     /// A variable `u` and `Jᵀu`. That is linear in `u`, so its pullback is `J`, wherever `u` is.
     #[track_caller]
-    fn transposed_map(self, x: Self) -> (Self, Self) {
+    pub(super) fn transposed_map(self, x: Self) -> (Self, Self) {
         let u = self.core().zeros(self.shape(), self.dtype().compute()).to_var();
         (u, self.recorded_sweep(x, u))
     }
@@ -17,35 +15,6 @@ impl<'t> Tensor<'t> {
     pub(crate) fn push_forward(self, x: Self, tangent: Self) -> Self {
         let (u, pulled) = self.transposed_map(x);
         pulled.recorded_sweep(u, tangent).converted(self.dtype())
-    }
-
-    /// One sweep for each element of `self`, stacked along a new first axis.
-    #[track_caller]
-    fn gradient_of_each(self, x: Self) -> Self {
-        let mut rows = Vec::with_capacity(self.len());
-        for i in 0..self.len() {
-            rows.push(self.recorded_sweep(x, self.core().unit(self.shape(), self.dtype().compute(), i)));
-        }
-        stack(&rows, 0)
-    }
-
-    #[track_caller]
-    fn jacobian_by(self, x: Self) -> Self {
-        let shape: Dims = self.expect_real("jacobian").shape().iter().chain(x.shape()).copied().collect();
-        self.check_target(x);
-        if self.is_empty() || x.is_empty() {
-            x.core().zeros(&shape, x.dtype())
-        } else if x.len() < self.len() && !x.dtype().is_complex() && !self.passes_opaque_op(x) {
-            let (u, pulled) = self.transposed_map(x);
-            pulled.gradient_of_each(u).reshaped(&[x.len(), self.len()]).t().reshaped(&shape).converted(x.dtype())
-        } else {
-            self.gradient_of_each(x).reshaped(&shape)
-        }
-    }
-
-    /// Whether an op since `x` has a pullback that cannot be transposed.
-    fn passes_opaque_op(self, x: Self) -> bool {
-        self.history().take_while(|y| y.node().id > x.node().id).any(|y| y.is_opaque())
     }
 }
 
@@ -77,22 +46,6 @@ impl<'t, T: Numeric> Var<'t, T> {
 }
 
 impl<'t, T: RealNumeric> Var<'t, T> {
-    /// The gradient of each element by `x`. Its shape is that of `self` followed by that of `x`.
-    /// It takes one backward pass for each element of `self` or of `x`, usually of the smaller.
-    #[track_caller]
-    pub fn jacobian<U: Numeric>(self, x: Var<'t, U>) -> Var<'t, U> {
-        self.erased().jacobian_by(x.erased()).typed()
-    }
-
-    /// The second derivatives of this number. Its shape is that of `x`, twice.
-    ///
-    /// # Panics
-    /// As [`grad`](Self::grad) does.
-    #[track_caller]
-    pub fn hessian<U: RealNumeric>(self, x: Var<'t, U>) -> Var<'t, U> {
-        self.grad(x).jacobian(x)
-    }
-
     /// The Hessian of this number times `vector`, in two sweeps.
     ///
     /// # Panics

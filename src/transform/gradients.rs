@@ -4,6 +4,7 @@ use ndarray::ArrayViewD;
 use num_complex::Complex64;
 use smallvec::SmallVec;
 
+use super::vars::{Form, Like, Vars};
 use crate::num::{Element, Numeric};
 use crate::prim::Value;
 use crate::store::Param;
@@ -70,47 +71,14 @@ impl<'t> Gradients<'t> {
     }
 }
 
-/// What a derivative can be taken by: a [`Var`], or an array, slice, pair or triple of them.
-pub trait Wrt<'t> {
+/// What a derivative can be taken by: any [`Vars`] that have gradients.
+pub trait Wrt<'t>: Vars<'t, Form: Form<Vars<'t> = Self::Gradient>> {
     /// One gradient for each variable, arranged in the same way.
     type Gradient;
-    #[doc(hidden)]
-    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient;
 }
 
-impl<'t, T: Numeric> Wrt<'t> for Var<'t, T> {
-    type Gradient = Self;
-    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self {
-        each(self.erased()).typed()
-    }
-}
-
-impl<'t, W: Wrt<'t>, const N: usize> Wrt<'t> for [W; N] {
-    type Gradient = [W::Gradient; N];
-    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient {
-        self.each_ref().map(|x| x.map_each(each))
-    }
-}
-
-impl<'t, W: Wrt<'t>> Wrt<'t> for &[W] {
-    type Gradient = Vec<W::Gradient>;
-    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient {
-        self.iter().map(|x| x.map_each(each)).collect()
-    }
-}
-
-impl<'t, A: Wrt<'t>, B: Wrt<'t>> Wrt<'t> for (A, B) {
-    type Gradient = (A::Gradient, B::Gradient);
-    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient {
-        (self.0.map_each(each), self.1.map_each(each))
-    }
-}
-
-impl<'t, A: Wrt<'t>, B: Wrt<'t>, C: Wrt<'t>> Wrt<'t> for (A, B, C) {
-    type Gradient = (A::Gradient, B::Gradient, C::Gradient);
-    fn map_each(&self, each: &mut dyn FnMut(Tensor<'t>) -> Tensor<'t>) -> Self::Gradient {
-        (self.0.map_each(each), self.1.map_each(each), self.2.map_each(each))
-    }
+impl<'t, V: Vars<'t>> Wrt<'t> for V {
+    type Gradient = Like<'t, V>;
 }
 
 impl<'t, T: Numeric> Var<'t, T> {
@@ -167,13 +135,18 @@ impl<'t, T: Numeric> Var<'t, T> {
 
 impl<'t> Tensor<'t> {
     #[track_caller]
-    pub(crate) fn unit_seed(self, op: &str) -> Self {
+    pub(crate) fn expect_number(self, op: &str) {
         let (shape, dtype) = (self.shape(), self.dtype());
         assert!(
             self.len() == 1 && !dtype.is_complex(),
             "{op} of {shape:?} in {dtype}: it needs one real number, so reduce it or give a cotangent"
         );
-        self.core().full(shape, Complex64::ONE, dtype.compute())
+    }
+
+    #[track_caller]
+    pub(crate) fn unit_seed(self, op: &str) -> Self {
+        self.expect_number(op);
+        self.core().full(self.shape(), Complex64::ONE, self.dtype().compute())
     }
 
     /// `other` as an operand that must have the shape of `self`.
@@ -195,6 +168,7 @@ impl<'t> Tensor<'t> {
             mixed_tapes("a gradient");
         }
         assert!(!x.is_constant(), "gradient by a constant of {:?}: make it with `tape.var`", x.shape());
+        self.core().checked_mark(x);
     }
 
     #[track_caller]
@@ -205,13 +179,9 @@ impl<'t> Tensor<'t> {
     #[track_caller]
     pub(crate) fn recorded_sweep<W: Wrt<'t>>(self, x: W, seed: Self) -> W::Gradient {
         let mut targets = SmallVec::<[Self; 16]>::new();
-        x.map_each(&mut |target| {
-            targets.push(target);
-            target
-        });
+        let form = x.take_apart(&mut |target| targets.push(target));
         self.sweep_recording(&mut targets, seed);
-        let mut gradients = targets.into_iter();
-        x.map_each(&mut |_| gradients.next().expect("one for each target"))
+        form.put_together(&targets)
     }
 
     /// Replaces each target with its gradient.

@@ -30,9 +30,17 @@ impl<'t> Tensor<'t> {
     #[track_caller]
     pub(crate) fn swept(self, seed: Self, targets: Option<&[Self]>, mode: Mode) -> Swept<'t> {
         let (core, mut sweep) = (self.core(), self.sweep(targets, mode).gathering());
+        // Only a recorded sweep does the same whatever the values are.
+        if mode != Mode::Recorded {
+            core.observe(self);
+            core.observe(seed);
+        }
         sweep.run(self, seed, None);
         let results = core.at_caller(|| sweep.results());
         if mode == Mode::Careful || core.are_finite(core.collect(results.iter().map(|(_, cotangent)| cotangent))) {
+            if mode == Mode::Recorded && core.is_tracing() {
+                results.iter().flat_map(|&(x, _)| sweep.result(x)).for_each(|gradient| core.rely_on(gradient));
+            }
             return Swept { sweep, results };
         }
         drop(sweep);

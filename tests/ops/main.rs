@@ -13,3 +13,4 @@ mod replay;
 mod sizes;
 mod steps;
 mod table;
+mod vmap;

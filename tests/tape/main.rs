@@ -13,3 +13,4 @@ mod resources;
 mod singular;
 mod sweeps;
 mod training;
+mod vmap;

@@ -76,8 +76,9 @@ impl<'t> Mask<'t> {
     }
 
     /// How many elements are true.
+    #[track_caller]
     pub fn count(self) -> usize {
-        self.contiguous().host().slice::<bool>().iter().map(|&holds| usize::from(holds)).sum()
+        self.contiguous().observed().slice::<bool>().iter().map(|&holds| usize::from(holds)).sum()
     }
 }
 
