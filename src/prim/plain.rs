@@ -109,7 +109,7 @@ pub enum Fold {
     Min,
 }
 
-/// A recurrence along an axis of contiguous inputs, which are the terms, the factors, or both.
+/// A recurrence along an axis of inputs in any layout, which are the terms, the factors, or both.
 ///
 /// With both, `h[i] = h[i - 1] * factors[i] + terms[i]`, or in reverse `h[i + 1] * conj(factors[i + 1]) + terms[i]`,
 /// which is the adjoint. The first `h` is the first element of the first input.

@@ -107,7 +107,8 @@ impl<'a> Prim<'a> {
                 (arena.dense("take", &picked.copied().collect::<Dims>()), dtype)
             }
             Self::Reduce(_, axes) => (arena.dense("a reduction", &axes.shape(shape)), dtype.compute()),
-            Self::Scan(_) | Self::Dropout(_) => (x, dtype),
+            Self::Scan(_) => (arena.like(x), dtype),
+            Self::Dropout(_) => (x, dtype),
             Self::Sort(sort) => (with_last(sort.name, shape, sort.count, arena), DType::Index),
             Self::Matmul(matmul) => (matmul.layout("matmul", [shape, inputs[1].shape()], arena), dtype),
             Self::Conv(conv) => (conv.layout, dtype),

@@ -6,11 +6,11 @@ use super::fused;
 use super::gemm::matmul::{Factor, batched, matmul};
 use super::map::dropout::Dropout;
 use super::map::index::{Picks, check_indices, gather, scatter_add};
-use super::map::{Loop, copy, draw};
+use super::map::{Loop, copy, draw, with_dense};
 use super::memory::scratch::Scratch;
 use super::memory::temporary::Temporary;
 use super::memory::view::{Call, Target, View};
-use super::reduce::scan::{Recurrence, column_products, scan};
+use super::reduce::scan::{column_products, scan};
 use super::reduce::sort::sorted_positions;
 use super::reduce::{self, all_finite, reduce};
 use crate::device::BadIndex;
@@ -69,7 +69,7 @@ fn run_other(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex
         Prim::Assemble(parts) if !out.accumulate => return assemble(parts, &call, out),
         _ => {}
     }
-    let takes_any_order = matches!(prim, Prim::Assemble(_) | Prim::Fused(Fused::MulN(_)));
+    let takes_any_order = matches!(prim, Prim::Assemble(_) | Prim::Scan(_) | Prim::Fused(Fused::MulN(_)));
     if (out.layout().contiguous || takes_any_order) && (!out.accumulate || can_accumulate(prim)) {
         return run_into(prim, call, out);
     }
@@ -106,14 +106,7 @@ fn run_into(prim: &Prim<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -> Res
             gather(x, Picks { source: Around::axis(x.shape(), pick.axis), indices, each: pick.each }, out);
         }
         Prim::Reduce(fold, axes) => fold_axes(fold, x, axes, out),
-        Prim::Scan(how) => {
-            let recurrence = match (how.has_terms, how.has_factors) {
-                (true, true) => Recurrence::Linear { terms: x, factors: call.input(1) },
-                (true, false) => Recurrence::Sum(x),
-                (false, _) => Recurrence::Product(x),
-            };
-            scan(recurrence, Around::axis(x.shape(), how.axis), how.reverse, out);
-        }
+        Prim::Scan(how) => scan(how, x, (call.count() > 1).then(|| call.input(1)), out),
         Prim::Sort(sort) => with_float!(x.dtype(), T => {
             sorted_positions::<T>(x.slice(), x.shape()[x.shape().len() - 1], sort.descending, out.slice());
         }),
@@ -183,10 +176,9 @@ fn multiply(x: View<'_>, axes: Reduced, mut out: Target<'_>) {
             return;
         }
     }
-    let order = Reduced { bits: !axes.bits, ..axes }.last(x.shape().len());
-    let shape: Dims = order.iter().map(|&axis| x.shape()[axis]).collect();
-    let columns = Temporary::new(&shape, out.dtype(), |to| x.with_order(x.shape(), &order, |x| copy(x, to)));
-    columns.with_view(|columns| column_products(columns, out));
+    let folded = x.layout().memory_order().into_iter().filter(|&axis| axes.contains(axis));
+    let order: Dims = folded.chain((0..x.shape().len()).filter(|&axis| !axes.contains(axis))).collect();
+    with_dense(x, &order, out.dtype(), |columns| column_products(columns, out));
 }
 
 #[inline(always)]

@@ -70,7 +70,8 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// A whole power. `x.powi(0)` is 1 everywhere, with slope 0. See [`pow`](Self::pow) for other edges.
     #[track_caller]
     pub fn powi(self, exponent: i32) -> Self {
-        let x = self.erased().computable();
+        // The fourth power is two ops, and must not be rounded between them.
+        let x = if exponent == 4 { self.erased().computable() } else { self.erased() };
         self.core().at_caller(|| Number::powi(x, exponent)).converted(self.dtype()).typed()
     }
 

@@ -1,5 +1,7 @@
 //! Max, average and global pooling.
 
+use smallvec::SmallVec;
+
 use crate::num::{Numeric, RealNumeric};
 use crate::ops::product::conv::{PerAxis, per_axis_setters};
 use crate::prim::{self, PoolKind, Pooling, Prim, Slide};
@@ -134,20 +136,21 @@ fn avg_pool(input: Tensor<'_>, axes: usize, pool: Pool<2>) -> Tensor<'_> {
     pooled(input, PoolKind::Average { count_padding: pool.count_include_pad }, (pooling, layout))
 }
 
-/// `[batch, channels, ..]` with its other axes merged.
+/// The axes of `[batch, channels, ..]` that a global pooling drops.
 #[track_caller]
-fn by_channel<'t>(op: &str, x: Tensor<'t>) -> Tensor<'t> {
+fn spatial_axes(op: &str, x: Tensor<'_>) -> SmallVec<[isize; 8]> {
     let shape = x.shape();
     assert!(
         shape.len() > 2 && !shape[2..].contains(&0),
         "{op} of {shape:?}: it takes [batch, channels, ..] with something to pool"
     );
-    x.flatten_from(2)
+    (2..shape.len() as isize).collect()
 }
 
 #[track_caller]
 fn global_max_pool(input: Tensor<'_>) -> Tensor<'_> {
-    let x = by_channel("global_max_pool", input.expect_real("global_max_pool")).contiguous();
+    let first = spatial_axes("global_max_pool", input.expect_real("global_max_pool"))[0];
+    let x = input.flatten_from(first).contiguous();
     x.gather(x.ordering("global_max_pool", -1, Some(1), true), -1).squeeze(-1)
 }
 
@@ -212,6 +215,6 @@ impl<T: Numeric> Var<'_, T> {
     /// If there is nothing to pool.
     #[track_caller]
     pub fn global_avg_pool(self) -> Self {
-        by_channel("global_avg_pool", self.erased()).mean_over(-1).typed()
+        self.mean_over(&spatial_axes("global_avg_pool", self.erased())[..])
     }
 }

@@ -10,7 +10,7 @@ use crate::tape::{Sweep, Tensor, Var};
 pub fn pullback<'t>(scan: Scan, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
     let inputs = y.node().inputs;
     let factors = inputs.last().copied().filter(|_| scan.has_factors);
-    let args = [g.contiguous(), factors.unwrap_or(g)];
+    let args = [g, factors.unwrap_or(g)];
     let back = Scan { reverse: !scan.reverse, has_terms: true, ..scan };
     let adjoint = sweep.evaluate(Prim::Scan(back), &args[..1 + usize::from(scan.has_factors)]);
     if scan.has_terms {
@@ -55,7 +55,7 @@ impl<T: Numeric> Var<'_, T> {
     #[track_caller]
     pub fn cumsum(self, axis: isize) -> Self {
         let op = Scan { axis: self.axis("cumsum", axis), reverse: false, has_terms: true, has_factors: false };
-        self.core().apply(Prim::Scan(op), &[self.erased().for_kernel()]).converted(self.dtype()).typed()
+        self.core().apply(Prim::Scan(op), &[self.erased().computable()]).converted(self.dtype()).typed()
     }
 
     /// The running product along `axis`. Its derivatives are exact at zeros.
@@ -65,6 +65,6 @@ impl<T: Numeric> Var<'_, T> {
         if self.is_empty() {
             return self;
         }
-        self.core().apply(Prim::Scan(op), &[self.erased().for_kernel()]).converted(self.dtype()).typed()
+        self.core().apply(Prim::Scan(op), &[self.erased().computable()]).converted(self.dtype()).typed()
     }
 }

@@ -110,7 +110,10 @@ scalar_rules! {
     /// `x` held between two bounds. On a bound the gradient goes to `x`.
     Clamp = clamp(x, low, high) "clamp", Real {
         exact() = true;
-        value(x, low, high) = low.maximum(x).minimum(high);
+        value(x, low, high) = {
+            let raised = select(low.gt(x), low, x);
+            select(low.is_nan() | high.is_nan(), low + high, select(high.lt(raised), high, raised))
+        };
         pullback(x, low, high => _, g) = only(!clamped(x, low, high)[0] & clamped(x, low, high)[1], g),
             only(clamped(x, low, high)[0] & clamped(x, low, high)[1], g), only(!clamped(x, low, high)[1], g);
     }

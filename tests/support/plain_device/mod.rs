@@ -85,7 +85,7 @@ fn check_promises(prim: &Prim<'_>, inputs: &[&Value<'_>]) {
     let is_contiguous = |x: &&Value<'_>| x.layout().contiguous;
     let is_real = |x: &&Value<'_>| matches!(x.dtype(), DType::F32 | DType::F64);
     let are_kept = match prim {
-        Prim::Gather(_) | Prim::Scan(_) | Prim::Dropout(_) | Prim::Draw(_) => inputs.iter().all(is_contiguous),
+        Prim::Gather(_) | Prim::Dropout(_) | Prim::Draw(_) => inputs.iter().all(is_contiguous),
         Prim::Sort(_) | Prim::Conv(_) | Prim::Pool(_) => inputs.iter().all(|x| is_contiguous(x) && is_real(x)),
         Prim::Matmul(how) => {
             let is_in_rows = |x| how.is_batched || is_contiguous(x) || x.shape().len() <= 2;

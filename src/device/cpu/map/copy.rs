@@ -3,6 +3,7 @@
 use super::functor::{Loop, copy_contiguous};
 use super::strided::{in_scratch, overwrite};
 use super::transpose;
+use crate::device::cpu::memory::temporary::Temporary;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
 use crate::num::{DType, Float, Lane, Plain, with_stored};
@@ -43,6 +44,9 @@ fn copy_in_order_of_target(from: View<'_>, mut out: Target<'_>) {
 fn copy_many(from: View<'_>, mut out: Target<'_>) {
     let is_run = from.layout().contiguous && from.len() == out.layout().len;
     if transpose::try_copy(from, &mut out) {
+    } else if !(out.accumulate || out.layout().contiguous || is_run) && from.dtype().is_half() {
+        // The functor below would widen each element only to narrow it again.
+        Temporary::new(out.layout().shape, from.dtype(), |to| copy(from, to)).with_view(|from| overwrite(from, out));
     } else if out.accumulate
         || !(out.layout().contiguous || is_run)
         || transpose::crossing(from, out.layout()).is_some()
@@ -56,4 +60,12 @@ fn copy_many(from: View<'_>, mut out: Target<'_>) {
 /// The elements in row-major order, in the memory of as many floats as they fill.
 pub fn dense_copy<T: Float>(from: View<'_>) -> Scratch<T> {
     in_scratch(from.shape(), from.dtype(), |to| copy(from, to))
+}
+
+/// Lends `work` the elements as a contiguous tensor of `dtype`, with the axes in this order. It copies only if it must.
+pub fn with_dense(x: View<'_>, order: &[usize], dtype: DType, work: impl FnOnce(View<'_>)) {
+    x.with_order(x.shape(), order, |x| match x.layout().contiguous && x.dtype() == dtype {
+        true => work(x),
+        false => Temporary::new(x.shape(), dtype, |to| copy(x, to)).with_view(work),
+    });
 }

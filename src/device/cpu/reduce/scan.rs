@@ -5,10 +5,14 @@
 use std::array::from_fn;
 use std::ops::{Add, Mul};
 
+use num_complex::{Complex32, Complex64};
+
 use super::scaled::{Scaled, is_normal, or_nan};
+use crate::device::cpu::map::with_dense;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
 use crate::num::{DType, Element, Stored, with_lanes};
+use crate::prim::Scan;
 use crate::shape::Around;
 
 /// How many contiguous lanes advance together, so that each waits less for its own last step.
@@ -30,46 +34,44 @@ macro_rules! with_wide {
         match $dtype {
             DType::F32 => $function::<f32, f64> $arguments,
             DType::F64 => $function::<f64, f64> $arguments,
-            DType::C32 => $function::<num_complex::Complex32, num_complex::Complex64> $arguments,
-            _ => $function::<num_complex::Complex64, num_complex::Complex64> $arguments,
+            DType::C32 => $function::<Complex32, Complex64> $arguments,
+            _ => $function::<Complex64, Complex64> $arguments,
         }
     };
 }
 
-/// How `h[i]` follows from `h[i - 1]`. The first `h` is the first element of the first tensor.
-#[derive(Clone, Copy)]
-pub enum Recurrence<'a> {
-    /// `h[i - 1] + terms[i]`
-    Sum(View<'a>),
-    /// `h[i - 1] * factors[i]`, which never runs in reverse.
-    Product(View<'a>),
-    /// `h[i - 1] * factors[i] + terms[i]`. In reverse it is `h[i + 1] * conj(factors[i + 1]) + terms[i]`, the adjoint.
-    Linear { terms: View<'a>, factors: View<'a> },
-}
-
-/// Runs a recurrence along one axis. All tensors are contiguous and alike.
-pub fn scan(recurrence: Recurrence<'_>, around: Around, reverse: bool, out: Target<'_>) {
-    fn typed<T: Stored, W: Wide>(recurrence: Recurrence<'_>, around: Around, reverse: bool, out: &mut [T]) {
-        match recurrence {
-            Recurrence::Sum(x) => run([x.slice(); 2], around, reverse, out, |h: W, term, _| h + term),
-            Recurrence::Product(x) => {
-                run([x.slice(); 2], around, false, out, |h: W, factor, _| factor * h);
+/// Runs a recurrence in the order in which `out` lies, which must be dense. `second` is there if it has two inputs.
+pub fn scan(how: Scan, first: View<'_>, second: Option<View<'_>>, mut out: Target<'_>) {
+    fn typed<T: Stored, W: Wide>(how: Scan, inputs: [View<'_>; 2], around: Around, out: &mut [T]) {
+        let (inputs @ [x, _], reverse) = (inputs.map(View::slice::<T>), how.reverse);
+        match (how.has_terms, how.has_factors) {
+            (true, false) => run(inputs, around, reverse, out, |h: W, term, _| h + term),
+            (true, true) => run(inputs, around, reverse, out, |h: W, term, factor| {
+                let factor = if reverse { W::narrow(factor.widen().conj()) } else { factor };
+                factor * h + term
+            }),
+            (false, _) => {
+                run(inputs, around, false, out, |h: W, factor, _| factor * h);
                 // Without a factor above 1, what has underflowed is rightly zero.
-                if !are_normal(out) && x.slice::<T>().iter().any(|x| x.widen().norm_sqr() > 1.0) {
-                    scaled_scan::<T, W>(x.slice(), around, out);
+                if !are_normal(out) && x.iter().any(|x| x.widen().norm_sqr() > 1.0) {
+                    scaled_scan::<T, W>(x, around, out);
                 }
-            }
-            Recurrence::Linear { terms, factors } => {
-                run([terms.slice(), factors.slice()], around, reverse, out, |h: W, term, factor| {
-                    let factor = if reverse { W::narrow(factor.widen().conj()) } else { factor };
-                    factor * h + term
-                });
             }
         }
     }
-    if out.layout().len > 0 {
-        with_wide!(out.dtype(), typed(recurrence, around, reverse, out.slice()));
+    if out.layout().len == 0 {
+        return;
     }
+    let (order, dtype) = (out.layout().memory_order(), out.dtype());
+    let axis = order.iter().position(|&axis| axis == how.axis).expect("the op has checked its axis");
+    let mut in_order = |inputs: [View<'_>; 2]| {
+        let around = Around::axis(inputs[0].shape(), axis);
+        out.with_order(&order, |out| with_wide!(dtype, typed(how, inputs, around, out.slice())));
+    };
+    with_dense(first, &order, dtype, |first| match second {
+        Some(second) => with_dense(second, &order, dtype, |second| in_order([first, second])),
+        None => in_order([first; 2]),
+    });
 }
 
 fn are_normal<T: Stored>(x: &[T]) -> bool {
@@ -166,8 +168,12 @@ fn product_of<T: Stored, W: Wide>(x: &[T], step: usize) -> Scaled<W> {
 pub fn column_products(x: View<'_>, out: Target<'_>) {
     fn typed<T: Stored, W: Wide>(x: &[T], out: &mut [T]) {
         let totals = running_products::<T, W>(x, out.len(), &mut []);
-        let width = out.len();
+        let (totals, width) = (&totals[..], out.len());
         for (column, out) in out.iter_mut().enumerate() {
+            if totals.len() == width && is_normal(totals[column]) {
+                *out = cast(totals[column]);
+                continue;
+            }
             let mut product = product_of::<W, W>(&totals[column..], width);
             if !is_normal(product.digits) {
                 product = product_of(&x[column..], width);
@@ -231,18 +237,31 @@ fn scaled_others<T: Stored, W: Wide>(x: &[T], width: usize, out: &mut [T]) {
 }
 
 /// The product of each column, once narrow rows are side by side. If `before` has room, it gets the product of what
-/// lies above each element. A product is NaN from where it is first not normal.
+/// lies above each element. A product is not finite from where it is first not normal, and in the result it is NaN.
 fn running_products<T: Stored, W: Wide>(x: &[T], width: usize, before: &mut [T]) -> Scratch<W> {
     let width = if x.len() > WIDE { width * (WIDE / width).max(1) } else { width };
     let (mut totals, mut before) = (Scratch::<W>::new(width), before.chunks_mut(width));
-    totals.fill(W::of(1.0));
+    // With real and imaginary parts apart, a vector of totals needs no shuffle.
+    let mut parts = Scratch::<f64>::new(2 * width);
+    let (reals, imaginaries) = parts.split_at_mut(width);
+    reals.fill(1.0);
+    imaginaries.fill(0.0);
+    let joined = |re: f64, im: f64| W::narrow(Complex64::new(re, im));
     with_lanes!(f64, |_zero| for x in x.chunks(width) {
-        for (before, &total) in before.next().unwrap_or_default().iter_mut().zip(&*totals) {
-            *before = cast(total);
+        for (before, (&re, &im)) in before.next().unwrap_or_default().iter_mut().zip(reals.iter().zip(&*imaginaries)) {
+            *before = cast(joined(re, im));
         }
-        for (total, &x) in totals.iter_mut().zip(x) {
-            *total = or_nan(*total * cast(x));
+        for ((re, im), &x) in reals.iter_mut().zip(&mut *imaginaries).zip(x) {
+            let total = (joined(*re, *im) * cast(x)).widen();
+            // What has overflowed stays so, and needs no mark.
+            *re = if total.re.abs() + total.im.abs() >= 2.0 * f64::MIN_POSITIVE { total.re } else { f64::NAN };
+            if W::DTYPE.is_complex() {
+                *im = total.im;
+            }
         }
     });
+    for (total, (&re, &im)) in totals.iter_mut().zip(reals.iter().zip(&*imaginaries)) {
+        *total = or_nan(joined(re, im));
+    }
     totals
 }
