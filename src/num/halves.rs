@@ -1,77 +1,120 @@
-//! Slices of the half types to and from `f32`. On x86 the `half` crate makes a call for every eight elements, which
-//! costs more than most functions do.
+//! Vectors and slices of the half types to and from `f32`. On x86 the `half` crate makes a call for every eight
+//! elements, which costs more than most functions do.
 
 #![expect(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
+#[cfg(target_arch = "x86_64")]
+use std::mem::transmute_copy;
 
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::with_lanes;
-#[cfg(target_arch = "x86_64")]
-use super::{Backend, Isa};
+use super::{DType, Isa, Lane, Stored, Twin, with_lanes};
 
-/// If the current instruction set is `$Backend` and there are `$N` elements, converts all of them, `$N` at a time, and
-/// returns. `$body` takes the bits of the elements as `$In`, and gives those of the results as `$Out`.
-macro_rules! return_if_vectorized {
-    ($Backend:ident, $from:ident: [$S:ty; $N:literal] => $to:ident: $D:ty, |$x:ident: $In:ty| -> $Out:ty $body:block) => {
-        #[cfg(target_arch = "x86_64")]
-        if let (Backend::$Backend(proof), Some(last)) = (Isa::current().0, $from.len().checked_sub($N)) {
-            #[allow(unused_imports, reason = "only AVX2 has `vectorize` from the trait")]
-            use fearless_simd::Simd;
-            return proof.vectorize(
-                #[inline(always)]
-                || {
-                    macro_rules! convert {
-                        ($source:expr, $target:expr) => {
-                            // SAFETY: `proof` proves the instruction set, and every bit pattern is a number.
-                            *$target = unsafe {
-                                let $x = std::mem::transmute::<[$S; $N], $In>(*$source);
-                                std::mem::transmute::<$Out, [$D; $N]>($body)
-                            }
-                        };
-                    }
-                    for (source, target) in $from.as_chunks().0.iter().zip($to.as_chunks_mut().0) {
-                        convert!(source, target);
-                    }
-                    // The last vector overlaps the one before it.
-                    if let (Some(source), Some(target)) = ($from[last..].first_chunk(), $to[last..].first_chunk_mut()) {
-                        convert!(source, target);
-                    }
-                },
-            );
+/// Whether [`read_as`] and [`write_as`] take vectors of so many `f32`: those of AVX2 and of AVX-512.
+pub const fn converts(lanes: usize) -> bool {
+    cfg!(target_arch = "x86_64") && lanes >= 8
+}
+
+/// Whether the current instruction set [`converts`].
+#[inline]
+pub fn has_half_vectors() -> bool {
+    converts(Isa::current().lanes::<f32>())
+}
+
+/// Two vectors of elements of `dtype`, which is `f32` or a half type.
+///
+/// # Safety
+/// They must be readable, and `L` must be a single vector of `f32` that [`converts`].
+#[inline(always)]
+pub unsafe fn read_as<L: Lane>(zero: L, from: *const u8, dtype: DType) -> Twin<L> {
+    // SAFETY: passed on from the caller. The width of `L` tells which instruction set it proves.
+    unsafe {
+        macro_rules! both {
+            ($Halves:ty, $widen:ident) => {{
+                let [low, high] = from.cast::<[$Halves; 2]>().read_unaligned();
+                Twin::<L>(transmute_copy(&$widen(low)), transmute_copy(&$widen(high)))
+            }};
         }
-    };
+        match dtype {
+            #[cfg(target_arch = "x86_64")]
+            DType::F16 => {
+                if const { L::LEN == 16 } {
+                    both!(__m256i, _mm512_cvtph_ps)
+                } else {
+                    both!(__m128i, _mm256_cvtph_ps)
+                }
+            }
+            #[cfg(target_arch = "x86_64")]
+            DType::BF16 => if const { L::LEN == 16 } {
+                both!(__m256i, _mm512_cvtepu16_epi32)
+            } else {
+                both!(__m128i, _mm256_cvtepu16_epi32)
+            }
+            .shift_left(16),
+            _ => Twin(zero, zero).read(from.cast()),
+        }
+    }
 }
 
-/// Converts each element exactly.
-pub fn widen_f16(from: &[f16], to: &mut [f32]) {
-    return_if_vectorized!(Avx512, from: [f16; 16] => to: f32, |x: __m256i| -> __m512 { _mm512_cvtph_ps(x) });
-    return_if_vectorized!(Avx2, from: [f16; 8] => to: f32, |x: __m128i| -> __m256 { _mm256_cvtph_ps(x) });
-    from.convert_to_f32_slice(to);
+/// The reverse of [`read_as`], which rounds to the nearest.
+///
+/// # Safety
+/// As for [`read_as`], and the elements must be writable.
+#[inline(always)]
+pub unsafe fn write_as<L: Lane>(x: Twin<L>, to: *mut u8, dtype: DType) {
+    // SAFETY: passed on from the caller. The width of `L` tells which instruction set it proves.
+    unsafe {
+        macro_rules! both {
+            ($Halves:ty, $narrow:ident) => {
+                to.cast::<[$Halves; 2]>().write_unaligned([
+                    $narrow::<_MM_FROUND_TO_NEAREST_INT>(transmute_copy(&x.0)),
+                    $narrow::<_MM_FROUND_TO_NEAREST_INT>(transmute_copy(&x.1)),
+                ])
+            };
+        }
+        match dtype {
+            #[cfg(target_arch = "x86_64")]
+            DType::F16 => {
+                if const { L::LEN == 16 } {
+                    both!(__m256i, _mm512_cvtps_ph)
+                } else {
+                    both!(__m128i, _mm256_cvtps_ph)
+                }
+            }
+            #[cfg(target_arch = "x86_64")]
+            DType::BF16 if const { L::LEN == 16 } => {
+                const ODD: [u16; 32] = {
+                    let (mut odd, mut i) = ([0; 32], 0);
+                    while i < 32 {
+                        (odd[i], i) = (2 * i as u16 + 1, i + 1);
+                    }
+                    odd
+                };
+                let Twin(low, high) = rounded(x);
+                let upper =
+                    _mm512_permutex2var_epi16(transmute_copy(&low), transmute_copy(&ODD), transmute_copy(&high));
+                to.cast::<__m512i>().write_unaligned(upper);
+            }
+            #[cfg(target_arch = "x86_64")]
+            DType::BF16 => {
+                let Twin(low, high) = rounded(x).shift_right(16);
+                let quarters = _mm256_packus_epi32(transmute_copy(&low), transmute_copy(&high));
+                to.cast::<__m256i>().write_unaligned(_mm256_permute4x64_epi64::<0b11_01_10_00>(quarters));
+            }
+            _ => x.write(to.cast()),
+        }
+    }
 }
 
-/// Rounds each element to the nearest.
-pub fn narrow_f16(from: &[f32], to: &mut [f16]) {
-    return_if_vectorized!(Avx512, from: [f32; 16] => to: f16, |x: __m512| -> __m256i {
-        _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x)
-    });
-    return_if_vectorized!(Avx2, from: [f32; 8] => to: f16, |x: __m256| -> __m128i {
-        _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x)
-    });
-    to.convert_from_f32_slice(from);
-}
-
-/// Rounds each element to the nearest.
-pub fn narrow_bf16(from: &[f32], to: &mut [bf16]) {
-    return_if_vectorized!(Avx512, from: [f32; 32] => to: bf16, |x: [__m512; 2]| -> __m512i {
-        upper_halves(rounded(x[0]), rounded(x[1]))
-    });
-    with_lanes!(f32, |_zero| for (to, &from) in to.iter_mut().zip(from) {
-        *to = nearest_bf16(from);
-    });
+/// The bits whose upper half is [`nearest_bf16`].
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn rounded<L: Lane>(x: L) -> L {
+    let to_even = x.add_bits(x.lit_bits(0x7fff)).add_bits(x.shift_right(16).and(x.lit_bits(1)));
+    L::select(x.is_nan(), x.or(x.lit_bits(1 << 22)), to_even)
 }
 
 /// In a form that vectorizes to half the work of the `half` crate's.
@@ -82,32 +125,53 @@ pub fn nearest_bf16(x: f32) -> bf16 {
     bf16::from_bits((rounded >> 16) as u16)
 }
 
-/// The `rounded` of [`nearest_bf16`], in half the instructions that the compiler finds.
-#[cfg(target_arch = "x86_64")]
-#[inline]
-#[target_feature(enable = "avx512f")]
-fn rounded(x: __m512) -> __m512i {
-    let bits = _mm512_castps_si512(x);
-    let below_tie = _mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff));
-    let is_odd = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(1 << 16));
-    let to_even = _mm512_mask_add_epi32(below_tie, is_odd, bits, _mm512_set1_epi32(0x8000));
-    _mm512_mask_or_epi32(to_even, _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(x, x), bits, _mm512_set1_epi32(1 << 22))
+/// Converts between `f32` and a half type if the instruction set can and there are enough, and says whether it did.
+fn in_vectors<S: Stored, D: Stored>(from: &[S], to: &mut [D]) -> bool {
+    #[inline(always)]
+    fn on<L: Lane, S: Stored, D: Stored>(zero: L, from: &[S], to: &mut [D]) -> bool {
+        if const { !converts(L::LEN) } {
+            return false;
+        }
+        let Some(last) = from.len().checked_sub(2 * L::LEN) else { return false };
+        // The last pair of vectors overlaps the one before it.
+        for start in (0..from.len()).step_by(2 * L::LEN) {
+            let start = start.min(last);
+            // SAFETY: both have two vectors from there on.
+            unsafe {
+                let x = read_as(zero, from.as_ptr().add(start).cast(), S::DTYPE);
+                write_as(x, to.as_mut_ptr().add(start).cast(), D::DTYPE);
+            }
+        }
+        true
+    }
+    assert_eq!(from.len(), to.len());
+    with_lanes!(f32, |zero| on(zero, from, to))
 }
 
-/// The upper 16 bits of each lane of `a`, and then of `b`.
-#[cfg(target_arch = "x86_64")]
-#[inline]
-#[target_feature(enable = "avx512f,avx512bw")]
-fn upper_halves(a: __m512i, b: __m512i) -> __m512i {
-    let odd: [u16; 32] = std::array::from_fn(|i| 2 * i as u16 + 1);
-    // SAFETY: the array is one vector.
-    _mm512_permutex2var_epi16(a, unsafe { std::mem::transmute::<[u16; 32], __m512i>(odd) }, b)
+/// Converts each element exactly.
+pub fn widen_f16(from: &[f16], to: &mut [f32]) {
+    if !in_vectors(from, to) {
+        from.convert_to_f32_slice(to);
+    }
+}
+
+/// Rounds each element to the nearest.
+pub fn narrow_f16(from: &[f32], to: &mut [f16]) {
+    if !in_vectors(from, to) {
+        to.convert_from_f32_slice(from);
+    }
+}
+
+/// Rounds each element to the nearest.
+pub fn narrow_bf16(from: &[f32], to: &mut [bf16]) {
+    if !in_vectors(from, to) {
+        to.iter_mut().zip(from).for_each(|(to, &from)| *to = nearest_bf16(from));
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::num::Isa;
 
     #[test]
     fn slices_convert_as_single_numbers_do() {

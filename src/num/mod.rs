@@ -19,7 +19,7 @@ mod twin;
 pub use complex::Cx;
 pub use element::{DType, Dynamic, Element, Kind, Numeric, RealElement, RealNumeric, Stored};
 pub(crate) use element::{with_float, with_stored};
-pub use halves::{narrow_bf16, narrow_f16, nearest_bf16, widen_f16};
+pub use halves::{has_half_vectors, narrow_bf16, narrow_f16, nearest_bf16, widen_f16};
 pub(crate) use isa::with_lanes;
 pub use isa::{Backend, Isa};
 pub use lane::{Arithmetic, Float, Lane, OrConstant, select};

@@ -4,6 +4,7 @@
 
 use std::ptr;
 
+use super::halves::{converts, read_as, write_as};
 use super::{Arithmetic, Cx, DType, Element, Float, Lane, Plain, Twin, inlined, with_lanes};
 
 /// The most inputs that a functor reads: three arguments, their result and its cotangent.
@@ -39,6 +40,20 @@ impl Job {
 
 /// A compiled functor for one element type. Its job's pointers must be valid for that type and length.
 pub type Kernel = unsafe fn(&Job);
+
+/// The type of each input of a job, and then of its output.
+pub type Types = [DType; MAX_INPUTS + 1];
+
+/// A [`Kernel`] for `f32` that converts the streams of a half type in registers. It needs
+/// [`has_half_vectors`](super::has_half_vectors), and a job that overwrites an output which is none of its inputs.
+pub type HalfKernel = unsafe fn(&Job, Types);
+
+/// Evaluates `$work` with `$i` as each input whose bit is set. It is not a loop, so that the inputs that are not read
+/// vanish as soon as it is inlined.
+macro_rules! each_input {
+    ($reads:expr, |$i:ident| $work:expr) => { each_input!(@ $reads, $i, $work, 0 1 2 3 4) };
+    (@ $reads:expr, $i:ident, $work:expr, $($n:literal)*) => {$(if $reads & 1 << $n != 0 { const $i: usize = $n; $work })*};
+}
 
 /// A real or complex vector, as the loop moves it from and to memory.
 trait Packet: Arithmetic {
@@ -89,6 +104,8 @@ pub trait Body {
     const COST: usize;
     /// Whether its complex loop takes streams of real numbers as they are.
     const MIXES: bool;
+    /// Whether it gets a [`HalfKernel`], because staging half types would cost more than its arithmetic.
+    const TAKES_HALVES: bool = false;
     /// A bit for each input that it uses, on real numbers and on complex ones.
     const READS: [u8; 2];
     fn real<L: Lane>(inputs: [L; MAX_INPUTS]) -> L;
@@ -100,6 +117,7 @@ pub struct Functor {
     /// For `F32`, `F64`, `C32` and `C64`.
     kernels: [Option<Kernel>; 4],
     fast: Option<Kernel>,
+    halves: Option<HalfKernel>,
     /// See [`Body::COST`].
     pub cost: usize,
     mixes: bool,
@@ -107,7 +125,8 @@ pub struct Functor {
 }
 
 impl Functor {
-    pub(crate) const NONE: Self = Self { kernels: [None; 4], fast: None, cost: 0, mixes: false, arity: 0 };
+    pub(crate) const NONE: Self =
+        Self { kernels: [None; 4], fast: None, halves: None, cost: 0, mixes: false, arity: 0 };
 
     /// The loops are built together with others of the same `Group`.
     pub(crate) const fn of<Group, B: Body>(real: bool, complex: bool, fast: bool) -> Self {
@@ -117,6 +136,9 @@ impl Functor {
             functor.kernels[DType::F32 as usize] = Some(<Group as Kernels<B>>::real::<f32, false>);
             functor.kernels[DType::F64 as usize] = Some(<Group as Kernels<B>>::real::<f64, false>);
             functor.fast = if fast { Some(<Group as Kernels<B>>::real::<f32, true>) } else { functor.kernels[0] };
+            if B::TAKES_HALVES {
+                functor.halves = Some(<Group as Kernels<B>>::halves);
+            }
         }
         if complex {
             functor.kernels[DType::C32 as usize] = Some(<Group as Kernels<B>>::complex::<f32>);
@@ -129,6 +151,12 @@ impl Functor {
     #[inline]
     pub(crate) fn kernel(&self, dtype: DType, fast: bool) -> Option<Kernel> {
         if fast && dtype == DType::F32 { self.fast } else { self.kernels[dtype as usize] }
+    }
+
+    /// See [`Body::TAKES_HALVES`].
+    #[inline]
+    pub(crate) fn half_kernel(&self) -> Option<HalfKernel> {
+        self.halves
     }
 
     /// See [`Body::MIXES`].
@@ -166,6 +194,16 @@ trait Kernels<B: Body> {
         }
         // SAFETY: passed on from the caller.
         with_lanes!(T, FAST, |zero| unsafe { run_real::<_, B>(zero, job) })
+    }
+
+    unsafe fn halves(job: &Job, types: Types) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if job.len < MAX_PACKET {
+                return run_padded(Self::halves, job, types);
+            }
+            with_lanes!(f32, |zero| run_halves::<_, B>(zero, job, types))
+        }
     }
 
     unsafe fn complex<T: Float>(job: &Job) {
@@ -237,6 +275,51 @@ unsafe fn run_mixed<L: Lane, B: Body>(zero: L, job: &Job) {
     }
 }
 
+/// Like [`run`] on `f32`, with streams of these types. The last packet overlaps the one before it.
+///
+/// # Safety
+/// As for a [`HalfKernel`], and the job must have at least [`MAX_PACKET`] elements.
+#[inline(always)]
+unsafe fn run_halves<L: Lane, B: Body>(zero: L, job: &Job, types: Types) {
+    if const { converts(L::LEN) } {
+        let (job, mut done) = (*job, 0);
+        let sizes = types.map(|dtype| if dtype.is_half() { 2 } else { 4 });
+        while done < job.len {
+            let (start, mut inputs) = (done.min(job.len - 2 * L::LEN), [Twin(zero, zero); MAX_INPUTS]);
+            // SAFETY: an advancing stream has two vectors from there on, and a repeating one has a packet.
+            unsafe {
+                each_input!(const { B::READS[0] }, |I| {
+                    inputs[I] = read_as(zero, job.inputs[I].add((start * sizes[I]) & job.advance[I]), types[I]);
+                });
+                write_as(B::real(inputs), job.output.add(start * sizes[MAX_INPUTS]), types[MAX_INPUTS]);
+            }
+            done += 2 * L::LEN;
+        }
+    } else {
+        unreachable!("the instruction set has no vectors of half types");
+    }
+}
+
+/// Runs a job of less than a packet on copies that fill one.
+///
+/// # Safety
+/// As for a [`HalfKernel`].
+#[inline(never)]
+unsafe fn run_padded(kernel: HalfKernel, job: &Job, types: Types) {
+    let mut room = [[0_u32; MAX_PACKET]; MAX_INPUTS + 1];
+    let blocks = room.each_mut().map(|block| block.as_mut_ptr().cast::<u8>());
+    let mut padded = Job::new(blocks[MAX_INPUTS], MAX_PACKET, false);
+    // SAFETY: each stream that is set has `len` elements, and a block has room for a packet.
+    unsafe {
+        for (i, input) in job.inputs.iter().enumerate().filter(|(_, input)| !input.is_null()) {
+            input.copy_to_nonoverlapping(blocks[i], job.len * types[i].size());
+            padded.inputs[i] = blocks[i];
+        }
+        kernel(&padded, types);
+        job.output.copy_from_nonoverlapping(padded.output, job.len * types[MAX_INPUTS].size());
+    }
+}
+
 /// The offset in bytes of element `done`, and how many floats are left unless they fill a packet.
 #[inline(always)]
 fn position<P: Packet>(job: &Job, done: usize) -> (usize, Option<usize>) {
@@ -261,21 +344,17 @@ const IDLE: f64 = 0.5;
 unsafe fn fetch<P: Packet>(witness: P, job: &Job, done: usize, reads: u8) -> [P; MAX_INPUTS] {
     let (idle, (offset, tail)) = (witness.to_floats().lit(IDLE), position::<P>(job, done));
     let (mut floats, mut packets) = ([idle; MAX_INPUTS], [witness; MAX_INPUTS]);
-    // Not a loop, so that the inputs that are not read vanish as soon as this is inlined.
-    macro_rules! each_input {
-        (|$i:ident| $work:expr) => { each_input!($i, $work, 0 1 2 3 4) };
-        ($i:ident, $work:expr, $($n:literal)*) => {$(if reads & 1 << $n != 0 { const $i: usize = $n; $work })*};
-    }
     // SAFETY: an advancing stream has the elements that are left, and a repeating one as many or a packet.
     unsafe {
         if let Some(count) = tail {
             rarely();
-            each_input!(|I| floats[I] = idle.read_first(job.inputs[I].add(offset & job.advance[I]).cast(), count));
+            each_input!(reads, |I| floats[I] =
+                idle.read_first(job.inputs[I].add(offset & job.advance[I]).cast(), count));
         } else {
-            each_input!(|I| floats[I] = idle.read(job.inputs[I].add(offset & job.advance[I]).cast()));
+            each_input!(reads, |I| floats[I] = idle.read(job.inputs[I].add(offset & job.advance[I]).cast()));
         }
     }
-    each_input!(|I| packets[I] = P::from_floats(floats[I]));
+    each_input!(reads, |I| packets[I] = P::from_floats(floats[I]));
     packets
 }
 

@@ -104,6 +104,8 @@ impl<F: Rule<N>, const N: usize, const WHICH: usize> Evaluation<F, N, WHICH> {
 impl<F: Rule<N>, const N: usize, const WHICH: usize> Body for Evaluation<F, N, WHICH> {
     const COST: usize = F::COST;
     const MIXES: bool = matches!(F::DOMAIN, Domain::ToReal | Domain::ToComplex);
+    // A pullback's cotangents are `f32`, so it would gain too little for its build time.
+    const TAKES_HALVES: bool = WHICH == FORWARD && F::COST <= 2 && !F::HAS_FAST_FORM;
     const READS: [u8; 2] = [Self::reads((F::READS_INPUT, F::READS_OUTPUT)), Self::reads(F::COMPLEX_READS)];
 
     #[inline(always)]

@@ -68,9 +68,20 @@ fn wide_ln<L: Lane>(x: L) -> Wide<L> {
     Wide::constant(x, LN_2_PARTS).scaled(-minus_k).plus(fraction)
 }
 
-/// `xᵖ`, with the special values of C.
+/// `xᵖ`, with the special values of C. The power ½ is a square root, which is quicker and correctly rounded.
 #[inline(always)]
 pub fn pow<L: Lane>(x: L, p: L) -> L {
+    let is_root = p.equals(0.5);
+    let power = if L::all(is_root) { x } else { any_power(x, p) };
+    if L::any(is_root) {
+        select(is_root, select(x.equals(f64::NEG_INFINITY), -x, (x + 0.0).sqrt()), power)
+    } else {
+        power
+    }
+}
+
+#[inline(always)]
+fn any_power<L: Lane>(x: L, p: L) -> L {
     out_of_line!(x, {
         let Wide(log, lacking) = wide_ln(x.abs()).scaled(p);
         let (n, (high, low)) = (Exponent::nearest(log, LOG2_E, 0.0), in_two_parts(x, LN_2_PARTS));

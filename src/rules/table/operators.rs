@@ -2,7 +2,6 @@
 
 use super::binary::only;
 use crate::num::{Arithmetic, Cx, select};
-use crate::rules::Number;
 use crate::rules::row::scalar_rules;
 
 #[inline(always)]

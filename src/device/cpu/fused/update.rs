@@ -4,6 +4,7 @@ use std::array::from_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::device::cpu::map::copy;
+use crate::device::cpu::memory::temporary::Temporary;
 use crate::device::cpu::reduce::Monoid;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::for_vectors;
@@ -187,7 +188,13 @@ fn map_in_f64(x: Target<'_>, change: impl Fn(f64) -> f64) {
 }
 
 fn follow<H: Element>(parameter: View<'_>, master: Target<'_>) {
-    for (master, &value) in master.slice::<f32>().iter_mut().zip(parameter.slice::<H>()) {
+    let (layout, master) = (master.layout(), master.slice::<f32>());
+    // Usually nothing has changed, and rounding all at once shows that quickly.
+    let rounded = Temporary::new(layout.shape, H::DTYPE, |to| copy(View::of(master, layout), to));
+    if rounded.with_view(|rounded| rounded.bytes() == parameter.bytes()) {
+        return;
+    }
+    for (master, &value) in master.iter_mut().zip(parameter.slice::<H>()) {
         if H::of(f64::from(*master)) != value {
             *master = value.as_f64() as f32;
         }

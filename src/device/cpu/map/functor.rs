@@ -12,8 +12,8 @@ use super::strided::{Elements, in_scratch, with_order_of_all};
 use super::transpose;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
-use crate::num::stream::{Job, Kernel, MAX_INPUTS, MAX_PACKET};
-use crate::num::{DType, Float};
+use crate::num::stream::{HalfKernel, Job, Kernel, MAX_INPUTS, MAX_PACKET};
+use crate::num::{DType, Float, has_half_vectors};
 use crate::rules::operators::Identity;
 use crate::rules::{Functor, Rule};
 use crate::shape::{Layout, dense_strides};
@@ -55,6 +55,7 @@ enum Access {
 #[derive(Clone, Copy)]
 pub struct Loop {
     kernel: Kernel,
+    half_kernel: Option<HalfKernel>,
     dtype: DType,
     /// The work on one element, in additions.
     cost: usize,
@@ -70,7 +71,14 @@ impl Loop {
     pub fn new(functor: &Functor, dtype: DType, fast: bool) -> Option<Self> {
         let dtype = dtype.compute();
         let (cost, mixes) = (functor.cost * (dtype.size() / 4), functor.mixes());
-        Some(Self { kernel: functor.kernel(dtype, fast)?, dtype, cost, mixes, arity: functor.arity() })
+        Some(Self {
+            kernel: functor.kernel(dtype, fast)?,
+            half_kernel: functor.half_kernel(),
+            dtype,
+            cost,
+            mixes,
+            arity: functor.arity(),
+        })
     }
 
     #[inline]
@@ -153,9 +161,13 @@ impl Loop {
         // Each one's row is a multiple of the shortest.
         let row = inputs.iter().fold(out.offsets.row().0, |row, input| row.min(input.offsets.row().0));
         let by_rows = row * self.dtype.size() >= LONG_ROW;
+        let overwrites = || !accumulate && !inputs.contains(out);
+        let half_kernel = self.half_kernel.filter(|_| self.dtype == DType::F32 && has_half_vectors() && overwrites());
         let access_to = |x: &Elements| match x.offsets.row() {
             (len, _) if !by_rows && len < range.end => Access::Buffered,
-            (_, 1) if x.dtype == self.stream_type(x.dtype) => Access::InPlace,
+            (_, 1) if x.dtype == self.stream_type(x.dtype) || (x.dtype.is_half() && half_kernel.is_some()) => {
+                Access::InPlace
+            }
             (_, 0) => Access::Repeated,
             _ => Access::Buffered,
         };
@@ -163,14 +175,18 @@ impl Loop {
         let mut job = Job::new(ptr::null_mut(), 0, accumulate);
         job.reals = u8::from(out_type != self.dtype) << MAX_INPUTS;
         let (mut accesses, mut periods) = ([Access::InPlace; MAX_INPUTS], [1; MAX_INPUTS]);
+        let mut types = [self.dtype; MAX_INPUTS + 1];
+        types[MAX_INPUTS] = if out_is_in_place { out.dtype } else { out_type };
         for (i, input) in inputs.iter().enumerate() {
             (accesses[i], periods[i]) = (access_to(input), input.offsets.period());
+            types[i] = if accesses[i] == Access::InPlace { input.dtype } else { self.dtype };
             job.advance[i] = if accesses[i] == Access::Repeated { 0 } else { usize::MAX };
             job.reals |= u8::from(self.stream_type(input.dtype) != self.dtype) << i;
             if let Some(earlier) = inputs[..i].iter().position(|earlier| earlier == input) {
                 accesses[i] = Access::SameAs(earlier);
             }
         }
+        let half_kernel = half_kernel.filter(|_| types.iter().any(|dtype| dtype.is_half()));
         let limit = match BLOCK_BYTES / self.dtype.size() {
             _ if out_is_in_place && !accesses.contains(&Access::Buffered) => usize::MAX,
             capacity if row < capacity => capacity - capacity % row,
@@ -205,7 +221,10 @@ impl Loop {
                 if accumulate && !out_is_in_place {
                     out.gather(start, job.len, job.output, out_type);
                 }
-                (self.kernel)(&job);
+                match half_kernel {
+                    Some(kernel) => kernel(&job, types),
+                    None => (self.kernel)(&job),
+                }
                 if !out_is_in_place {
                     out.scatter(start, job.len, job.output, out_type);
                 }

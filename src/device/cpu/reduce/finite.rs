@@ -6,6 +6,9 @@ use super::monoid::Monoid;
 use crate::device::cpu::runtime::threads;
 use crate::num::{Float, Lane, with_lanes};
 
+/// How many elements are read in ascending order, as the processor expects.
+const PIECE: usize = 16 << 10;
+
 /// Whether no element is infinite or NaN, on this thread.
 #[inline(always)]
 pub fn are_finite<L: Lane>(zero: L, x: &[L::Float]) -> bool {
@@ -25,7 +28,8 @@ pub fn are_finite<L: Lane>(zero: L, x: &[L::Float]) -> bool {
 pub fn all_finite<T: Float>(x: &[T]) -> bool {
     let finite = AtomicBool::new(true);
     threads::split(x.len(), 64, threads::over_weights(x.len()), |range| {
-        if !with_lanes!(T, |zero| are_finite(zero, &x[range])) {
+        // The end of a gradient was written last, and is likeliest to be in cache.
+        if !x[range].chunks(PIECE).rev().all(|x| with_lanes!(T, |zero| are_finite(zero, x))) {
             finite.store(false, Ordering::Relaxed);
         }
     });
