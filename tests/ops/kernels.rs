@@ -47,6 +47,53 @@ fn transposed_operands_in_every_type() {
 }
 
 #[test]
+fn half_types_round_once_at_any_length() {
+    fn check<H: RealElement>(from_bits: fn(u16) -> H, round: fn(f32) -> H, random: &mut Random) {
+        for shape in [(1, 1), (1, 31), (1, 63), (1, 64), (1, 65), (1, 97), (5, 257), (3, 1100), (40, 2000)] {
+            let mut any = |shape| Array2::from_shape_simple_fn(shape, || from_bits(random.below(1 << 16) as u16));
+            let [a, b, row, column] = [shape, shape, (1, shape.1), (shape.0, 1)].map(&mut any);
+            let tape = Tape::new();
+            let check = |found: Var<'_, H>, other: &Array2<H>, exact: fn(f32, f32) -> f32| {
+                for ((found, a), b) in found.to_vec().into_iter().zip(&a).zip(other.broadcast(shape).unwrap()) {
+                    let [found, a, b] = [found, *a, *b].map(|x| x.as_f64() as f32);
+                    let want = round(exact(a, b)).as_f64() as f32;
+                    let is_same = found.to_bits() == want.to_bits() || (found.is_nan() && want.is_nan());
+                    assert!(is_same, "{found:e}, not {want:e}, from {a:e} and {b:e} in {shape:?}");
+                }
+            };
+            let x = tape.constant(&a);
+            check(-x, &a, |a, _| -a);
+            check(x * x, &a, |a, _| a * a);
+            check(x * 0.1, &a, |a, _| a * 0.1);
+            for other in [&b, &row, &column] {
+                check(x / tape.constant(other), other, |a, b| a / b);
+                check(mul_n(&[x, tape.constant(other), x]), other, |a, b| a * b * a);
+                check(x.lt(0.0).select(x, tape.constant(other)), other, |a, b| if a < 0.0 { a } else { b });
+            }
+        }
+    }
+    on_each_isa(|random| {
+        check(f16::from_bits, f16::from_f32_const, random);
+        check(bf16::from_bits, bf16::from_f32_const, random);
+    });
+}
+
+#[test]
+fn the_power_one_half_is_a_root_beside_any_other_power() {
+    on_each_isa(|random| {
+        let edges = [-0.0, f32::NEG_INFINITY, f32::INFINITY, 1e-40];
+        let x: Vec<f32> = edges.into_iter().chain((0..300).map(|_| random.below(1 << 20) as f32 / 7.0)).collect();
+        let roots = [0.0, f32::INFINITY].into_iter().chain(x[2..].iter().map(|x| x.sqrt())).map(f32::to_bits);
+        let (roots, tape) = (Vec::from_iter(roots), Tape::new());
+        for period in [1000, 5] {
+            let p = Vec::from_iter((1..=x.len()).map(|i| if i % period == 0 { 0.0_f32 } else { 0.5 }));
+            let want = p.iter().zip(&roots).map(|(&p, &root)| if p == 0.0 { 1_f32.to_bits() } else { root });
+            assert!(tape.copy(&x).pow(tape.copy(&p)).to_vec().into_iter().map(f32::to_bits).eq(want));
+        }
+    });
+}
+
+#[test]
 fn reductions_in_any_layout() {
     on_each_isa(|random| {
         for (shape, bits) in SHAPES.iter().flat_map(|shape| (1..8).map(move |bits| (shape, bits))) {
@@ -92,7 +139,8 @@ fn products_and_scans_along_each_axis() {
             let table = |entry: &dyn Fn(&IxDyn) -> f64| ArrayD::from_shape_fn(&shape[..], |at| entry(&at));
             let others = table(&|at| over(at, &|i| i != at[axis]).iter().product());
             let (tape, along) = (Tape::new(), axis as isize);
-            let x = tape.var(&a);
+            let x = shuffled(tape.constant(&a), random).to_var();
+            assert!(x.cumsum(along).value().is_standard_layout());
             assert_eq!(x.cumsum(along).value(), table(&|at| over(at, &|i| i <= at[axis]).iter().sum()));
             assert_eq!(x.cumprod(along).value(), table(&|at| over(at, &|i| i <= at[axis]).iter().product()));
             assert_eq!(x.cumprod(along).index_axis(along, shape[axis] - 1).sum().backward().wrt(x), others);
@@ -101,6 +149,9 @@ fn products_and_scans_along_each_axis() {
                 assert_eq!(product.value(), a.product_axis(Axis(axis)), "{shape:?} along {axis} in {dtype}");
                 assert_eq!(product.sum().backward().wrt(x), others, "{shape:?} along {axis} in {dtype}");
             }
+            let turned = a.mapv(|a| if a == -1.0 { Complex64::I } else { Complex64::from(a) });
+            let product = shuffled(tape.constant(&turned), random).prod_over(along);
+            assert_eq!(product.value(), turned.product_axis(Axis(axis)), "{shape:?} along {axis}");
         }
     });
 }
