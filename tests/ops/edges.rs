@@ -28,6 +28,9 @@ fn ties_share_one_gradient() {
 
 #[test]
 fn a_nan_is_never_hidden() {
+    for [x, low, high] in [[f64::NAN, -INF, INF], [0.0, f64::NAN, 1.0], [0.0, -1.0, f64::NAN]] {
+        assert!(Tape::new().constant(x).clamp(low, high).item().is_nan());
+    }
     for len in [2, 17, 70, 5000] {
         for at in [0, len / 2, len - 1] {
             let tape = Tape::new();

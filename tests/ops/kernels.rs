@@ -1,5 +1,7 @@
 //! The paths that only large, narrow or transposed tensors take, against plain loops on numbers that add exactly.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use wengert::ndarray::{IxDyn, indices};
 use wengert::prelude::*;
 use wengert::{DType, Isa};
@@ -178,6 +180,24 @@ fn the_greatest_come_first_with_ties_and_nans() {
             }
         }
     });
+}
+
+#[test]
+fn a_gather_reports_its_first_bad_index_wherever_it_is() {
+    let x = Array3::<f32>::zeros((300, 20, 30));
+    for (axis, bad, place) in [(0, 300, 0), (1, 20, 100_000), (1, usize::MAX / 30 + 1, 7), (2, 30, 179_998)] {
+        let mut picks = Array3::<usize>::zeros(x.dim());
+        picks.as_slice_mut().unwrap()[179_999] = usize::MAX;
+        picks.as_slice_mut().unwrap()[place] = bad;
+        let check = |op: &dyn Fn(Var<'_, f32>) -> Var<'_, f32>| {
+            let panic = catch_unwind(AssertUnwindSafe(|| op(Tape::new().constant(&x)).len())).unwrap_err();
+            let text = panic.downcast_ref::<String>().unwrap();
+            assert!(text.contains(&format!("index {bad} is not below")), "{text}");
+        };
+        check(&|x| x.gather(&picks, axis));
+        check(&|x| x.take([0, bad, usize::MAX], axis));
+        check(&|x| x.narrow((axis + 1) % 3, 0, 0).take([bad], axis));
+    }
 }
 
 #[test]

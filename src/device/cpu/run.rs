@@ -101,10 +101,7 @@ fn run_into(prim: &Prim<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -> Res
             unreachable!("{} does not get here", prim.name(0))
         }
         Prim::Assemble(parts) => assemble(parts, &call, out)?,
-        Prim::Gather(pick) => {
-            let indices = check_indices(call.input(1), x.shape()[pick.axis])?;
-            gather(x, Picks { source: Around::axis(x.shape(), pick.axis), indices, each: pick.each }, out);
-        }
+        Prim::Gather(pick) => gather(x, pick, call.input(1), out)?,
         Prim::Reduce(fold, axes) => fold_axes(fold, x, axes, out),
         Prim::Scan(how) => scan(how, x, (call.count() > 1).then(|| call.input(1)), out),
         Prim::Sort(sort) => with_float!(x.dtype(), T => {

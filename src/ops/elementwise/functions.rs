@@ -146,8 +146,11 @@ pub fn pull_mul_n<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         product
     }));
     let mut after = g;
-    for (&factor, &before) in factors[1..].iter().zip(before).rev() {
+    for (i, (&factor, &before)) in factors[1..].iter().zip(before).enumerate().rev() {
         sweep.pass_product(factor, before.conjugated(), after);
+        if i == 0 {
+            return sweep.pass_product(factors[0], factor.conjugated(), after);
+        }
         after = after.chain(factor.conjugated());
     }
     sweep.pass(factors[0], after);

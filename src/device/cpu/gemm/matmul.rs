@@ -10,6 +10,9 @@ use crate::device::cpu::{Target, View};
 use crate::num::{Float, Lane, Twin, with_float, with_lanes};
 use crate::prim::Form;
 
+/// A complex product of no more terms than this costs less than arranging its factors.
+const TINY: usize = 100;
+
 /// A real or complex tensor, and how its matrices are read.
 #[derive(Clone, Copy)]
 pub struct Factor<'a> {
@@ -102,6 +105,9 @@ fn complex_product<T: Float>(
     let [a, b] = factors.map(|factor| factor.matrix::<T, 2>(batch));
     let signs = factors.map(|factor| if factor.form.conjugate { -1.0 } else { 1.0 });
     let (m, k, n, conjugate) = (a.rows(), a.columns(), b.columns(), factors[1].form.conjugate);
+    if (1..=TINY).contains(&(m * n).saturating_mul(k)) {
+        return tiny_complex([a, b], signs, out, onto);
+    }
     if (1..=4).contains(&m) && 4 * m <= k.min(n) && (b.row_step() == 1 || b.column_step() == 1) {
         return few_complex_rows([a, b], signs, out, onto);
     }
@@ -113,6 +119,30 @@ fn complex_product<T: Float>(
         gemm(a.floats(0), Matrix::new(if conjugate { conjugated } else { given }, [k, 2 * n], 2 * n), out, 2 * n, onto);
         gemm(a.floats(1), Matrix::new(rotated, [k, 2 * n], 2 * n), out, 2 * n, Onto::Output);
     });
+}
+
+/// The textbook loops.
+fn tiny_complex<T: Float>([a, b]: [Matrix<'_, [T; 2]>; 2], signs: [f64; 2], out: &mut [T], onto: Onto<'_, T>) {
+    let ([a_sign, b_sign], zero) = (signs.map(T::of), T::default());
+    for i in 0..a.rows() {
+        for (j, out) in out[2 * i * b.columns()..][..2 * b.columns()].as_chunks_mut().0.iter_mut().enumerate() {
+            let (mut by_real, mut by_imaginary) = ([zero; 2], [zero; 2]);
+            for p in 0..a.columns() {
+                let ([re, im], term) = (a.get(i, p), b.get(p, j));
+                by_real = [0, 1].map(|part| by_real[part] + re * term[part]);
+                by_imaginary = [0, 1].map(|part| by_imaginary[part] + im * term[part]);
+            }
+            let [re, im] = match onto {
+                Onto::Zero => [zero; 2],
+                Onto::Output => *out,
+                Onto::Bias(bias) => [bias[2 * j], bias[2 * j + 1]],
+            };
+            *out = [
+                re + (by_real[0] - by_imaginary[1] * a_sign * b_sign),
+                im + (by_real[1] * b_sign + by_imaginary[0] * a_sign),
+            ];
+        }
+    }
 }
 
 /// Leaves `b` where it lies, as a real matrix with twice the columns or twice the rows, and makes two rows of each of `a`.

@@ -1,6 +1,7 @@
 //! Selecting by index or by diagonal, and the adjoint of the first.
 
 use std::ops::AddAssign;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use num_complex::Complex;
 
@@ -8,6 +9,7 @@ use crate::device::BadIndex;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Target, View, with_float};
 use crate::num::{Lane, Stored, with_lanes, with_stored};
+use crate::prim::Pick;
 use crate::shape::Around;
 
 /// Which elements along an axis are picked.
@@ -52,33 +54,48 @@ fn all_below(indices: &[usize], bound: usize) -> bool {
     })
 }
 
-/// Copies the picked elements of `x` to `out`. Both are contiguous.
-pub fn gather(x: View<'_>, picks: Picks<'_>, out: Target<'_>) {
-    fn run<T: Stored>(x: &[T], picks: Picks<'_>, out: &mut [T]) {
-        let (Around { outer, len, inner }, count, cost) = (picks.source, picks.count(), 2 * out.len());
-        threads::split_rows([out], outer * count, 1, cost, |rows, [mut rest]| {
-            let (mut slab, mut first) = (rows.start / count, rows.start % count);
-            while !rest.is_empty() {
-                let out = rest.split_off_mut(..rest.len().min((count - first) * inner)).expect("it is no longer");
-                let (x, indices) = (&x[slab * len * inner..][..len * inner], picks.of_slab(slab, first, count));
-                if inner == 1 {
-                    out.iter_mut().zip(indices).for_each(|(out, &index)| *out = x[index]);
-                } else if picks.each {
-                    for (out, indices) in out.chunks_mut(inner).zip(indices.chunks(inner)) {
-                        (0..).zip(out).zip(indices).for_each(|((i, out), &index)| *out = x[index * inner + i]);
-                    }
-                } else {
-                    for (out, &index) in out.chunks_mut(inner).zip(indices) {
-                        out.copy_from_slice(&x[index * inner..][..inner]);
+/// Copies the picked elements of `x` to `out`. Both are contiguous. It checks the indices as it goes, which saves a
+/// pass over them.
+pub fn gather(x: View<'_>, pick: Pick, indices: View<'_>, out: Target<'_>) -> Result<(), BadIndex> {
+    /// Fills part of the output, from pick `first` of a slab on. Gives up at a bad index.
+    fn fill<T: Stored>(x: &[T], picks: Picks<'_>, [mut slab, mut first]: [usize; 2], mut rest: &mut [T]) -> Option<()> {
+        let (Around { len, inner, .. }, count) = (picks.source, picks.count());
+        let start = |index: usize| (index < len).then(|| index * inner);
+        while !rest.is_empty() {
+            let out = rest.split_off_mut(..rest.len().min((count - first) * inner)).expect("it is no longer");
+            let (x, indices) = (&x[slab * len * inner..][..len * inner], picks.of_slab(slab, first, count));
+            if inner == 1 {
+                for (out, &index) in out.iter_mut().zip(indices) {
+                    *out = *x.get(index)?;
+                }
+            } else if picks.each {
+                for (out, indices) in out.chunks_mut(inner).zip(indices.chunks(inner)) {
+                    for (i, (out, &index)) in out.iter_mut().zip(indices).enumerate() {
+                        *out = x[start(index)? + i];
                     }
                 }
-                (slab, first) = (slab + 1, 0);
+            } else {
+                for (out, &index) in out.chunks_mut(inner).zip(indices) {
+                    out.copy_from_slice(&x[start(index)?..][..inner]);
+                }
             }
+            (slab, first) = (slab + 1, 0);
+        }
+        Some(())
+    }
+    let picks = Picks { source: Around::axis(x.shape(), pick.axis), indices: indices.slice(), each: pick.each };
+    let (len, all_good) = (out.layout().len, AtomicBool::new(out.layout().len > 0));
+    if len > 0 {
+        let count = picks.count();
+        with_stored!(x.dtype(), T => {
+            threads::split_rows([out.slice::<T>()], picks.source.outer * count, 1, 2 * len, |rows, [out]| {
+                if fill(x.slice(), picks, [rows.start / count, rows.start % count], out).is_none() {
+                    all_good.store(false, Ordering::Relaxed);
+                }
+            });
         });
     }
-    if out.layout().len > 0 {
-        with_stored!(x.dtype(), T => run::<T>(x.slice(), picks, out.slice()));
-    }
+    if all_good.into_inner() { Ok(()) } else { check_indices(indices, picks.source.len).map(drop) }
 }
 
 /// Adds `values` to the picked elements of `out`: the adjoint of [`gather`].

@@ -13,7 +13,7 @@ use crate::device::cpu::memory::temporary::Temporary;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::pack::SQUARE;
 use crate::device::cpu::{Scratch, Target, View, with_float};
-use crate::num::{Float, Isa, Lane, with_lanes};
+use crate::num::{Float, Isa, Lane, Plain, Twin, with_lanes};
 use crate::shape::{Around, Layout, Reduced, Window, dense_strides};
 
 /// The most values that one accumulator takes in.
@@ -24,6 +24,8 @@ const WIDE: usize = 256;
 const PIECE: usize = 16 << 10;
 /// The fewest rows that are read at a time.
 const FEW_ROWS: usize = 8;
+/// So many pairs are added one by one more quickly than across the lanes of a vector.
+const FEW_PAIRS: usize = 8;
 
 /// Folds the axes of `x` whose bits are set in `axes`, and divides by `divisor`. `out` is contiguous, and the
 /// arithmetic is in its type.
@@ -161,6 +163,7 @@ fn fold_axis<T: Float>(fold: Fold, read: Read<'_, T>, shape: Around, out: &mut [
         for (slab, out) in slabs.step_by(together).zip(out.chunks_mut(together * inner)) {
             read(slab * each..slab * each + out.len() * len, &mut |x| match inner {
                 1 => with_monoid!(fold, M => with_lanes!(T, |zero| each_row::<_, M>(zero, x, each, out, finish))),
+                _ if in_pairs && (1..=FEW_PAIRS).contains(&len) => each_short_row_of_pairs(x, len, out, finish),
                 _ if in_pairs => with_lanes!(T, |zero| each_row_of_pairs(zero, x, each, out, finish)),
                 _ => fold_blocks(fold, x, each, inner, out, finish),
             });
@@ -186,6 +189,13 @@ fn each_row_of_pairs<L: Lane>(zero: L, x: &[L::Float], width: usize, out: &mut [
             *pair = Sum::lanes_of(zero, row).deinterleave(zero).into();
         }
         finish.put(Sum::across_each(parts), out);
+    }
+}
+
+fn each_short_row_of_pairs<T: Float>(x: &[T], len: usize, out: &mut [T], finish: Finish) {
+    for (row, out) in x.as_chunks::<2>().0.chunks_exact(len).zip(out.as_chunks_mut::<2>().0) {
+        let [even, odd] = row.iter().fold([T::default(); 2], |[even, odd], pair| [even + pair[0], odd + pair[1]]);
+        finish.put(Twin(Plain::<T>(even), Plain(odd)), out);
     }
 }
 

@@ -18,7 +18,7 @@ use crate::shape::Around;
 /// How many contiguous lanes advance together, so that each waits less for its own last step.
 const TOGETHER: usize = 4;
 /// Narrower rows are laid side by side, to fill the vectors.
-const WIDE: usize = 64;
+const WIDE: usize = 128;
 
 trait Wide: Element + Add<Output = Self> + Mul<Output = Self> {}
 impl<T: Element + Add<Output = T> + Mul<Output = T>> Wide for T {}
