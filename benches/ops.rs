@@ -20,6 +20,7 @@ fn ops(criterion: &mut Criterion) {
                     if backward {
                         y.backward_with(y);
                     }
+                    y.realize();
                 });
             });
         }

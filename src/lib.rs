@@ -28,6 +28,7 @@ pub mod nn;
 mod num;
 mod ops;
 pub mod optim;
+mod plan;
 pub mod prelude;
 #[allow(missing_docs, reason = "public only through `seam`")]
 mod prim;
@@ -59,6 +60,7 @@ pub use transform::{CustomOp, Gradients, Vars, Wrt, checkpoint, custom, value_an
 pub mod seam {
     pub use crate::device::{BadIndex, Device};
     pub use crate::ops::beside_definition;
+    pub use crate::plan::planning_from;
     pub use crate::prim::*;
     pub use crate::shape::{Layout, Reduced, Step, Steps, Window};
     pub use crate::transform::replay;

@@ -14,7 +14,7 @@ const FLOORS: [&[&str]; 9] = [
     &["memory", "rules", "shape"],
     &["prim"],
     &["device"],
-    &["store"],
+    &["plan", "store"],
     &["tape"],
     &["ops"],
     &["transform"],

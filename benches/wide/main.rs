@@ -90,7 +90,8 @@ fn magnitude(x: Tensor<'_>) -> f64 {
 
 fn answer(request: &Request) -> Reply {
     let (home, mut reply) = (Tape::new(), Reply::default());
-    let inputs: Vec<_> = request.inputs.iter().zip(0..).map(|(operand, number)| operand.on(&home, number)).collect();
+    let inputs: Vec<_> =
+        request.inputs.iter().zip(0..).map(|(operand, number)| operand.on(&home, number).realize()).collect();
     let mut measure = |work: &mut dyn FnMut()| {
         reply.bytes = counting::usage_of(&mut *work).peak;
         if request.seconds > 0.0 {
@@ -118,7 +119,7 @@ fn answer(request: &Request) -> Reply {
             look(y);
         }
     };
-    measure(&mut || pass(&mut |result| _ = black_box(result)));
+    measure(&mut || pass(&mut |result| _ = black_box(result.realize())));
     pass(&mut |result| reply.checksum += magnitude(result));
     reply
 }

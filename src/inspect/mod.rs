@@ -5,16 +5,20 @@
 //! | Where did this NaN or infinity come from? | [`first_not_finite`] |
 //! | What was recorded? | [`Graph`], as a Wengert list or as Graphviz |
 //! | Where do the time and the memory go? | [`profile`] |
+//! | What was fused, and how much memory did it take? | [`plan`] |
 //! | Which parameters get no gradient, and why? | [`without_gradient`] |
 
 mod graph;
 mod not_finite;
+mod plans;
 mod profiler;
 mod table;
 mod unreached;
 
+pub use crate::plan::{PlanStep, PlannedOp};
 pub use graph::Graph;
 pub use not_finite::{BadElement, NotFinite, first_not_finite};
+pub use plans::{Plan, plan};
 pub use profiler::{Cost, Profile, ProfileRow, profile};
 pub use unreached::{NoGradient, Reason, without_gradient};
 

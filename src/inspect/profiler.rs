@@ -10,7 +10,7 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::table::write_table;
+use super::table::{size, write_table};
 use crate::tape::Tensor;
 use crate::tape::probe::{Event, listen};
 
@@ -57,7 +57,8 @@ pub struct Profile {
 
 /// Runs `work`, and measures every op and pullback that it runs on this thread, on any tape.
 ///
-/// A forward op is timed from the start of its kernel until its node is on the tape. Measuring reads the clock twice for
+/// Each op runs as it is called, unfused, so that it has a time of its own; [`plan`](super::plan) shows what runs
+/// otherwise. A forward op is timed from the start of its kernel until its node is on the tape. Measuring reads the clock twice for
 /// each op, so it overstates ops on a few numbers.
 ///
 /// # Panics
@@ -173,13 +174,6 @@ impl<K> ProfileRow<K> {
     /// The time in both directions.
     pub fn time(&self) -> Duration {
         self.forward.time + self.backward.time
-    }
-}
-
-fn size(bytes: u64) -> String {
-    match (bytes.max(1).ilog2() / 10).min(3) as usize {
-        0 => format!("{bytes} B"),
-        power => format!("{:.1} {}", bytes as f64 / f64::from(1 << (10 * power)), ["KiB", "MiB", "GiB"][power - 1]),
     }
 }
 

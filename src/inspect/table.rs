@@ -21,3 +21,11 @@ pub(super) fn write_table<const N: usize>(
     }
     Ok(())
 }
+
+/// A number of bytes, in the unit that suits it.
+pub(super) fn size(bytes: u64) -> String {
+    match (bytes.max(1).ilog2() / 10).min(3) as usize {
+        0 => format!("{bytes} B"),
+        power => format!("{:.1} {}", bytes as f64 / f64::from(1 << (10 * power)), ["KiB", "MiB", "GiB"][power - 1]),
+    }
+}

@@ -2,8 +2,10 @@
 
 mod arena;
 mod buffer;
+mod free_list;
 mod region;
 
 pub use arena::Arena;
 pub use buffer::{Buffer, GUARDED, LINE, Word};
+pub use free_list::FreeList;
 pub use region::{Region, Usage};

@@ -50,17 +50,27 @@ impl Grads {
     #[track_caller]
     fn add_gradients(&mut self, loss: Tensor<'_>, params: &Params) -> Result<(), NotFinite> {
         let seed = loss.unit_seed("step");
+        let (core, mut mode) = (loss.core(), Mode::InPlace);
+        let updates = core.updates().filter(|&(key, _)| !params.has_frozen_buffer(key));
+        core.want(&loss.node().value);
+        updates.clone().for_each(|(_, value)| core.want(&value.node().value));
+        // Straight into the buffers, unless a sweep that has to be repeated would spoil earlier gradients. It comes
+        // before the loss is read, so that both passes are planned as one.
+        let is_direct = core.is_on_cpu() && self.gradients.iter().next().is_none();
+        if is_direct {
+            loss.sweep_into(seed, self);
+        }
         if !loss.typed::<f64>().item().is_finite() {
+            if is_direct {
+                self.gradients.clear();
+            }
             return Err(NotFinite::in_value("the loss".into(), loss));
         }
-        let (core, mut mode) = (loss.core(), Mode::InPlace);
         self.has_loss = true;
-        for (key, value) in core.updates().filter(|&(key, _)| !params.has_frozen_buffer(key)) {
+        for (key, value) in updates {
             core.store(value.node().value, self.buffers.of(params.entry(key)), false);
         }
-        // Straight into the buffers, unless a sweep that has to be repeated would spoil earlier gradients.
-        if core.is_on_cpu() && self.gradients.iter().next().is_none() {
-            loss.sweep_into(seed, self);
+        if is_direct {
             if self.first_not_finite().is_none() {
                 return Ok(());
             }

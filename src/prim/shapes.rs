@@ -3,7 +3,7 @@
 //! What users may get wrong is checked by the op that they call, which knows what to tell them.
 
 use super::fused::{Fused, Layer, LayerNorm, Product};
-use super::plain::{Form, Map, Matmul};
+use super::plain::{Form, Map, Matmul, Place};
 use super::primitive::Prim;
 use super::step::StepOp;
 use super::value::Value;
@@ -163,5 +163,24 @@ impl<'a> Fused<'a> {
             _ => x,
         };
         (layout, dtype)
+    }
+}
+
+impl Prim<'_> {
+    /// The position of each input of indices, and what they must be below.
+    pub fn index_bounds(&self, inputs: Inputs<'_, '_>) -> impl Iterator<Item = (usize, usize)> {
+        let (own, parts) = match *self {
+            Self::Gather(pick) => (Some(inputs[0].shape()[pick.axis]), None),
+            Self::Fused(Fused::CrossEntropy) => (inputs[0].shape().last().copied(), None),
+            Self::Assemble(whole) => (None, Some(whole)),
+            _ => (None, None),
+        };
+        let picked = parts.into_iter().flat_map(|whole| {
+            whole.parts().filter_map(|(place, input)| match place {
+                Place::Picked(pick) => Some((input + 1, whole.layout.shape[pick.axis])),
+                _ => None,
+            })
+        });
+        own.map(|bound| (1, bound)).into_iter().chain(picked)
     }
 }

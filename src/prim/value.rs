@@ -27,6 +27,8 @@ pub struct Value<'a> {
     offset: isize,
     layout: &'a Layout<'a>,
     dtype: DType,
+    /// If not 0, the value has been put off, and its handle is the number of a buffer in the program with this mark.
+    program: u32,
 }
 
 impl<'a> Value<'a> {
@@ -35,7 +37,41 @@ impl<'a> Value<'a> {
     /// changes only through an [`Out`].
     #[inline(always)]
     pub(crate) unsafe fn new(buffer: Handle, layout: &'a Layout<'a>, dtype: DType) -> Self {
-        Self { buffer, offset: 0, layout, dtype }
+        Self { buffer, offset: 0, layout, dtype, program: 0 }
+    }
+
+    /// Like [`new`](Self::new), in a buffer of the program with this mark or, if that is 0, of the device.
+    ///
+    /// # Safety
+    /// As for `new`.
+    #[inline(always)]
+    pub(crate) unsafe fn in_program(program: u32, buffer: Handle, layout: &'a Layout<'a>, dtype: DType) -> Self {
+        Self { buffer, offset: 0, layout, dtype, program }
+    }
+
+    /// A value that was put off, once its buffer has memory.
+    ///
+    /// # Safety
+    /// That memory must be `buffer`.
+    #[inline(always)]
+    pub(crate) unsafe fn moved_to(self, buffer: Handle) -> Self {
+        Self { buffer, program: 0, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn program(&self) -> u32 {
+        self.program
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_deferred(&self) -> bool {
+        self.program != 0
+    }
+
+    /// What its elements would take side by side.
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
+        self.layout.len * self.dtype.size()
     }
 
     #[inline(always)]

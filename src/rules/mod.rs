@@ -4,6 +4,7 @@ mod dual;
 pub(crate) mod flat;
 mod functors;
 mod number;
+mod reads;
 mod row;
 mod scalar;
 mod symbol;
@@ -14,6 +15,7 @@ pub use dual::Dual;
 #[doc(hidden)]
 pub use functors::{Compiled, Functors};
 pub use number::Number;
+pub(crate) use reads::inputs_read;
 pub use row::{Domain, Rule};
 pub use scalar::{PlainNumber, derivative, frule, rrule, sin_cos, value};
 #[doc(hidden)]

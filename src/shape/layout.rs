@@ -93,6 +93,12 @@ impl<'a> Layout<'a> {
             && ((self.contiguous && other.contiguous) || self.axes().zip(other.axes()).all(alike))
     }
 
+    /// Whether an elementwise op with a result under `over`, which is dense, finds its elements in the same order.
+    #[inline]
+    pub fn lies_as(&self, over: &Layout<'_>) -> bool {
+        if over.contiguous { self.contiguous && self.len == over.len } else { self.matches(over) }
+    }
+
     /// The axes from the longest stride to the shortest. Those that repeat one element come first.
     pub fn memory_order(&self) -> Dims {
         let mut order: Dims = (0..self.shape.len()).collect();

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::context::Context;
 use super::input::Input;
 use super::link::Link;
-use super::node::{Core, Leaf, Tape, Var};
+use super::node::{Core, Leaf, Route, Tape, Var};
 use crate::device::Device;
 use crate::num::{Element, Numeric};
 use crate::prim::Alias;
@@ -46,7 +46,12 @@ impl<'env> Tape<'env> {
     #[doc(hidden)]
     pub fn on(device: Rc<dyn Device>, params: Option<&'env Params>) -> Self {
         let context = Context { params: params.map(Link::to), ..Context::default() };
-        Self::owning(Box::new(Core { device: Some(device), context: context.into(), ..Core::default() }))
+        Self::owning(Box::new(Core {
+            device: Some(device),
+            route: Route::Device.into(),
+            context: context.into(),
+            ..Core::default()
+        }))
     }
 
     /// A variable: a tensor that has a gradient. See [`Input`] for what it can be made from.

@@ -106,7 +106,11 @@ impl<'env, 'a: 'env, T: Kind> Input<'env> for Var<'a, T> {
 
     fn enter<'t>(self, tape: &'t Tape<'env>) -> Value<'t> {
         self.core().observe(self.erased());
-        if tape.core().shares_device(self.core()) { self.node().value } else { tape.core().import(self.host()) }
+        match tape.core() {
+            core if ptr::eq(core, self.core()) => self.node().value,
+            core if core.shares_device(self.core()) => self.core().resolved(self.node().value),
+            core => core.import(self.host()),
+        }
     }
 
     #[track_caller]

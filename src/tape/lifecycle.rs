@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 
 use super::context::Context;
-use super::node::{Core, Tape};
+use super::node::{Core, Route, Tape};
 use crate::device::cpu::free_idle_scratch;
 use crate::memory::Usage;
+use crate::plan::{self, Lifetime};
 
 /// How many idle cores a thread keeps: enough for tapes nested that deep.
 const CORES: usize = 8;
@@ -54,6 +55,8 @@ impl Tape<'_> {
     pub(super) fn begin(context: Context, like: Option<&Core>) -> Self {
         let mut core = take();
         core.device = like.and_then(|like| like.device.clone());
+        core.route.set(if core.device.is_some() { Route::Device } else { Route::Direct });
+        core.threshold = plan::threshold();
         core.context.set(context);
         Self::owning(core)
     }
@@ -62,35 +65,60 @@ impl Tape<'_> {
 impl Core {
     /// Ends its tape.
     pub(super) fn retire(mut self: Box<Self>) {
-        let usage = self.recycle();
+        let usage = self.program.borrow_mut().recycle();
+        let usage = usage + self.recycle();
         give(self, usage);
     }
 
     /// Forgets every node, and keeps the memory.
     #[inline(always)]
     pub(super) fn clear(&mut self) {
-        #[inline(never)]
-        fn clear_rest(core: &mut Core) {
-            core.masks.clear();
-            (core.last, core.count, core.has_variables, core.epochs) = Default::default();
-            core.kept.get_mut().clear();
-            core.bindings.get_mut().clear();
-            core.workspaces.get_mut().iter_mut().for_each(|workspace| workspace.free.clear());
-            if let (Some(extras), Some(device)) = (core.extras.take(), &core.device) {
-                extras.buffers.into_iter().for_each(|buffer| device.free(buffer));
-            }
+        if self.route.get() == Route::Program(Lifetime::Temporary) {
+            return self.clear_planned();
         }
         self.arena.clear();
         self.numbers.clear();
         // Most pullbacks list no node.
         if self.count.get() > 0 || self.extras.get_mut().is_some() {
-            clear_rest(self);
+            self.forget_nodes();
+            self.masks.clear();
+            self.kept.get_mut().clear();
+        }
+    }
+
+    #[inline(never)]
+    fn forget_nodes(&mut self) {
+        (self.last, self.count, self.has_variables, self.epochs) = Default::default();
+        self.bindings.get_mut().clear();
+        self.workspaces.get_mut().iter_mut().for_each(|workspace| workspace.free.clear());
+        if let (Some(extras), Some(device)) = (self.extras.take(), &self.device) {
+            extras.buffers.into_iter().for_each(|buffer| device.free(buffer));
+        }
+    }
+
+    /// The memory of a scratch tape has to stay while instructions that point into it have yet to run.
+    #[inline(never)]
+    fn clear_planned(&mut self) {
+        self.forget_nodes();
+        let program = &mut *self.program.borrow_mut();
+        let holds_memory = self.temporaries.get_mut().drain(..).fold(false, |any, own| program.release(own) | any);
+        // That is how a checkpoint gives back what it has computed again, before the next one starts.
+        if holds_memory && !std::thread::panicking() {
+            program.flush();
+        }
+        if !program.has_sweep_waiting() {
+            self.arena.clear();
+            self.numbers.clear();
+            self.masks.clear();
+            self.kept.get_mut().clear();
         }
     }
 
     /// Clears it and its sweeps' tapes, and tells how their memory was used.
     fn recycle(&mut self) -> Usage {
         let nodes = self.count.get() as usize;
+        self.route.take();
+        self.temporaries.get_mut().clear();
         self.clear();
         self.kept.get_mut().clear();
         self.device = None;

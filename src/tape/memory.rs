@@ -1,22 +1,30 @@
-//! The tape's side of the seam: it asks its device for memory, runs primitives there, and moves values to and from it.
+//! A tape's raw memory: the buffers that primitives run on, and the pointers that hold it together. All are sound for one
+//! reason: nothing leaves a tape before it ends, and what it borrows outlives it.
 
 #![expect(unsafe_code)]
 
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::panic::Location;
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use super::link::Link;
-use super::node::{Core, Tensor};
+use super::node::{Core, Owner, Route, Tape, Tensor};
 use super::probe::{self, Event};
-use crate::device::cpu::map::copy;
 use crate::device::cpu::{self, Call, Target, View};
 use crate::device::{BadIndex, Device};
 use crate::memory::{GUARDED, LINE};
 use crate::num::DType;
+use crate::plan::{Lifetime, Origin};
 use crate::prim::{Convert, Fused, Handle, Out, Prim, Value};
 use crate::shape::Layout;
 
 /// A byte of a NaN in every floating-point type.
 const NAN: u8 = u8::MAX;
+
+/// A larger result than this is not put off, so that it runs out of memory at the line that asks for it.
+const HOPELESS: usize = 1 << if usize::BITS == 64 { 36 } else { 30 };
 
 /// Copies its input to a result of any type and layout.
 pub(super) const fn convert(dtype: DType) -> Prim<'static> {
@@ -80,7 +88,7 @@ impl Core {
     /// The same for a value that is no op's, and so no part of a profile.
     #[inline(always)]
     #[track_caller]
-    fn unreported<'t>(&'t self, layout: &'t Layout<'t>, dtype: DType) -> (Value<'t>, Out<'t>) {
+    pub(super) fn unreported<'t>(&'t self, layout: &'t Layout<'t>, dtype: DType) -> (Value<'t>, Out<'t>) {
         debug_assert!(layout.is_dense());
         let bytes = layout.len * dtype.size();
         // SAFETY: the buffer is new and large enough, and lasts as long as the tape.
@@ -90,94 +98,121 @@ impl Core {
         }
     }
 
-    /// Runs a primitive on values of this tape's device.
+    /// Runs a primitive on values of this tape. If its results lie in the program's buffers that may be later, and all
+    /// that the arguments point at must be this tape's or, on a scratch tape, that of the tape being swept.
     #[inline(always)]
     #[track_caller]
     pub(super) fn run(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) {
-        let outcome = match &self.device {
+        let outcome = match self.route.get() {
             // SAFETY: a tape's values are those of its device.
-            None => cpu::run(prim, unsafe { Call::new(inputs, outs) }),
-            Some(device) => run_on(&**device, *prim, inputs, outs),
+            Route::Direct => cpu::run(prim, unsafe { Call::new(inputs, outs) }),
+            _ => self.send(*prim, inputs, outs),
         };
         if let Err(bad) = outcome {
             bad_index(*prim, inputs[0].shape(), bad);
         }
     }
 
-    /// Runs a primitive into new memory.
+    /// Takes the primitive by value, so that on the direct route it can stay in registers.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn send(&self, prim: Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) -> Result<(), BadIndex> {
+        if let Some(device) = &self.device {
+            return device.run(&prim, inputs, outs);
+        }
+        let origin =
+            Origin { site: self.site.get().unwrap_or(Location::caller()), is_training: self.context().training };
+        // SAFETY: the values are this tape's, and a tape keeps its memory while its program may need it.
+        unsafe { self.program.borrow_mut().submit(prim, inputs, outs, Some(origin).filter(|_| !probe::is_listening())) }
+    }
+
+    /// Runs a primitive into new memory, or puts it off.
     #[inline(always)]
     #[track_caller]
     pub(super) fn compute<'t, const N: usize>(
         &'t self,
-        prim: &Prim<'_>,
-        inputs: &[&Value<'_>],
+        prim: &Prim<'t>,
+        inputs: &[&Value<'t>],
         kinds: [(&'t Layout<'t>, DType); N],
     ) -> [Value<'t>; N] {
-        let (first, out) = self.unfilled(kinds[0].0, kinds[0].1);
-        let (mut results, mut outs) = ([first; N], [const { None }; N]);
-        outs[0] = Some(out);
-        for i in 1..N {
-            let (value, out) = self.unfilled(kinds[i].0, kinds[i].1);
-            (results[i], outs[i]) = (value, Some(out));
+        let bytes = kinds.iter().fold(0, |most, (layout, dtype)| most.max(layout.len * dtype.size()));
+        let may_wait = self.route.get() != Route::Direct || bytes >= self.threshold;
+        let (mut results, mut outs) = ([None; N], [const { None }; N]);
+        let lifetime = if may_wait { self.puts_off(bytes, inputs) } else { None };
+        for i in 0..N {
+            let (value, out) = match lifetime {
+                None => self.unfilled(kinds[i].0, kinds[i].1),
+                Some(lifetime) => self.deferred(kinds[i].0, kinds[i].1, lifetime),
+            };
+            (results[i], outs[i]) = (Some(value), Some(out));
         }
         self.run(prim, inputs, &mut outs);
-        results
+        results.map(|result| result.expect("it was set"))
     }
 
-    /// A contiguous copy of a value of this tape's device.
+    /// The lifetime of the results of an op on these inputs, if it is to be put off.
+    #[cold]
+    #[inline(never)]
     #[track_caller]
-    pub(super) fn copy_of<'t>(&'t self, value: Value<'_>, dtype: DType) -> Value<'t> {
-        self.compute(&convert(dtype), &[&value], [(self.dense("a copy", value.shape()), dtype)])[0]
+    fn puts_off(&self, bytes: usize, inputs: &[&Value<'_>]) -> Option<Lifetime> {
+        let lifetime = match self.route.get() {
+            _ if bytes > HOPELESS || probe::is_listening() => return None,
+            Route::Device => return None,
+            Route::Program(lifetime) => lifetime,
+            Route::Direct => {
+                self.program.borrow_mut().begin(self.threshold);
+                self.route.set(Route::Program(Lifetime::Value));
+                Lifetime::Value
+            }
+        };
+        self.program.borrow_mut().puts_off(bytes, inputs, &[]).then_some(lifetime)
     }
 
-    /// A contiguous copy of a value of any tape.
-    #[track_caller]
-    pub fn copy_from<'t>(&'t self, x: Tensor<'_>) -> Value<'t> {
-        if self.shares_device(x.core()) {
-            self.copy_of(x.node().value, x.dtype())
-        } else {
-            self.upload(x.host(), x.dtype())
+    /// Like [`unfilled`](Self::unfilled), in a buffer of the program.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn deferred<'t>(
+        &'t self,
+        layout: &'t Layout<'t>,
+        dtype: DType,
+        lifetime: Lifetime,
+    ) -> (Value<'t>, Out<'t>) {
+        let program = &mut *self.program.borrow_mut();
+        let buffer = program.buffer(layout.len * dtype.size(), dtype, lifetime);
+        if self.route.get() == Route::Program(Lifetime::Temporary) {
+            self.temporaries.borrow_mut().push(buffer);
+        }
+        // SAFETY: the buffer is new and large enough.
+        unsafe {
+            let value = Value::in_program(program.id(), buffer, layout, dtype);
+            (value, Out::new(value, false))
         }
     }
 
-    /// Whether every element of these values is finite. It is one read, however many there are.
-    pub fn are_finite(&self, values: &[&Value<'_>]) -> bool {
-        if values.is_empty() || !self.supports(&Fused::AllFinite) {
-            return values.iter().all(|&&value| cpu::is_finite(self.read(value)));
+    /// Has a value of this tape computed along with whatever is read next.
+    #[inline]
+    pub fn want(&self, value: &Value<'_>) {
+        if value.is_deferred() {
+            self.program.borrow_mut().want(value);
         }
-        let (flag, out) = self.unreported(Layout::SCALAR, DType::Bool);
-        self.run(&Prim::Fused(Fused::AllFinite), values, &mut [Some(out)]);
-        self.read(flag).slice()[0]
     }
 
-    /// Host data that outlives the tape, as a value: on the CPU, without a copy.
+    /// A value of this tape, in its device's memory, where another tape can read it.
     #[inline(always)]
     #[track_caller]
-    pub fn import<'t>(&'t self, view: View<'t>) -> Value<'t> {
-        if self.is_on_cpu() { view.to_value() } else { self.upload(view, view.dtype()) }
-    }
-
-    /// A contiguous copy of host data.
-    #[track_caller]
-    pub fn upload<'t>(&'t self, view: View<'_>, dtype: DType) -> Value<'t> {
-        self.upload_as(view, self.dense("a copy", view.shape()), dtype)
-    }
-
-    /// Like [`upload`](Self::upload), broadcast to a contiguous layout.
-    #[inline(always)]
-    #[track_caller]
-    pub(super) fn upload_as<'t>(&'t self, view: View<'_>, layout: &'t Layout<'t>, dtype: DType) -> Value<'t> {
-        let (value, out) = self.unfilled(layout, dtype);
-        match &self.device {
-            None => self.run(&convert(dtype), &[&view.to_value()], &mut [Some(out)]),
-            Some(device) => device.upload(self.on_host(layout, dtype, |to| copy(view, to)).bytes(), out),
-        }
-        value
+    pub(super) fn resolved<'t>(&'t self, value: Value<'t>) -> Value<'t> {
+        if value.is_deferred() { self.program.borrow_mut().resolve(value) } else { value }
     }
 
     /// New host memory under a contiguous layout, which `write` must fill.
     #[track_caller]
-    fn on_host<'t>(&'t self, layout: &'t Layout<'t>, dtype: DType, write: impl FnOnce(Target<'_>)) -> View<'t> {
+    pub(super) fn on_host<'t>(
+        &'t self,
+        layout: &'t Layout<'t>,
+        dtype: DType,
+        write: impl FnOnce(Target<'_>),
+    ) -> View<'t> {
         let Some(buffer) = self.host_bytes(layout.len * dtype.size(), dtype) else { out_of_memory(layout, dtype) };
         // SAFETY: the memory is new and large enough, and lasts as long as the tape.
         unsafe {
@@ -189,6 +224,7 @@ impl Core {
 
     /// A value of this tape's device, on the host: on the CPU, without a copy.
     #[inline]
+    #[track_caller]
     pub fn read<'t>(&'t self, value: Value<'t>) -> View<'t> {
         #[cold]
         fn download<'t>(core: &'t Core, device: &dyn Device, value: Value<'t>) -> View<'t> {
@@ -197,37 +233,10 @@ impl Core {
         }
         match &self.device {
             // SAFETY: a tape's values are those of its device.
-            None => unsafe { View::from_value(&value) },
+            None => unsafe { View::from_value(&self.resolved(value)) },
             Some(device) => download(self, &**device, value),
         }
     }
-
-    /// A node's value as the user sees it, in `dtype`. If that takes a copy, it is made only once.
-    pub(super) fn lend<'t>(&'t self, node: Tensor<'t>, dtype: DType) -> View<'t> {
-        let is_shown = !node.node().is_reordered || node.layout().contiguous;
-        if self.is_on_cpu() && node.dtype() == dtype && is_shown {
-            return node.host();
-        }
-        let known = self.extras.borrow().as_ref().and_then(|extras| extras.lent.get(&node.link()).copied());
-        if let Some(&view) = known.map(|view| self.referent::<View<'t>>(view)).filter(|view| view.dtype() == dtype) {
-            return view;
-        }
-        let view = self.arena.alloc(self.read(self.copy_of(node.node().value, dtype)));
-        self.extras.borrow_mut().get_or_insert_default().lent.insert(node.link(), Link::to(view));
-        *view
-    }
-}
-
-/// Takes the primitive by value, so that on the CPU's path it can stay in registers.
-#[cold]
-#[inline(never)]
-fn run_on(
-    device: &dyn Device,
-    prim: Prim<'_>,
-    inputs: &[&Value<'_>],
-    outs: &mut [Option<Out<'_>>],
-) -> Result<(), BadIndex> {
-    device.run(&prim, inputs, outs)
 }
 
 #[cold]
@@ -242,4 +251,72 @@ fn bad_index(prim: Prim<'_>, input: &[usize], BadIndex { index, bound }: BadInde
 pub(super) fn out_of_memory(layout: &Layout<'_>, dtype: DType) -> ! {
     let bytes = layout.len * dtype.size();
     panic!("out of memory for a tensor of {:?} in {dtype}, which takes {bytes} bytes", layout.shape)
+}
+
+/// The values of some tensors.
+#[inline(always)]
+pub fn values<'a, 't>(tensors: &'a [Tensor<'t>]) -> &'a [&'t Value<'t>] {
+    // SAFETY: a tensor is a reference to a node, which starts with its value.
+    unsafe { std::slice::from_raw_parts(tensors.as_ptr().cast(), tensors.len()) }
+}
+
+impl Core {
+    /// What a link points at, which must be in the arena of this tape or of one around it, or be borrowed by them.
+    #[inline(always)]
+    pub(super) fn referent<T>(&self, link: Link) -> &T {
+        // SAFETY: each of those outlives any borrow of this tape.
+        unsafe { link.pointer().as_ref() }
+    }
+
+    /// The node behind a link.
+    #[inline(always)]
+    pub(super) fn follow(&self, node: Link) -> Tensor<'_> {
+        Tensor::at(self.referent(node))
+    }
+
+    /// Holds `value` until the tape ends.
+    pub fn keep<V: 'static>(&self, value: V) -> &V {
+        let shared = Rc::new(value);
+        let value = Rc::as_ptr(&shared);
+        self.kept.borrow_mut().push(shared);
+        // SAFETY: it is dropped only with the tape.
+        unsafe { &*value }
+    }
+
+    /// Elements that the tape keeps, or has borrowed for its whole life, as a value.
+    pub(super) fn borrow<'t>(&'t self, view: View<'_>) -> Value<'t> {
+        // SAFETY: `Tape<'env>` takes only inputs that outlive `'env`, which outlives `'t`.
+        self.import(unsafe { View::new(view.data(), self.arena.keep_layout(view.layout()), view.dtype()) })
+    }
+
+    /// Lets its variables lend a tape.
+    ///
+    /// # Safety
+    /// Nothing may borrow the core now, and it must not move while it has nodes.
+    pub(super) unsafe fn set_handle(core: NonNull<Self>) {
+        // SAFETY: passed on from the caller. The handle is never dropped.
+        unsafe { (*core.as_ptr()).handle = Some(ManuallyDrop::new(Tape { owner: Owner(core), env: PhantomData })) };
+    }
+}
+
+impl Tape<'_> {
+    pub(super) fn owning(core: Box<Core>) -> Self {
+        let core = NonNull::from(Box::leak(core));
+        // SAFETY: nothing else points at the core yet.
+        unsafe { Core::set_handle(core) };
+        Self { owner: Owner(core), env: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn core(&self) -> &Core {
+        // SAFETY: it lives until the owner is dropped.
+        unsafe { self.owner.0.as_ref() }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from a box, and every borrow of the core was a borrow of the tape.
+        unsafe { Box::from_raw(self.0.as_ptr()) }.retire();
+    }
 }

@@ -16,6 +16,7 @@ use super::workspace::Workspace;
 use crate::device::Device;
 use crate::memory::{Arena, GUARDED, Region};
 use crate::num::Dynamic;
+use crate::plan::{Lifetime, Program};
 use crate::prim::{Handle, Prim, Value};
 
 /// One line of the Wengert list. It lives in the arena and never changes.
@@ -139,6 +140,17 @@ pub type Indices<'t> = Var<'t, usize>;
 /// A variable whose type is known at run time. Ops are written on these, and so are compiled once.
 pub type Tensor<'t> = Var<'t, Dynamic>;
 
+/// Where a tape sends its primitives.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Route {
+    /// Straight to the CPU.
+    #[default]
+    Direct,
+    Device,
+    /// To its program, once a result has been large. The results that are put off have this lifetime.
+    Program(Lifetime),
+}
+
 /// A tape without its lifetime. Its address is fixed, and is the tape's identity.
 #[derive(Default)]
 pub struct Core {
@@ -150,6 +162,13 @@ pub struct Core {
     pub(super) count: Cell<u32>,
     /// Where values lie and primitives run, if not on the CPU.
     pub(super) device: Option<Rc<dyn Device>>,
+    pub(super) route: Cell<Route>,
+    /// The bytes from which a result is put off.
+    pub(super) threshold: usize,
+    /// What has been put off. A sweep's scratch tape shares that of the tape being swept.
+    pub(super) program: Rc<RefCell<Program>>,
+    /// On a scratch tape, the buffers of the program that end when it is cleared.
+    pub(super) temporaries: RefCell<Vec<Handle>>,
     /// Host memory. Kernels get it as slices, so masks lie apart, where every byte is 0 or 1.
     pub(super) numbers: Region<GUARDED>,
     pub(super) masks: Region<GUARDED>,
@@ -198,10 +217,11 @@ pub(super) struct Traces {
 /// Owns a core, and recycles it. It has no lifetime, so that a tape may borrow what is declared after it.
 pub(super) struct Owner(pub NonNull<Core>);
 
-/// A Wengert list: it runs ops as they are called and records them, so that gradients can flow back.
+/// A Wengert list: it records ops as they are called, so that gradients can flow back.
 ///
-/// Nothing on a tape moves or is freed until the tape ends, so use one for each pass. A new tape takes over the memory
-/// of the thread's last one. `'env` is the lifetime of the arrays and parameters that the tape borrows.
+/// Every variable can be read until the tape ends, so use one for each pass. Ops on large tensors run only when a
+/// result is read, and keep only what later reads are likely to need. A new tape takes over the memory of the thread's
+/// last one. `'env` is the lifetime of the arrays and parameters that the tape borrows.
 ///
 /// ```
 /// use wengert::prelude::*;

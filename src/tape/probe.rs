@@ -39,6 +39,11 @@ pub(super) fn tell<'t>(event: impl FnOnce() -> Event<'t>) {
     }
 }
 
+/// Whether a profiler is timing this thread's ops, which must then run as they are called.
+pub(super) fn is_listening() -> bool {
+    LISTENING.load(Relaxed) > 0 && LISTENERS.try_with(|listeners| !listeners.borrow().is_empty()).unwrap_or(false)
+}
+
 /// Runs `work`, and tells `listener` what this thread's tapes do meanwhile.
 pub fn listen<R>(listener: Listener, work: impl FnOnce() -> R) -> R {
     struct Leave;

@@ -5,8 +5,8 @@ use std::ptr;
 
 use num_complex::Complex64;
 
+use super::memory::values;
 use super::node::{Core, Host, Leaf, Node, Op, Tape, Tensor, Tracking};
-use super::pointers::values;
 use super::probe::{self, Event};
 use crate::device::cpu::View;
 use crate::memory::Arena;

@@ -53,6 +53,7 @@ impl<'t, T: Kind> Var<'t, T> {
 
     /// Its elements on the host, for the user.
     #[inline]
+    #[track_caller]
     pub(crate) fn host(self) -> View<'t> {
         self.core().read(self.node.value)
     }
@@ -117,6 +118,14 @@ impl<'t, T: Kind> Var<'t, T> {
     #[inline]
     pub fn shape(self) -> &'t [usize] {
         self.layout().shape
+    }
+
+    /// Computes the value now and keeps it. Ops on large tensors otherwise run only when a result is read, so call this
+    /// to time them.
+    #[track_caller]
+    pub fn realize(self) -> Self {
+        self.core().resolved(self.node.value);
+        self
     }
 
     /// The number of axes.

@@ -4,7 +4,7 @@ use std::collections::BinaryHeap;
 use std::ptr;
 
 use super::link::Link;
-use crate::memory::{GUARDED, LINE, Usage};
+use crate::memory::{FreeList, Usage};
 use crate::prim::Handle;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,40 +43,6 @@ impl Slot {
     };
 }
 
-/// Buffers whose sizes are powers of two. The one freed last, and so still in cache, is handed out first.
-#[derive(Default)]
-pub struct FreeList(Vec<Vec<Handle>>);
-
-impl FreeList {
-    /// The logarithm of the size of the buffers that serve for this many bytes.
-    #[inline(always)]
-    fn class(bytes: usize) -> usize {
-        (bytes.max(LINE) - 1).ilog2() as usize + 1
-    }
-
-    /// A free buffer, or else the size to allocate.
-    #[inline(always)]
-    pub fn take(&mut self, bytes: usize) -> Result<Handle, usize> {
-        let class = Self::class(bytes);
-        self.0.get_mut(class).and_then(Vec::pop).ok_or(if GUARDED { bytes } else { 1 << class })
-    }
-
-    #[inline(always)]
-    pub fn give(&mut self, buffer: Handle, bytes: usize) {
-        let class = Self::class(bytes);
-        if self.0.len() <= class {
-            self.0.resize_with(class + 1, Vec::new);
-        }
-        if !GUARDED {
-            self.0[class].push(buffer);
-        }
-    }
-
-    pub fn clear(&mut self) {
-        self.0.iter_mut().for_each(Vec::clear);
-    }
-}
-
 /// `C` is a tape, on which the pullbacks of a sweep in place record.
 #[derive(Default)]
 pub struct Workspace<C> {
@@ -86,7 +52,7 @@ pub struct Workspace<C> {
     pub pending: BinaryHeap<(u32, Link)>,
     /// The other nodes whose slots are not empty.
     pub touched: Vec<Link>,
-    pub free: FreeList,
+    pub free: FreeList<Handle>,
     pub scratch: C,
 }
 

@@ -11,6 +11,7 @@ pub mod runtime;
 mod vector;
 
 pub use fused::run::is_finite;
+pub use map::chain::{Chain, Stream};
 pub use memory::scratch::{Scratch, free_idle_scratch};
 pub use memory::view::{Call, Target, View, with_array, with_call};
 pub use run::run;

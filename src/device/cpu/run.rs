@@ -24,23 +24,17 @@ use crate::shape::{Around, Dims, Reduced};
 /// Where the caller knows the primitive, those that small models are made of cost no dispatch.
 #[inline(always)]
 pub fn run(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex> {
-    let missing = "the op has checked its type";
     match *prim {
-        Prim::Map(map) => {
+        Prim::Map(_) => {
             let out = call.out(0).expect("a map has a result");
-            Loop::new(&map.row.forward, map.dtype, map.fast).expect(missing).run_on(
-                call.count(),
-                |i| call.input(i),
-                out,
-            );
+            Loop::of(prim).run_on(call.count(), |i| call.input(i), out);
         }
         Prim::Fused(Fused::MapPullback(map)) => {
             // What the functor does not read is not worth staging, so the cotangent stands in for it.
             let (out, last) = (call.out(0).expect("a pullback has a result"), call.count() - 1);
             let reads =
                 |i| map.dtype.is_complex() | if i + 1 < last { map.row.reads_input } else { map.row.reads_output };
-            let functor = Loop::new(&map.row.backward[usize::from(map.which)], map.dtype, map.fast).expect(missing);
-            functor.run_on(last + 1, |i| call.input(if reads(i) { i } else { last }), out);
+            Loop::of(prim).run_on(last + 1, |i| call.input(if reads(i) { i } else { last }), out);
         }
         Prim::Convert(_) => copy(call.input(0), call.out(0).expect("a copy has a result")),
         Prim::Fused(Fused::Step(step)) => fused::update::run(step, call),

@@ -73,7 +73,7 @@ impl Core {
         if other.is_none() && entry.role != Role::Trainable {
             match self.update_at(key, self.moment()).or_else(|| self.known_param(key)) {
                 Some(known) if std::ptr::eq(known.core(), self) => return known,
-                Some(outer) => return self.constant(outer.node().value),
+                Some(outer) => return self.constant(outer.core().resolved(outer.node().value)),
                 None => {}
             }
         }

@@ -6,9 +6,8 @@ use super::state::{Gathered, Mode, Sweep};
 use crate::num::DType;
 use crate::prim::{Form, Matmul, Out, Prim};
 use crate::shape::{Layout, Window};
-use crate::tape::memory::convert;
+use crate::tape::memory::{convert, values};
 use crate::tape::node::Tensor;
-use crate::tape::pointers::values;
 
 /// A product with more terms than this is worth doing at once.
 const THIN: usize = 8;
@@ -64,7 +63,7 @@ impl<'t> Sweep<'t> {
         for (side, factor) in factors.into_iter().enumerate() {
             assert!(factor.len() == rows * weight.shape()[side]);
             let out = self.part(&gathered, side, gathered.rows, self.scratch().arena().row_major(factor.layout()));
-            self.core.run(&convert(weight.dtype()), values(&[factor]), &mut [Some(out)]);
+            self.scratch().run(&convert(weight.dtype()), values(&[factor]), &mut [Some(out)]);
         }
         gathered.rows += rows;
         match &mut self.waiting {
@@ -86,7 +85,7 @@ impl<'t> Sweep<'t> {
             *self.part(&gathered, side, 0, self.core.dense("a product", &[rows, weight.shape()[side]])).value()
         });
         let product = Prim::Matmul(Matmul { forms: [Form::TRANSPOSE, Form::PLAIN], is_batched: false });
-        self.core.run(&product, &[&left, &right], &mut [Some(self.out(weight, self.layout_for(weight)))]);
-        (0..2).for_each(|side| self.free().give(factors[side], DEEP * weight.shape()[side] * weight.dtype().size()));
+        self.scratch().run(&product, &[&left, &right], &mut [Some(self.out(weight, self.layout_for(weight)))]);
+        (0..2).for_each(|side| self.give_buffer(factors[side], DEEP * weight.shape()[side] * weight.dtype().size()));
     }
 }

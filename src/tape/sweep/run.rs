@@ -78,6 +78,10 @@ impl<'t> Sweep<'t> {
         if self.needs(root) {
             let (seed, _sweeping) = (seed.converted(root.dtype().compute()), Sweeping::start());
             self.core.is_careful.set(self.mode == Mode::Careful);
+            if self.mode == Mode::InPlace {
+                // Whoever asks for gradients is likely to ask for the loss.
+                self.core.want(&root.node().value);
+            }
             self.descend(root, seed, 0, watch);
             self.add_waiting_products();
             self.restore_core();
@@ -92,6 +96,7 @@ impl<'t> Sweep<'t> {
             self.lend(leaf, grads.gradients.of(store.entry(key)).value.target(leaf.layout(), false).into_out());
         }
         self.run(root, seed, None);
+        self.finish();
         for (key, leaf) in trainable {
             grads.gradients.of(store.entry(key)).in_use = self.slot(leaf).is_reached;
         }
@@ -165,7 +170,7 @@ impl<'t> Sweep<'t> {
                 (self.slot(donee).buffer, self.slot(donee).state) = (slot.buffer, State::Owned);
             }
             None if slot.is_target => {}
-            None => self.free().give(slot.buffer, y.len() * g.dtype().size()),
+            None => self.give_buffer(slot.buffer, y.len() * g.dtype().size()),
         }
     }
 
@@ -179,7 +184,7 @@ impl<'t> Sweep<'t> {
         if let Some(input) = donee.take_if(|&mut input| self.slot(input).state != State::Empty) {
             let whole = self.held(input, &Slot { buffer: g.buffer(), state: State::Owned, ..Slot::EMPTY });
             let whole = whole.expect("it is full");
-            self.core.run(&convert(g.dtype()), &[&whole], &mut [Some(self.out(input, whole.layout()))]);
+            self.scratch().run(&convert(g.dtype()), &[&whole], &mut [Some(self.out(input, whole.layout()))]);
         }
         self.donated = None;
         self.clear_scratch();
@@ -205,10 +210,10 @@ impl<'t> Sweep<'t> {
         for (which, &input) in (0..).zip(&x) {
             if !self.needs(input) {
             } else if row.passes >> which & 1 == 1 {
-                self.core.run(&convert(dtype), &[g], &mut [Some(self.out(input, Layout::SCALAR))]);
+                self.scratch().run(&convert(dtype), &[g], &mut [Some(self.out(input, Layout::SCALAR))]);
             } else {
                 let prim = Prim::Fused(Fused::MapPullback(MapPullback { row, dtype, fast, which, is_real: true }));
-                self.core.run(&prim, &args[..N + 2], &mut [Some(self.out(input, Layout::SCALAR))]);
+                self.scratch().run(&prim, &args[..N + 2], &mut [Some(self.out(input, Layout::SCALAR))]);
             }
         }
         None

@@ -8,9 +8,10 @@ use std::ptr::NonNull;
 use smallvec::SmallVec;
 
 use crate::num::DType;
+use crate::plan::Lifetime;
 use crate::prim::{Handle, Out, Prim, Value};
 use crate::shape::Layout;
-use crate::tape::node::{Core, Tensor};
+use crate::tape::node::{Core, Route, Tensor};
 use crate::tape::probe::{self, Event};
 use crate::tape::workspace::{Slot, State, Workspace};
 
@@ -49,6 +50,8 @@ pub struct Sweep<'t> {
     work: NonNull<Workspace<Core>>,
     pub(super) rules: &'static Rules,
     pub(super) mode: Mode,
+    /// The mark of the program whose buffers its cotangents lie in, or 0 if they lie in the device's.
+    program: u32,
     /// Whether it goes only where targets lie.
     pub(super) has_targets: bool,
     /// The cotangent being pulled back, if an input may take over its buffer, and the input that will.
@@ -63,6 +66,9 @@ pub struct Sweep<'t> {
 impl Drop for Sweep<'_> {
     fn drop(&mut self) {
         self.restore_core();
+        if let Route::Program(lifetime) = self.core.route.get() {
+            self.leave_program(lifetime);
+        }
         // SAFETY: the pointer came from a box, and no pullback is running.
         let mut work = unsafe { Box::from_raw(self.work.as_ptr()) };
         let touched = work.touched.drain(..).map(|node| self.core.follow(node).node().id);
@@ -85,16 +91,67 @@ macro_rules! fields {
 
 impl<'t> Sweep<'t> {
     pub(super) fn new(core: &'t Core, mode: Mode, rules: &'static Rules) -> Self {
+        let (route, program) = match core.route.get() {
+            Route::Program(lifetime) => (Route::Program(Lifetime::Temporary), Self::enter_program(core, lifetime)),
+            route => (route, 0),
+        };
         let mut work = core.workspaces.borrow_mut().pop().unwrap_or_default();
         work.scratch.device.clone_from(&core.device);
+        work.scratch.program.clone_from(&core.program);
+        (work.scratch.route, work.scratch.threshold) = (route.into(), usize::MAX);
         work.scratch.context.set(core.context());
         let (work, before) = (NonNull::from(Box::leak(work)), (core.site.get(), core.is_careful.get()));
         // SAFETY: nothing borrows it yet, and it is cleared before the box moves.
         unsafe { Core::set_handle(NonNull::new_unchecked(&raw mut (*work.as_ptr()).scratch)) };
-        let mut sweep =
-            Self { core, work, rules, mode, has_targets: false, donated: None, donee: None, waiting: None, before };
+        let mut sweep = Self {
+            core,
+            work,
+            rules,
+            mode,
+            program,
+            has_targets: false,
+            donated: None,
+            donee: None,
+            waiting: None,
+            before,
+        };
         sweep.make_slots();
         sweep
+    }
+
+    /// Returns the mark of the program. A sweep of the tape itself starts with no other's instructions on the list.
+    #[cold]
+    fn enter_program(core: &Core, lifetime: Lifetime) -> u32 {
+        let program = &mut *core.program.borrow_mut();
+        if lifetime == Lifetime::Value && program.has_sweep_waiting() {
+            program.flush();
+        }
+        program.id()
+    }
+
+    #[cold]
+    fn leave_program(&mut self, lifetime: Lifetime) {
+        let core = self.core;
+        if lifetime == Lifetime::Value {
+            let program = &mut *core.program.borrow_mut();
+            if program.has_sweep_waiting() && !std::thread::panicking() {
+                program.flush();
+            }
+            return program.drop_sweep();
+        }
+        // Its results last as long as the scratch tape that it has swept.
+        for i in 0..self.touched().len() {
+            let node = core.follow(self.touched()[i]);
+            let slot = *self.slot(node);
+            core.temporaries.borrow_mut().extend((slot.state == State::Owned).then_some(slot.buffer));
+        }
+    }
+
+    /// Has all that it has put off run.
+    pub(super) fn finish(&self) {
+        if self.program != 0 {
+            self.core.program.borrow_mut().flush();
+        }
     }
 
     pub(super) fn restore_core(&self) {
@@ -112,7 +169,7 @@ impl<'t> Sweep<'t> {
         slots: Vec<Slot>;
         pending: std::collections::BinaryHeap<(u32, crate::tape::link::Link)>;
         touched: Vec<crate::tape::link::Link>;
-        free: crate::tape::workspace::FreeList;
+        free: crate::memory::FreeList<Handle>;
     }
 
     /// The tape on which a pullback in place records.
@@ -173,8 +230,19 @@ impl<'t> Sweep<'t> {
 
     #[inline(always)]
     pub(super) fn take_buffer(&mut self, layout: &Layout<'_>, dtype: DType) -> Handle {
-        let core = self.core;
-        self.free().take(layout.len * dtype.size()).unwrap_or_else(|bytes| core.allocate(bytes, layout, dtype))
+        let (core, bytes) = (self.core, layout.len * dtype.size());
+        if self.program != 0 {
+            return core.program.borrow_mut().buffer(bytes, dtype, Lifetime::Temporary);
+        }
+        self.free().take(bytes).unwrap_or_else(|bytes| core.allocate(bytes, layout, dtype))
+    }
+
+    #[inline(always)]
+    pub(super) fn give_buffer(&mut self, buffer: Handle, bytes: usize) {
+        match self.program {
+            0 => self.free().give(buffer, bytes),
+            _ => _ = self.core.program.borrow_mut().release(buffer),
+        }
     }
 
     /// Where to put the next part of the cotangent of `input`, under its own layout or, if that is contiguous, another
@@ -194,15 +262,16 @@ impl<'t> Sweep<'t> {
         };
         (self.slot(input).buffer, self.slot(input).state) = (buffer, state);
         // SAFETY: the buffer has that size, and only this slot names it.
-        unsafe { Out::new(Value::new(buffer, layout, dtype), slot.state == state) }
+        unsafe { Out::new(Value::in_program(self.program, buffer, layout, dtype), slot.state == state) }
     }
 
     /// The cotangent in a slot of a sweep in place. Later pullbacks may change it.
     #[inline(always)]
     pub(super) fn held(&self, node: Tensor<'t>, slot: &Slot) -> Option<Value<'t>> {
         // SAFETY: in these states the buffer is full.
-        matches!(slot.state, State::Owned | State::Lent)
-            .then(|| unsafe { Value::new(slot.buffer, self.layout_for(node), node.dtype().compute()) })
+        matches!(slot.state, State::Owned | State::Lent).then(|| unsafe {
+            Value::in_program(self.program, slot.buffer, self.layout_for(node), node.dtype().compute())
+        })
     }
 
     /// Has the cotangent of a leaf written to `out`, or added to it. Both are contiguous, and `out` must be left
@@ -218,7 +287,9 @@ impl<'t> Sweep<'t> {
                 self.touched().push(leaf.link());
             }
             let state = if out.accumulates() { State::Lent } else { State::Reserved };
-            (self.slot(leaf).buffer, self.slot(leaf).state) = (value.buffer(), state);
+            let is_foreign = self.program != value.program();
+            let buffer = if is_foreign { self.core.program.borrow_mut().adopt(value) } else { value.buffer() };
+            (self.slot(leaf).buffer, self.slot(leaf).state) = (buffer, state);
         }
     }
 
@@ -232,6 +303,7 @@ impl<'t> Sweep<'t> {
         part: crate::shape::Window<'t>,
     ) -> Out<'t> {
         // SAFETY: the buffer has that size, and only its taker names it.
-        unsafe { Out::new(Value::new(buffer, whole, dtype), false) }.part(part, self.scratch().arena())
+        unsafe { Out::new(Value::in_program(self.program, buffer, whole, dtype), false) }
+            .part(part, self.scratch().arena())
     }
 }

@@ -14,6 +14,7 @@ use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
 use crate::num::stream::{HalfKernel, Job, Kernel, MAX_INPUTS, MAX_PACKET};
 use crate::num::{DType, Float, has_half_vectors};
+use crate::prim::{Fused, Prim};
 use crate::rules::operators::Identity;
 use crate::rules::{Functor, Rule};
 use crate::shape::{Layout, dense_strides};
@@ -54,11 +55,11 @@ enum Access {
 /// A functor's loop in one type.
 #[derive(Clone, Copy)]
 pub struct Loop {
-    kernel: Kernel,
+    pub(super) kernel: Kernel,
     half_kernel: Option<HalfKernel>,
-    dtype: DType,
+    pub(super) dtype: DType,
     /// The work on one element, in additions.
-    cost: usize,
+    pub(super) cost: usize,
     /// Whether it takes real numbers as they are, even if it computes in complex ones.
     mixes: bool,
     /// How many inputs the kernel may read.
@@ -84,6 +85,17 @@ impl Loop {
     #[inline]
     pub(super) fn identity(dtype: DType) -> Self {
         Self::new(&Identity::functors().forward, dtype, false).expect("a copy exists in every type")
+    }
+
+    /// The loop of a [`Prim::Map`], or of its pullback.
+    #[inline(always)]
+    pub fn of(prim: &Prim<'_>) -> Self {
+        let (functor, dtype, fast) = match prim {
+            Prim::Map(map) => (&map.row.forward, map.dtype, map.fast),
+            Prim::Fused(Fused::MapPullback(map)) => (&map.row.backward[usize::from(map.which)], map.dtype, map.fast),
+            _ => unreachable!("{} has no functor", prim.name(0)),
+        };
+        Self::new(functor, dtype, fast).expect("the op has checked its type")
     }
 
     /// Runs on `inputs`, broadcast to the shape of `out`. There must be as many as the functor takes.
@@ -157,11 +169,11 @@ impl Loop {
         if self.mixes && !dtype.is_complex() { self.dtype.real() } else { self.dtype }
     }
 
-    unsafe fn run_range(self, inputs: &[Elements], out: &Elements, accumulate: bool, range: Range<usize>) {
+    pub(super) unsafe fn run_range(self, inputs: &[Elements], out: &Elements, accumulate: bool, range: Range<usize>) {
         // Each one's row is a multiple of the shortest.
         let row = inputs.iter().fold(out.offsets.row().0, |row, input| row.min(input.offsets.row().0));
         let by_rows = row * self.dtype.size() >= LONG_ROW;
-        let overwrites = || !accumulate && !inputs.contains(out);
+        let overwrites = || !accumulate && inputs.iter().all(|input| input.at(range.start) != out.at(range.start));
         let half_kernel = self.half_kernel.filter(|_| self.dtype == DType::F32 && has_half_vectors() && overwrites());
         let access_to = |x: &Elements| match x.offsets.row() {
             (len, _) if !by_rows && len < range.end => Access::Buffered,

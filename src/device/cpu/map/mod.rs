@@ -1,5 +1,6 @@
 //! Elementwise work on tensors of any layout and type: functors, copies, picking and random numbers.
 
+pub mod chain;
 mod copy;
 pub mod draw;
 pub mod dropout;
