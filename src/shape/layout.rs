@@ -43,7 +43,7 @@ impl<'a> Deref for Layout<'a> {
 impl<'a> Layout<'a> {
     pub const SCALAR: &'static Layout<'static> = &Layout(Fields { shape: &[], strides: &[], len: 1, contiguous: true });
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn new(shape: &'a [usize], strides: &'a [isize]) -> Self {
         Self::made_by("this op", shape, strides)
@@ -57,7 +57,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Every other layout starts here, and so every tensor is within the limits.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn made_by(op: &str, shape: &'a [usize], strides: &'a [isize]) -> Self {
         assert!(shape.len() == strides.len());

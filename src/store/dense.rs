@@ -31,7 +31,7 @@ impl Dense {
         self.dtype
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn layout(&self) -> Layout<'_> {
         Layout::new(&self.shape, &self.strides)
     }

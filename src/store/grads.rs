@@ -199,7 +199,7 @@ impl Grads {
     /// The first parameter whose gradient, or buffer whose new value, holds an infinity or a NaN. The same pass
     /// measures the bounds that an update starts from.
     pub(crate) fn first_not_finite(&mut self) -> Option<Key> {
-        let mut all = self.gradients.iter_mut().chain(self.buffers.iter_mut());
-        all.find_map(|(key, value)| (!value.measure()).then_some(key))
+        let first = |all: &mut PerParam| all.iter_mut().find_map(|(key, value)| (!value.measure()).then_some(key));
+        first(&mut self.gradients).or_else(|| first(&mut self.buffers))
     }
 }

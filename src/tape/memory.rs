@@ -106,18 +106,18 @@ impl Core {
         let outcome = match self.route.get() {
             // SAFETY: a tape's values are those of its device.
             Route::Direct => cpu::run(prim, unsafe { Call::new(inputs, outs) }),
-            _ => self.send(*prim, inputs, outs),
+            _ => self.send(self.arena.alloc(*prim), inputs, outs),
         };
         if let Err(bad) = outcome {
-            bad_index(*prim, inputs[0].shape(), bad);
+            bad_index(self.arena.alloc(*prim), inputs[0].shape(), bad);
         }
     }
 
-    /// Takes the primitive by value, so that on the direct route it can stay in registers.
+    /// Like all that is off the direct route it gets a copy of the primitive, whose original can then stay in registers.
     #[cold]
     #[inline(never)]
     #[track_caller]
-    fn send(&self, prim: Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) -> Result<(), BadIndex> {
+    fn send(&self, &prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) -> Result<(), BadIndex> {
         if let Some(device) = &self.device {
             return device.run(&prim, inputs, outs);
         }
@@ -137,23 +137,53 @@ impl Core {
         kinds: [(&'t Layout<'t>, DType); N],
     ) -> [Value<'t>; N] {
         let bytes = kinds.iter().fold(0, |most, (layout, dtype)| most.max(layout.len * dtype.size()));
-        let may_wait = self.route.get() != Route::Direct || bytes >= self.threshold;
-        let (mut results, mut outs) = ([None; N], [const { None }; N]);
-        let lifetime = if may_wait { self.puts_off(bytes, inputs) } else { None };
-        for i in 0..N {
-            let (value, out) = match lifetime {
-                None => self.unfilled(kinds[i].0, kinds[i].1),
-                Some(lifetime) => self.deferred(kinds[i].0, kinds[i].1, lifetime),
-            };
-            (results[i], outs[i]) = (Some(value), Some(out));
+        if self.route.get() != Route::Direct || bytes >= self.threshold {
+            let (prim, kinds) = (self.arena.alloc(*prim), self.arena.alloc(kinds));
+            let (program, buffers) = self.compute_indirectly(prim, inputs, kinds, bytes);
+            // SAFETY: these are the buffers that were made for them.
+            return std::array::from_fn(|i| unsafe { Value::in_program(program, buffers[i], kinds[i].0, kinds[i].1) });
         }
-        self.run(prim, inputs, &mut outs);
-        results.map(|result| result.expect("it was set"))
+        let (first, out) = self.unfilled(kinds[0].0, kinds[0].1);
+        let (mut results, mut outs) = ([first; N], [const { None }; N]);
+        outs[0] = Some(out);
+        for i in 1..N {
+            let (value, out) = self.unfilled(kinds[i].0, kinds[i].1);
+            (results[i], outs[i]) = (value, Some(out));
+        }
+        // SAFETY: on the direct route a tape's values are the CPU's.
+        if let Err(bad) = cpu::run(prim, unsafe { Call::new(inputs, &mut outs) }) {
+            bad_index(self.arena.alloc(*prim), inputs[0].shape(), bad);
+        }
+        results
+    }
+
+    /// Returns the mark of the program that has the results, or 0, and their buffers.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn compute_indirectly<'t, const N: usize>(
+        &'t self,
+        prim: &Prim<'t>,
+        inputs: &[&Value<'t>],
+        kinds: &[(&'t Layout<'t>, DType); N],
+        bytes: usize,
+    ) -> (u32, [Handle; N]) {
+        let (mut outs, lifetime) = ([const { None }; N], self.puts_off(bytes, inputs));
+        let mut results = (0, [Handle::from_number(0); N]);
+        for (i, &(layout, dtype)) in kinds.iter().enumerate() {
+            let (value, out) = match lifetime {
+                None => self.unfilled(layout, dtype),
+                Some(lifetime) => self.deferred(layout, dtype, lifetime),
+            };
+            (results.0, results.1[i], outs[i]) = (value.program(), value.buffer(), Some(out));
+        }
+        if let Err(bad) = self.send(prim, inputs, &mut outs) {
+            bad_index(prim, inputs[0].shape(), bad);
+        }
+        results
     }
 
     /// The lifetime of the results of an op on these inputs, if it is to be put off.
-    #[cold]
-    #[inline(never)]
     #[track_caller]
     fn puts_off(&self, bytes: usize, inputs: &[&Value<'_>]) -> Option<Lifetime> {
         let lifetime = match self.route.get() {
@@ -170,8 +200,6 @@ impl Core {
     }
 
     /// Like [`unfilled`](Self::unfilled), in a buffer of the program.
-    #[cold]
-    #[inline(never)]
     pub(super) fn deferred<'t>(
         &'t self,
         layout: &'t Layout<'t>,
@@ -241,7 +269,7 @@ impl Core {
 
 #[cold]
 #[track_caller]
-fn bad_index(prim: Prim<'_>, input: &[usize], BadIndex { index, bound }: BadIndex) -> ! {
+fn bad_index(prim: &Prim<'_>, input: &[usize], BadIndex { index, bound }: BadIndex) -> ! {
     let shape = if let Prim::Assemble(whole) = prim { whole.layout.shape } else { input };
     panic!("{} of {shape:?}: index {index} is not below {bound}", prim.name(0))
 }

@@ -134,7 +134,11 @@ impl Core {
     #[inline(always)]
     #[track_caller]
     pub fn apply_with_results<'t, const N: usize>(&'t self, prim: Prim<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
-        let tracked = self.check_inputs(|| prim.name(0), inputs);
+        let tracked = self.check_inputs(
+            #[inline(always)]
+            || self.arena.alloc(prim).name(0),
+            inputs,
+        );
         let mut kinds = [prim.result(0, values(inputs), &self.arena); N];
         for (result, kind) in kinds.iter_mut().enumerate().skip(1) {
             *kind = prim.result(result, values(inputs), &self.arena);
@@ -155,7 +159,7 @@ impl Core {
     #[track_caller]
     pub fn view<'t>(&'t self, view: &'t ViewOp<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
         let (op, source) = (Op::Prim(Prim::View(view)), inputs[inputs.len() - 1].node());
-        self.check_inputs(|| op.name(0), inputs);
+        self.check_inputs(move || Prim::View(view).name(0), inputs);
         let value = match *view {
             ViewOp::Window(_, window) => source.value.part(window, &self.arena),
             ViewOp::Broadcast(shape) => source.value.broadcast(shape, &self.arena),

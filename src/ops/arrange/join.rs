@@ -77,17 +77,17 @@ pub fn concat<'t, T: Kind>(parts: &[Var<'t, T>], axis: isize) -> Var<'t, T> {
 #[track_caller]
 fn concat_erased<'t>(parts: &[Tensor<'t>], axis: isize) -> Tensor<'t> {
     let (first, at) = (parts[0].shape(), parts[0].axis("concat", axis));
-    let mut shape: Dims = first.iter().copied().collect();
+    let shape = parts[0].core().arena().collect(first.iter().copied());
     for other in parts[1..].iter().map(|part| part.shape()) {
         let fits = other.len() == first.len() && (0..first.len()).all(|i| i == at || other[i] == first[i]);
         assert!(fits, "concat of {first:?} and {other:?}: they may differ only along axis {axis}");
         shape[at] = shape[at].saturating_add(other[at]);
     }
     if shape[..at].iter().all(|&len| len == 1) {
-        return append("concat", parts, &shape);
+        return append("concat", parts, shape);
     }
     let mut start = 0;
-    assemble("concat", parts, &shape, None, |i, view| {
+    assemble("concat", parts, shape, None, |i, view| {
         view.step(at, start, parts[i].shape()[at], 1);
         start += parts[i].shape()[at];
     })

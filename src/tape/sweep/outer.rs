@@ -2,6 +2,8 @@
 //!
 //! Added one at a time, each would read and write the whole gradient for a few multiplications an element.
 
+use smallvec::SmallVec;
+
 use super::state::{Gathered, Mode, Sweep};
 use crate::num::DType;
 use crate::prim::{Form, Matmul, Out, Prim};
@@ -47,30 +49,34 @@ impl<'t> Sweep<'t> {
         }
         let Some(waiting) = &self.waiting else { return false };
         let known = waiting.iter().position(|known| known.weight.node().id == weight.node().id);
-        let mut gathered = match known {
-            Some(at) => self.waiting.as_mut().expect("it is there").swap_remove(at),
+        let at = match known {
+            Some(at) => at,
             None if waiting.len() == waiting.inline_size() => return false,
             None => {
-                let layouts = [0, 1].map(|side| self.core.dense("a product", &[DEEP, weight.shape()[side]]));
-                Gathered {
-                    weight,
-                    factors: layouts.map(|layout| self.take_buffer(layout, weight.dtype())),
-                    layouts,
-                    rows: 0,
-                }
+                let (at, layouts) =
+                    (waiting.len(), [0, 1].map(|side| self.core.dense("a product", &[DEEP, weight.shape()[side]])));
+                let factors = layouts.map(|layout| self.take_buffer(layout, weight.dtype()));
+                self.waiting_products().push(Gathered { weight, factors, layouts, rows: 0 });
+                at
             }
         };
+        let gathered = self.waiting_products()[at];
         for (side, factor) in factors.into_iter().enumerate() {
             assert!(factor.len() == rows * weight.shape()[side]);
             let out = self.part(&gathered, side, gathered.rows, self.scratch().arena().row_major(factor.layout()));
             self.scratch().run(&convert(weight.dtype()), values(&[factor]), &mut [Some(out)]);
         }
-        gathered.rows += rows;
-        match &mut self.waiting {
-            Some(waiting) if gathered.rows + THIN <= DEEP => waiting.push(gathered),
-            _ => self.add_gathered(gathered),
+        self.waiting_products()[at].rows += rows;
+        if gathered.rows + rows + THIN > DEEP {
+            let full = self.waiting_products().swap_remove(at);
+            self.add_gathered(full);
         }
         true
+    }
+
+    #[inline(always)]
+    fn waiting_products(&mut self) -> &mut SmallVec<[Gathered<'t>; 16]> {
+        self.waiting.as_mut().expect("this sweep lets them wait")
     }
 
     pub(super) fn add_waiting_products(&mut self) {

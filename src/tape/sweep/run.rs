@@ -2,7 +2,7 @@
 
 use super::state::{Mode, Rules, Sweep};
 use crate::num::DType;
-use crate::prim::{Fused, Map, MapPullback, Prim, Value};
+use crate::prim::{Fused, Handle, Map, MapPullback, Prim, Value};
 use crate::shape::Layout;
 use crate::store::{Grads, Params};
 use crate::tape::memory::convert;
@@ -153,16 +153,18 @@ impl<'t> Sweep<'t> {
 
     #[inline(always)]
     fn pull_in_place(&mut self, y: Tensor<'t>, slot: Slot) {
-        let g = self.held(y, &slot).expect("a cotangent has reached it");
+        assert!(matches!(slot.state, State::Owned | State::Lent), "a cotangent has reached it");
         if !slot.is_target {
             *self.slot(y) = Slot { is_needed: slot.is_needed, ..Slot::EMPTY };
         }
         let donee = match (y.prim(), y.node().inputs) {
-            (Some(Prim::Map(map)), &[a]) if self.takes_numbers(map, [a], y) => self.pull_numbers(map, [a], y, &g),
-            (Some(Prim::Map(map)), &[a, b]) if self.takes_numbers(map, [a, b], y) => {
-                self.pull_numbers(map, [a, b], y, &g)
+            (Some(Prim::Map(map)), &[a]) if self.takes_numbers(map, [a], y) => {
+                self.pull_numbers(map, [a], y, &self.in_buffer(y, slot.buffer))
             }
-            _ => self.pull_tensors(y, g, !slot.is_target),
+            (Some(Prim::Map(map)), &[a, b]) if self.takes_numbers(map, [a, b], y) => {
+                self.pull_numbers(map, [a, b], y, &self.in_buffer(y, slot.buffer))
+            }
+            _ => self.pull_tensors(y, slot.buffer, !slot.is_target),
         };
         match donee {
             Some(donee) => {
@@ -170,21 +172,20 @@ impl<'t> Sweep<'t> {
                 (self.slot(donee).buffer, self.slot(donee).state) = (slot.buffer, State::Owned);
             }
             None if slot.is_target => {}
-            None => self.give_buffer(slot.buffer, y.len() * g.dtype().size()),
+            None => self.give_buffer(slot.buffer, y.len() * y.dtype().compute().size()),
         }
     }
 
     /// Returns the input that takes over the buffer of `g`, if one does.
     #[inline(always)]
-    fn pull_tensors(&mut self, y: Tensor<'t>, g: Value<'t>, can_donate: bool) -> Option<Tensor<'t>> {
-        self.donated = can_donate.then_some((g.buffer(), y.len()));
-        self.pull(y, self.scratch().unlisted(g));
+    fn pull_tensors(&mut self, y: Tensor<'t>, g: Handle, can_donate: bool) -> Option<Tensor<'t>> {
+        self.donated = can_donate.then_some((g, y.len()));
+        self.pull(y, self.scratch().unlisted(self.in_buffer(y, g)));
         let mut donee = self.donee.take();
         // The same input may have got another part since.
         if let Some(input) = donee.take_if(|&mut input| self.slot(input).state != State::Empty) {
-            let whole = self.held(input, &Slot { buffer: g.buffer(), state: State::Owned, ..Slot::EMPTY });
-            let whole = whole.expect("it is full");
-            self.scratch().run(&convert(g.dtype()), &[&whole], &mut [Some(self.out(input, whole.layout()))]);
+            let whole = self.in_buffer(input, g);
+            self.scratch().run(&convert(whole.dtype()), &[&whole], &mut [Some(self.out(input, whole.layout()))]);
         }
         self.donated = None;
         self.clear_scratch();
@@ -224,7 +225,11 @@ impl<'t> Sweep<'t> {
     #[track_caller]
     pub fn cotangent(&mut self, node: Tensor<'t>) -> Option<Value<'t>> {
         let slot = *self.slot_of(node).filter(|slot| slot.is_reached)?;
-        if self.mode == Mode::InPlace { self.held(node, &slot) } else { Some(self.recorded_sum(node).node().value) }
+        match (self.mode, slot.state) {
+            (Mode::InPlace, State::Owned | State::Lent) => Some(self.in_buffer(node, slot.buffer)),
+            (Mode::InPlace, _) => None,
+            _ => Some(self.recorded_sum(node).node().value),
+        }
     }
 
     /// The gradient of a target once the sweep has run, in the type that it computes in.

@@ -71,8 +71,12 @@ impl Drop for Sweep<'_> {
         }
         // SAFETY: the pointer came from a box, and no pullback is running.
         let mut work = unsafe { Box::from_raw(self.work.as_ptr()) };
-        let touched = work.touched.drain(..).map(|node| self.core.follow(node).node().id);
-        touched.chain(work.pending.drain().map(|(id, _)| id)).for_each(|id| work.slots[id as usize] = Slot::EMPTY);
+        for node in work.touched.drain(..) {
+            work.slots[self.core.follow(node).node().id as usize] = Slot::EMPTY;
+        }
+        for (id, _) in work.pending.drain() {
+            work.slots[id as usize] = Slot::EMPTY;
+        }
         work.scratch.clear();
         self.core.workspaces.borrow_mut().push(work);
     }
@@ -265,13 +269,11 @@ impl<'t> Sweep<'t> {
         unsafe { Out::new(Value::in_program(self.program, buffer, layout, dtype), slot.state == state) }
     }
 
-    /// The cotangent in a slot of a sweep in place. Later pullbacks may change it.
+    /// The cotangent of `node` in the buffer of a full slot. Later pullbacks may change it.
     #[inline(always)]
-    pub(super) fn held(&self, node: Tensor<'t>, slot: &Slot) -> Option<Value<'t>> {
-        // SAFETY: in these states the buffer is full.
-        matches!(slot.state, State::Owned | State::Lent).then(|| unsafe {
-            Value::in_program(self.program, slot.buffer, self.layout_for(node), node.dtype().compute())
-        })
+    pub(super) fn in_buffer(&self, node: Tensor<'t>, buffer: Handle) -> Value<'t> {
+        // SAFETY: the buffer of a slot has that size.
+        unsafe { Value::in_program(self.program, buffer, self.layout_for(node), node.dtype().compute()) }
     }
 
     /// Has the cotangent of a leaf written to `out`, or added to it. Both are contiguous, and `out` must be left

@@ -42,7 +42,7 @@ impl<'a> Factor<'a> {
 #[inline(always)]
 pub fn matmul(a: Factor<'_>, b: Factor<'_>, bias: Option<View<'_>>, out: Target<'_>) {
     with_float!(out.dtype(), T => {
-        let onto = bias.map_or(Onto::output_if(out.accumulate), |bias| Onto::Bias(bias.slice()));
+        let onto = if let Some(bias) = bias { Onto::Bias(bias.slice()) } else { Onto::output_if(out.accumulate) };
         product::<T>([a, b], None, out.slice(), onto);
     });
 }

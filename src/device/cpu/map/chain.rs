@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
-use super::functor::Loop;
+use super::functor::{Loop, Repeated};
 use super::strided::Elements;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::reduce::all_finite;
@@ -23,8 +23,8 @@ use crate::shape::Layout;
 const CACHE: usize = 32 << 10;
 /// The elements in a block. With fewer, calling the loops would take longer than running them.
 const BLOCK: [usize; 2] = [512, 2048];
-/// The bytes of the elements that a loop takes at once.
-const PACKET: usize = MAX_PACKET * size_of::<f64>();
+/// How many of the latest packets a number may share.
+const SHARED: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -34,6 +34,8 @@ enum Source {
     Run,
     /// One number.
     Number,
+    /// One number, in the chain's packet with this index.
+    Packet(u32),
     Strided,
 }
 
@@ -65,7 +67,8 @@ impl<'a> Stream<'a> {
         match self.source {
             Source::Block(offset) => blocks.data.wrapping_add(offset as usize * blocks.len),
             Source::Run => self.data.wrapping_add(start * self.dtype.size()),
-            _ => self.data,
+            Source::Packet(index) => blocks.packets.wrapping_add(index as usize).cast_mut().cast(),
+            Source::Number | Source::Strided => self.data,
         }
     }
 }
@@ -75,6 +78,7 @@ impl<'a> Stream<'a> {
 struct Blocks {
     data: *mut u8,
     len: usize,
+    packets: *const Repeated,
 }
 
 /// One pass over a block.
@@ -92,6 +96,7 @@ struct Link {
 pub struct Chain<'a> {
     links: Vec<Link>,
     streams: Vec<Stream<'a>>,
+    packets: Vec<Repeated>,
     /// The work on one element, in additions.
     cost: usize,
 }
@@ -143,6 +148,7 @@ impl<'a> Chain<'a> {
     pub fn clear(&mut self) {
         self.links.clear();
         self.streams.clear();
+        self.packets.clear();
         self.cost = 0;
     }
 
@@ -176,7 +182,7 @@ impl<'a> Chain<'a> {
         self.streams.push(out);
         let takes = |functor: Loop, stream: &Stream<'_>| match stream.source {
             Source::Strided => false,
-            Source::Number => stream.dtype == functor.dtype && stream.dtype.size() <= size_of::<f64>(),
+            Source::Number => stream.dtype == functor.dtype && Repeated::holds(stream.dtype),
             _ => stream.dtype == functor.dtype,
         };
         let is_direct =
@@ -190,38 +196,65 @@ impl<'a> Chain<'a> {
     /// # Safety
     /// Every link must have this extent and blocks within that width. A stream in memory must be valid, and a result
     /// may share memory with another stream only so that their elements of one position coincide.
-    pub unsafe fn run(&self, len: usize, width: usize) {
+    pub unsafe fn run(&mut self, len: usize, width: usize) {
+        for link in self.links.iter().filter(|link| link.is_direct) {
+            for stream in self.streams[link.streams.clone()].iter_mut().filter(|stream| stream.source == Source::Number)
+            {
+                // SAFETY: no link writes a number that one reads, so it is there.
+                let word = unsafe { Repeated::word(stream.data, stream.dtype) };
+                let shared = (0..self.packets.len()).rev().take(SHARED).find(|&i| self.packets[i].repeats(word));
+                stream.source = Source::Packet(shared.unwrap_or(self.packets.len()) as u32);
+                self.packets.extend(shared.is_none().then(|| Repeated::of(word)));
+            }
+        }
         for link in self.links.iter().filter(|link| link.functor.is_none()) {
             // SAFETY: the result is one mask.
             unsafe { self.streams[link.streams.end - 1].data.write(1) };
         }
         let block = (1 << (CACHE / (width + 8)).max(1).ilog2()).clamp(BLOCK[0], BLOCK[1]);
+        let chain = &*self;
         threads::split(len, MAX_PACKET, len.saturating_mul(self.cost), |range| {
-            let mut room = Scratch::<f64>::new((MAX_INPUTS * PACKET + width * block) / size_of::<f64>());
-            let packets = room.as_mut_ptr().cast::<u8>();
-            let blocks = Blocks { data: packets.wrapping_add(MAX_INPUTS * PACKET), len: block };
+            let mut room = Scratch::<f64>::new(width * block / size_of::<f64>());
+            let blocks = Blocks { data: room.as_mut_ptr().cast(), len: block, packets: chain.packets_start() };
             for start in range.clone().step_by(block) {
-                let range = start..range.end.min(start + block);
-                for link in &self.links {
-                    let (out, inputs) = self.streams[link.streams.clone()].split_last().expect("it has a result");
-                    // SAFETY: passed on from the caller, and the room has the packets and the blocks.
-                    unsafe {
-                        match link.functor {
-                            Some(functor) if link.is_direct => {
-                                (functor.kernel)(&job(inputs, out, link.adds, &range, blocks, packets));
-                            }
-                            Some(functor) => {
-                                let each = |stream: &Stream<'_>| stream.elements(out.layout, start, blocks);
-                                let inputs: SmallVec<[_; MAX_INPUTS]> = inputs.iter().map(each).collect();
-                                functor.run_range(&inputs, &each(out), link.adds, range.clone());
-                            }
-                            None if is_finite(inputs[0].at(start, blocks), range.len(), inputs[0].dtype) => {}
-                            None => AtomicBool::from_ptr(out.data.cast()).store(false, Relaxed),
-                        }
-                    }
-                }
+                // SAFETY: passed on from the caller, and the room has the blocks.
+                unsafe { chain.run_block(start..range.end.min(start + block), blocks) };
             }
         });
+    }
+
+    fn packets_start(&self) -> *const Repeated {
+        self.packets.as_ptr()
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run), with a range that fits the blocks and that no other thread has.
+    #[inline(always)]
+    unsafe fn run_block(&self, range: Range<usize>, blocks: Blocks) {
+        let mut job = Job::new(std::ptr::null_mut(), range.len(), false);
+        for link in &self.links {
+            let (out, inputs) = self.streams[link.streams.clone()].split_last().expect("it has a result");
+            // SAFETY: passed on from the caller.
+            unsafe {
+                match link.functor {
+                    Some(functor) if link.is_direct => {
+                        for ((input, start), advance) in inputs.iter().zip(&mut job.inputs).zip(&mut job.advance) {
+                            *start = input.at(range.start, blocks);
+                            *advance = if let Source::Packet(_) = input.source { 0 } else { usize::MAX };
+                        }
+                        (job.output, job.accumulate) = (out.at(range.start, blocks), link.adds);
+                        (functor.kernel)(&job);
+                    }
+                    Some(functor) => {
+                        let each = |stream: &Stream<'_>| stream.elements(out.layout, range.start, blocks);
+                        let inputs: SmallVec<[_; MAX_INPUTS]> = inputs.iter().map(each).collect();
+                        functor.run_range(&inputs, &each(out), link.adds, range.clone());
+                    }
+                    None if is_finite(inputs[0].at(range.start, blocks), range.len(), inputs[0].dtype) => {}
+                    None => AtomicBool::from_ptr(out.data.cast()).store(false, Relaxed),
+                }
+            }
+        }
     }
 }
 
@@ -235,35 +268,6 @@ impl Stream<'_> {
             _ => Elements::new(self.at(start, blocks).wrapping_sub(start * self.dtype.size()), self.dtype, all, all),
         }
     }
-}
-
-/// # Safety
-/// The numbers among the inputs must be readable, and there must be room at `packets` for one of each input.
-#[inline(always)]
-unsafe fn job(
-    inputs: &[Stream<'_>],
-    out: &Stream<'_>,
-    adds: bool,
-    range: &Range<usize>,
-    blocks: Blocks,
-    packets: *mut u8,
-) -> Job {
-    let mut job = Job::new(out.at(range.start, blocks), range.len(), adds);
-    for (i, input) in inputs.iter().enumerate().take(MAX_INPUTS) {
-        job.inputs[i] = input.at(range.start, blocks);
-        if input.source == Source::Number {
-            let packet = packets.wrapping_add(i * PACKET);
-            // SAFETY: passed on from the caller.
-            unsafe {
-                match input.dtype {
-                    DType::F32 => packet.cast::<[f32; MAX_PACKET]>().write([input.data.cast::<f32>().read(); _]),
-                    _ => packet.cast::<[u64; MAX_PACKET]>().write([input.data.cast::<u64>().read_unaligned(); _]),
-                }
-            }
-            (job.inputs[i], job.advance[i]) = (packet, 0);
-        }
-    }
-    job
 }
 
 /// # Safety

@@ -3,6 +3,7 @@
 #![expect(unsafe_code)]
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
 
@@ -13,7 +14,7 @@ use super::transpose;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
 use crate::num::stream::{HalfKernel, Job, Kernel, MAX_INPUTS, MAX_PACKET};
-use crate::num::{DType, Float, has_half_vectors};
+use crate::num::{DType, Float, has_half_vectors, with_lanes};
 use crate::prim::{Fused, Prim};
 use crate::rules::operators::Identity;
 use crate::rules::{Functor, Rule};
@@ -45,11 +46,63 @@ impl Blocks {
 enum Access {
     InPlace,
     /// Through a block that holds one packet of equal elements.
-    Repeated,
+    Repeating,
     /// Through a block.
     Buffered,
     /// It is the same tensor as this earlier input.
     SameAs(usize),
+}
+
+/// A packet of equal elements, which is how a loop takes a single number.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub(super) struct Repeated([u64; MAX_PACKET]);
+
+impl Repeated {
+    #[inline(always)]
+    pub fn holds(dtype: DType) -> bool {
+        dtype != DType::C64
+    }
+
+    /// Eight bytes that repeat a number.
+    ///
+    /// # Safety
+    /// It must be readable, and of a type that arithmetic is done in and that a packet [holds](Self::holds).
+    #[inline(always)]
+    pub unsafe fn word(number: *const u8, dtype: DType) -> u64 {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match dtype {
+                DType::F32 => u64::from(number.cast::<u32>().read()) * (1 << 32 | 1),
+                _ => number.cast::<u64>().read_unaligned(),
+            }
+        }
+    }
+
+    pub fn of(word: u64) -> Self {
+        Self([word; MAX_PACKET])
+    }
+
+    pub fn repeats(&self, word: u64) -> bool {
+        self.0[0] == word
+    }
+}
+
+/// Runs a job of which the inputs with a bit in `numbers` are one element each.
+#[inline(never)]
+unsafe fn run_with_numbers(kernel: Kernel, job: &mut Job, mut numbers: u8, dtype: DType) {
+    let mut packets = [const { MaybeUninit::<Repeated>::uninit() }; MAX_INPUTS];
+    // SAFETY: the caller vouches for the job, and each packet is written before the kernel reads it.
+    unsafe {
+        while numbers != 0 {
+            let i = numbers.trailing_zeros() as usize;
+            let (word, packet) = (Repeated::word(job.inputs[i], dtype), packets.as_mut_ptr().add(i).cast::<Repeated>());
+            // With the widest stores, or the loop's first load would have to wait for them.
+            with_lanes!(f32, |_zero| packet.write(Repeated([word; MAX_PACKET])));
+            (job.inputs[i], job.advance[i], numbers) = (packet.cast(), 0, numbers & (numbers - 1));
+        }
+        kernel(job);
+    }
 }
 
 /// A functor's loop in one type.
@@ -68,7 +121,7 @@ pub struct Loop {
 
 impl Loop {
     /// The loop that computes in `dtype.compute()`.
-    #[inline]
+    #[inline(always)]
     pub fn new(functor: &Functor, dtype: DType, fast: bool) -> Option<Self> {
         let dtype = dtype.compute();
         let (cost, mixes) = (functor.cost * (dtype.size() / 4), functor.mixes());
@@ -110,15 +163,24 @@ impl Loop {
         assert!(count >= self.arity);
         let len = out.layout().len;
         let mut job = Job::new(out.data(), len, out.accumulate);
-        let mut direct = out.layout().contiguous & (out.dtype() == self.dtype);
+        let (mut direct, mut numbers) = (out.layout().contiguous & (out.dtype() == self.dtype), 0_u8);
         for (i, start) in job.inputs[..count].iter_mut().enumerate() {
             let input = input(i);
-            direct &= (input.len() == len) & input.layout().contiguous & (input.dtype() == self.dtype);
+            direct &=
+                ((input.len() == len) | (input.len() == 1)) & input.layout().contiguous & (input.dtype() == self.dtype);
+            numbers |= u8::from(input.len() != len) << i;
             *start = input.data();
         }
-        if direct && !threads::is_large(len.saturating_mul(self.cost)) {
-            // SAFETY: every stream is `len` contiguous elements of the kernel's type.
-            unsafe { (self.kernel)(&job) }
+        if direct && (numbers == 0 || Repeated::holds(self.dtype)) && !threads::is_large(len.saturating_mul(self.cost))
+        {
+            // SAFETY: every stream is `len` contiguous elements of the kernel's type, or one that is marked.
+            unsafe {
+                if numbers == 0 {
+                    (self.kernel)(&job)
+                } else {
+                    run_with_numbers(self.kernel, &mut job, numbers, self.dtype)
+                }
+            }
         } else if len > 0 {
             self.run_in_order_of_target(count, &input, out);
         }
@@ -180,7 +242,7 @@ impl Loop {
             (_, 1) if x.dtype == self.stream_type(x.dtype) || (x.dtype.is_half() && half_kernel.is_some()) => {
                 Access::InPlace
             }
-            (_, 0) => Access::Repeated,
+            (_, 0) => Access::Repeating,
             _ => Access::Buffered,
         };
         let (out_type, out_is_in_place) = (self.stream_type(out.dtype), access_to(out) == Access::InPlace);
@@ -192,7 +254,7 @@ impl Loop {
         for (i, input) in inputs.iter().enumerate() {
             (accesses[i], periods[i]) = (access_to(input), input.offsets.period());
             types[i] = if accesses[i] == Access::InPlace { input.dtype } else { self.dtype };
-            job.advance[i] = if accesses[i] == Access::Repeated { 0 } else { usize::MAX };
+            job.advance[i] = if accesses[i] == Access::Repeating { 0 } else { usize::MAX };
             job.reals |= u8::from(self.stream_type(input.dtype) != self.dtype) << i;
             if let Some(earlier) = inputs[..i].iter().position(|earlier| earlier == input) {
                 accesses[i] = Access::SameAs(earlier);
@@ -220,7 +282,7 @@ impl Loop {
                         Access::SameAs(earlier) => job.inputs[earlier],
                         access => {
                             let phase = if start < periods[i] { start } else { start % periods[i] };
-                            let needed = if access == Access::Repeated { job.len.min(MAX_PACKET) } else { job.len };
+                            let needed = if access == Access::Repeating { job.len.min(MAX_PACKET) } else { job.len };
                             if held[i].0 != phase || held[i].1 < needed {
                                 input.gather(start, needed, blocks[i], self.stream_type(input.dtype));
                                 held[i] = (phase, needed);
