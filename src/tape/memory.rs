@@ -12,12 +12,14 @@ use std::rc::Rc;
 use super::link::Link;
 use super::node::{Core, Owner, Route, Tape, Tensor};
 use super::probe::{self, Event};
+use crate::device::cpu::map::Loop;
 use crate::device::cpu::{self, Call, Target, View};
 use crate::device::{BadIndex, Device};
 use crate::memory::{GUARDED, LINE};
 use crate::num::DType;
 use crate::plan::{Lifetime, Origin};
 use crate::prim::{Convert, Fused, Handle, Out, Prim, Value};
+use crate::rules::Functor;
 use crate::shape::Layout;
 
 /// A byte of a NaN in every floating-point type.
@@ -102,18 +104,55 @@ impl Core {
     /// that the arguments point at must be this tape's or, on a scratch tape, that of the tape being swept.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn run(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) {
+    pub(super) fn run(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], out: Out<'_>) {
         let outcome = match self.route.get() {
-            // SAFETY: a tape's values are those of its device.
-            Route::Direct => cpu::run(prim, unsafe { Call::new(inputs, outs) }),
-            _ => self.send(self.arena.alloc(*prim), inputs, outs),
+            Route::Direct => {
+                let outs = &mut [Some(out)];
+                // SAFETY: on the direct route a tape's values are the CPU's.
+                cpu::run(prim, unsafe { Call::new(inputs, outs) })
+            }
+            _ => self.send(self.arena.alloc(*prim), self.arena.copy(inputs), &mut [Some(out)]),
         };
         if let Err(bad) = outcome {
             bad_index(self.arena.alloc(*prim), inputs[0].shape(), bad);
         }
     }
 
-    /// Like all that is off the direct route it gets a copy of the primitive, whose original can then stay in registers.
+    /// The same for a primitive without indices, of whose results only some may be wanted.
+    pub(super) fn run_for_each(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) {
+        let outcome = match self.route.get() {
+            // SAFETY: as for `run`.
+            Route::Direct => cpu::run(prim, unsafe { Call::new(inputs, outs) }),
+            _ => self.send(prim, inputs, outs),
+        };
+        outcome.expect("no input is of indices");
+    }
+
+    /// Whether these are single real numbers of one type, for which an op's general checks would cost several times its
+    /// arithmetic, and [`run_on_numbers`](Self::run_on_numbers) can take them.
+    #[inline(always)]
+    pub fn takes_numbers<const N: usize>(&self, x: [Tensor<'_>; N]) -> bool {
+        let is_alike = |other: &Tensor<'_>| (other.ndim() == 0) & (other.dtype() == x[0].dtype());
+        x.iter().all(is_alike) && matches!(x[0].dtype(), DType::F32 | DType::F64) && self.route.get() == Route::Direct
+    }
+
+    /// Runs a row's loop on values that the tape [takes as numbers](Self::takes_numbers).
+    #[inline(always)]
+    pub(super) fn run_on_numbers<const N: usize>(
+        &self,
+        functor: &Functor,
+        fast: bool,
+        x: [Value<'_>; N],
+        out: Out<'_>,
+    ) {
+        assert!(self.route.get() == Route::Direct);
+        // SAFETY: on the direct route a tape's values are the CPU's.
+        let (x, out) =
+            unsafe { (x.map(|x| View::from_value(&x)), Target::new(View::from_value(out.value()), out.accumulates())) };
+        Loop::run_on_numbers(functor, fast, x, out);
+    }
+
+    /// Like all that is off the direct route it gets copies of its arguments, so the originals can stay in registers.
     #[cold]
     #[inline(never)]
     #[track_caller]
@@ -139,7 +178,7 @@ impl Core {
         let bytes = kinds.iter().fold(0, |most, (layout, dtype)| most.max(layout.len * dtype.size()));
         if self.route.get() != Route::Direct || bytes >= self.threshold {
             let (prim, kinds) = (self.arena.alloc(*prim), self.arena.alloc(kinds));
-            let (program, buffers) = self.compute_indirectly(prim, inputs, kinds, bytes);
+            let (program, buffers) = self.compute_indirectly(prim, self.arena.copy(inputs), kinds, bytes);
             // SAFETY: these are the buffers that were made for them.
             return std::array::from_fn(|i| unsafe { Value::in_program(program, buffers[i], kinds[i].0, kinds[i].1) });
         }

@@ -11,7 +11,8 @@ use super::probe::{self, Event};
 use crate::device::cpu::View;
 use crate::memory::Arena;
 use crate::num::{DType, Stored, with_stored};
-use crate::prim::{Alias, Prim, Value, ViewOp};
+use crate::prim::{Alias, Map, Prim, Value, ViewOp};
+use crate::rules::Functors;
 use crate::shape::Layout;
 use crate::store::Key;
 
@@ -155,6 +156,17 @@ impl Core {
         self.append(Op::Prim(prim), inputs, results[0], marks(0))
     }
 
+    /// [`apply`](Self::apply) for a row with a real result, on inputs that the tape [takes as numbers](Self::takes_numbers).
+    #[inline(always)]
+    #[track_caller]
+    pub fn apply_to_numbers<'t, const N: usize>(&'t self, row: &'static Functors, x: [Tensor<'t>; N]) -> Tensor<'t> {
+        let (dtype, fast) = (x[0].dtype(), self.context.get().fast_math);
+        let marks = Marks { tracking: derived_if(self.check_inputs(|| row.name, &x)), ..Marks::default() };
+        let (value, out) = self.unfilled(Layout::SCALAR, dtype);
+        self.run_on_numbers(&row.forward, fast, x.map(|x| x.node().value), out);
+        self.append(Op::Prim(Prim::Map(Map { row, dtype, fast, is_test: false })), self.arena.alloc(x), value, marks)
+    }
+
     #[inline(always)]
     #[track_caller]
     pub fn view<'t>(&'t self, view: &'t ViewOp<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
@@ -272,6 +284,7 @@ impl Core {
         let Node { op, value, site, result, tracking, is_reordered, .. } = *original.node();
         let op = if inputs.is_empty() && !matches!(op, Op::Leaf(_)) { Op::Leaf(Leaf::Constant) } else { op };
         let marks = Marks { result: if inputs.is_empty() { 0 } else { result }, tracking, is_reordered };
+        let value = original.core().resolved(value);
         let node = self.at_site(site, || self.append(op, self.arena.copy(inputs), value, marks));
         key.inspect(|&key| self.bindings.borrow_mut().set_leaf(key, node.link()));
         node

@@ -25,7 +25,7 @@ impl Core {
         }
         let (from, (value, out)) =
             (x.core().resolved(x.node().value), self.unfilled(self.dense("a copy", x.shape()), x.dtype()));
-        self.run(&convert(x.dtype()), &[&from], &mut [Some(out)]);
+        self.run(&convert(x.dtype()), &[&from], out);
         value
     }
 
@@ -37,7 +37,7 @@ impl Core {
             values.iter().for_each(|value| self.want(value));
             let test = |value: &&Value<'_>| {
                 let (flag, out) = self.deferred(Layout::SCALAR, DType::Bool, Lifetime::Temporary);
-                self.run(&Prim::Fused(Fused::AllFinite), &[value], &mut [Some(out)]);
+                self.run(&Prim::Fused(Fused::AllFinite), &[value], out);
                 flag
             };
             let flags = self.collect(values.iter().map(test));
@@ -48,7 +48,7 @@ impl Core {
             return values.iter().all(|&&value| cpu::is_finite(self.read(value)));
         }
         let (flag, out) = self.unreported(Layout::SCALAR, DType::Bool);
-        self.run(&Prim::Fused(Fused::AllFinite), values, &mut [Some(out)]);
+        self.run(&Prim::Fused(Fused::AllFinite), values, out);
         self.read(flag).slice()[0]
     }
 
@@ -71,7 +71,7 @@ impl Core {
     pub(super) fn upload_as<'t>(&'t self, view: View<'_>, layout: &'t Layout<'t>, dtype: DType) -> Value<'t> {
         let (value, out) = self.unfilled(layout, dtype);
         match &self.device {
-            None => self.run(&convert(dtype), &[&view.to_value()], &mut [Some(out)]),
+            None => self.run(&convert(dtype), &[&view.to_value()], out),
             Some(device) => device.upload(self.on_host(layout, dtype, |to| copy(view, to)).bytes(), out),
         }
         value

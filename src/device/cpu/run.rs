@@ -27,14 +27,16 @@ pub fn run(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex> 
     match *prim {
         Prim::Map(_) => {
             let out = call.out(0).expect("a map has a result");
-            Loop::of(prim).run_on(call.count(), |i| call.input(i), out);
+            let inputs = call.inputs();
+            Loop::of(prim).run_on(inputs.count(), move |i| inputs.input(i), out);
         }
         Prim::Fused(Fused::MapPullback(map)) => {
             // What the functor does not read is not worth staging, so the cotangent stands in for it.
             let (out, last) = (call.out(0).expect("a pullback has a result"), call.count() - 1);
+            let inputs = call.inputs();
             let reads =
-                |i| map.dtype.is_complex() | if i + 1 < last { map.row.reads_input } else { map.row.reads_output };
-            Loop::of(prim).run_on(last + 1, |i| call.input(if reads(i) { i } else { last }), out);
+                move |i| map.dtype.is_complex() | if i + 1 < last { map.row.reads_input } else { map.row.reads_output };
+            Loop::of(prim).run_on(last + 1, move |i| inputs.input(if reads(i) { i } else { last }), out);
         }
         Prim::Convert(_) => copy(call.input(0), call.out(0).expect("a copy has a result")),
         Prim::Fused(Fused::Step(step)) => fused::update::run(step, call),

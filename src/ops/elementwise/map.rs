@@ -58,12 +58,15 @@ pub fn map_of(row: &'static Functors, args: &[Tensor<'_>], is_test: bool) -> Map
 /// The value of a row.
 #[track_caller]
 pub fn map<'t>(row: &'static Functors, args: &[Tensor<'t>]) -> Tensor<'t> {
-    #[inline(always)]
+    #[inline(never)]
     #[track_caller]
     fn of<'t, const N: usize>(row: &'static Functors, args: [Tensor<'t>; N]) -> Tensor<'t> {
         args[0].core().apply_with_results::<1>(Prim::Map(map_of(row, &args, false)), &args)
     }
+    let (core, is_real) = (args[0].core(), row.domain != Domain::ToComplex);
     match *args {
+        [a] if is_real && core.takes_numbers([a]) => core.apply_to_numbers(row, [a]),
+        [a, b] if is_real && core.takes_numbers([a, b]) => core.apply_to_numbers(row, [a, b]),
         [a] => of(row, [a]),
         [a, b] => of(row, [a, b]),
         _ => args[0].core().apply(Prim::Map(map_of(row, args, false)), args),
@@ -190,6 +193,7 @@ impl Tensor<'_> {
 }
 
 impl Number for Tensor<'_> {
+    #[inline]
     fn is_complex(self) -> bool {
         self.dtype().is_complex()
     }

@@ -60,7 +60,7 @@ impl<'t> Sweep<'t> {
     #[inline(always)]
     fn copy_to(&mut self, input: Tensor<'t>, g: &Value<'t>, layout: &'t Layout<'t>) {
         let out = self.out(input, layout);
-        self.scratch().run(&convert(out.value().dtype()), &[g], &mut [Some(out)]);
+        self.scratch().run(&convert(out.value().dtype()), &[g], out);
     }
 
     /// Lets `input` take over the buffer of the cotangent being pulled back, if `g` is all of that and lies as its own
@@ -86,7 +86,7 @@ impl<'t> Sweep<'t> {
             self.add_part(input, Place::Window(window), [g; 2]);
         } else if matches!(self.slot(input).state, State::Owned | State::Lent) {
             let out = self.out(input, self.layout_for(input)).part(window, self.scratch().arena());
-            self.scratch().run(&convert(out.value().dtype()), values(&[g]), &mut [Some(out)]);
+            self.scratch().run(&convert(out.value().dtype()), values(&[g]), out);
         } else {
             let own = self.layout_for(input);
             if !self.donate(input, g, || window.place(own, |offset, part| offset == 0 && g.layout().matches(part))) {
@@ -110,7 +110,7 @@ impl<'t> Sweep<'t> {
         let covers = matches!(place, Place::Window(_)) && args[0].len() == layout.len;
         let (dtype, places) = (out.value().dtype(), arena.alloc([place]));
         let whole = arena.alloc(Assemble { name: "add", layout, dtype, places, overwrites: covers, covers });
-        self.scratch().run(&Prim::Assemble(whole), values(args), &mut [Some(out)]);
+        self.scratch().run(&Prim::Assemble(whole), values(args), out);
     }
 
     /// Whether this sweep runs `prim` as it is, which need have no pullback.
@@ -141,7 +141,7 @@ impl<'t> Sweep<'t> {
     pub fn accumulate_fitting(&mut self, input: Tensor<'t>, fits: bool, prim: Prim<'t>, args: &[Tensor<'t>]) {
         if !self.needs(input) {
         } else if fits && self.runs(&prim) && input.layout().contiguous {
-            self.scratch().run(&prim, values(args), &mut [Some(self.out(input, input.layout()))]);
+            self.scratch().run(&prim, values(args), self.out(input, input.layout()));
         } else {
             self.accumulate(input, prim, args);
         }
@@ -157,7 +157,7 @@ impl<'t> Sweep<'t> {
             let (layout, dtype) = prim.result(0, values(args), self.scratch().arena());
             let layout = self.layout_as(self.layout_for(input), layout);
             if let Some(layout) = layout.filter(|_| dtype == input.dtype().compute()) {
-                return self.scratch().run(&prim, values(args), &mut [Some(self.out(input, layout))]);
+                return self.scratch().run(&prim, values(args), self.out(input, layout));
             }
         }
         self.add(input, self.evaluate(prim, args));
@@ -180,7 +180,7 @@ impl<'t> Sweep<'t> {
             }
         }
         if outs.iter().any(Option::is_some) {
-            self.scratch().run(&Prim::Fused(Fused::Pullback(fused)), values(&args), &mut outs[..inputs.len()]);
+            self.scratch().run_for_each(&Prim::Fused(Fused::Pullback(fused)), values(&args), &mut outs[..inputs.len()]);
         }
         for (&input, part) in inputs.iter().zip(repeated) {
             part.inspect(|&part| self.pass(input, scratch.constant(part)));

@@ -64,7 +64,7 @@ impl<'t> Sweep<'t> {
         for (side, factor) in factors.into_iter().enumerate() {
             assert!(factor.len() == rows * weight.shape()[side]);
             let out = self.part(&gathered, side, gathered.rows, self.scratch().arena().row_major(factor.layout()));
-            self.scratch().run(&convert(weight.dtype()), values(&[factor]), &mut [Some(out)]);
+            self.scratch().run(&convert(weight.dtype()), values(&[factor]), out);
         }
         self.waiting_products()[at].rows += rows;
         if gathered.rows + rows + THIN > DEEP {
@@ -91,7 +91,7 @@ impl<'t> Sweep<'t> {
             *self.part(&gathered, side, 0, self.core.dense("a product", &[rows, weight.shape()[side]])).value()
         });
         let product = Prim::Matmul(Matmul { forms: [Form::TRANSPOSE, Form::PLAIN], is_batched: false });
-        self.scratch().run(&product, &[&left, &right], &mut [Some(self.out(weight, self.layout_for(weight)))]);
+        self.scratch().run(&product, &[&left, &right], self.out(weight, self.layout_for(weight)));
         (0..2).for_each(|side| self.give_buffer(factors[side], DEEP * weight.shape()[side] * weight.dtype().size()));
     }
 }

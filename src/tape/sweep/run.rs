@@ -1,8 +1,7 @@
 //! Starting a sweep, running it and reading its results.
 
 use super::state::{Mode, Rules, Sweep};
-use crate::num::DType;
-use crate::prim::{Fused, Handle, Map, MapPullback, Prim, Value};
+use crate::prim::{Handle, Map, Prim, Value};
 use crate::shape::Layout;
 use crate::store::{Grads, Params};
 use crate::tape::memory::convert;
@@ -158,11 +157,11 @@ impl<'t> Sweep<'t> {
             *self.slot(y) = Slot { is_needed: slot.is_needed, ..Slot::EMPTY };
         }
         let donee = match (y.prim(), y.node().inputs) {
-            (Some(Prim::Map(map)), &[a]) if self.takes_numbers(map, [a], y) => {
-                self.pull_numbers(map, [a], y, &self.in_buffer(y, slot.buffer))
+            (Some(Prim::Map(map)), &[a]) if self.scratch().takes_numbers([y, a]) => {
+                self.pull_numbers(map, [a], y, slot)
             }
-            (Some(Prim::Map(map)), &[a, b]) if self.takes_numbers(map, [a, b], y) => {
-                self.pull_numbers(map, [a, b], y, &self.in_buffer(y, slot.buffer))
+            (Some(Prim::Map(map)), &[a, b]) if self.scratch().takes_numbers([y, a, b]) => {
+                self.pull_numbers(map, [a, b], y, slot)
             }
             _ => self.pull_tensors(y, slot.buffer, !slot.is_target),
         };
@@ -177,7 +176,7 @@ impl<'t> Sweep<'t> {
     }
 
     /// Returns the input that takes over the buffer of `g`, if one does.
-    #[inline(always)]
+    #[inline(never)]
     fn pull_tensors(&mut self, y: Tensor<'t>, g: Handle, can_donate: bool) -> Option<Tensor<'t>> {
         self.donated = can_donate.then_some((g, y.len()));
         self.pull(y, self.scratch().unlisted(self.in_buffer(y, g)));
@@ -185,39 +184,41 @@ impl<'t> Sweep<'t> {
         // The same input may have got another part since.
         if let Some(input) = donee.take_if(|&mut input| self.slot(input).state != State::Empty) {
             let whole = self.in_buffer(input, g);
-            self.scratch().run(&convert(whole.dtype()), &[&whole], &mut [Some(self.out(input, whole.layout()))]);
+            self.scratch().run(&convert(whole.dtype()), &[&whole], self.out(input, whole.layout()));
         }
         self.donated = None;
         self.clear_scratch();
         donee
     }
 
-    /// Whether all are single numbers of one type, for which the general checks would cost several times the arithmetic.
-    #[inline(always)]
-    fn takes_numbers<const N: usize>(&self, map: &Map, x: [Tensor<'t>; N], y: Tensor<'t>) -> bool {
-        let is_plain = matches!(map.dtype, DType::F32 | DType::F64) && self.core.is_on_cpu();
-        y.ndim() == 0 && is_plain && x.iter().all(|x| x.dtype() == map.dtype)
-    }
-
+    /// [`pull_tensors`](Self::pull_tensors) for a row on single numbers.
     #[inline(always)]
     fn pull_numbers<const N: usize>(
         &mut self,
-        &Map { row, dtype, fast, .. }: &Map,
+        map: &Map,
         x: [Tensor<'t>; N],
         y: Tensor<'t>,
-        g: &Value<'t>,
+        slot: Slot,
     ) -> Option<Tensor<'t>> {
-        let args: [_; 4] = std::array::from_fn(|i| if i <= N { &x.get(i).unwrap_or(&y).node().value } else { g });
-        for (which, &input) in (0..).zip(&x) {
+        let (g, mut donee) = (self.number_in(y, slot.buffer), None);
+        let args: [_; 4] = std::array::from_fn(|i| if i <= N { x.get(i).unwrap_or(&y).node().value } else { g });
+        for (which, &input) in x.iter().enumerate() {
             if !self.needs(input) {
-            } else if row.passes >> which & 1 == 1 {
-                self.scratch().run(&convert(dtype), &[g], &mut [Some(self.out(input, Layout::SCALAR))]);
+                continue;
+            }
+            let is_alone = donee.is_none() && !slot.is_target && (N == 1 || x[0].link() != x[N - 1].link());
+            if map.row.passes >> which & 1 == 1 && is_alone && self.slot(input).state == State::Empty {
+                donee = Some(input);
             } else {
-                let prim = Prim::Fused(Fused::MapPullback(MapPullback { row, dtype, fast, which, is_real: true }));
-                self.scratch().run(&prim, &args[..N + 2], &mut [Some(self.out(input, Layout::SCALAR))]);
+                self.scratch().run_on_numbers(
+                    &map.row.backward[which],
+                    map.fast,
+                    args,
+                    self.out(input, Layout::SCALAR),
+                );
             }
         }
-        None
+        donee
     }
 
     /// What has reached a node so far, in the type that it computes in. A sweep in place keeps that only for variables

@@ -276,6 +276,13 @@ impl<'t> Sweep<'t> {
         unsafe { Value::in_program(self.program, buffer, self.layout_for(node), node.dtype().compute()) }
     }
 
+    /// The same for a single real number.
+    #[inline(always)]
+    pub(super) fn number_in(&self, node: Tensor<'t>, buffer: Handle) -> Value<'t> {
+        // SAFETY: as for `in_buffer`.
+        unsafe { Value::in_program(self.program, buffer, Layout::SCALAR, node.dtype()) }
+    }
+
     /// Has the cotangent of a leaf written to `out`, or added to it. Both are contiguous, and `out` must be left
     /// alone until the sweep is dropped.
     #[inline]

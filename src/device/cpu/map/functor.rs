@@ -186,6 +186,18 @@ impl Loop {
         }
     }
 
+    /// Runs a functor on the first element of each input, in the type of `out`.
+    #[inline(always)]
+    pub fn run_on_numbers<const N: usize>(functor: &Functor, fast: bool, inputs: [View<'_>; N], out: Target<'_>) {
+        let fits = inputs.iter().all(|x| x.len() == 1 && x.dtype() == out.dtype()) && out.layout().len == 1;
+        assert!(fits && N >= functor.arity());
+        let kernel = functor.kernel(out.dtype(), fast).expect("the op has checked its type");
+        let mut job = Job::new(out.data(), 1, out.accumulate);
+        job.inputs.iter_mut().zip(inputs).for_each(|(start, input)| *start = input.data());
+        // SAFETY: every stream is one element of the kernel's type.
+        unsafe { kernel(&job) }
+    }
+
     /// Replaces each element of `target` with the functor's value at it, and at `second` if it takes two.
     pub fn run_in_place(self, target: Target<'_>, second: Option<View<'_>>) {
         // SAFETY: the loop reads each element before it writes it, and an input may coincide with the output.

@@ -285,6 +285,12 @@ impl<'c, 'i, 'o> Call<'c, 'i, 'o> {
         self.inputs.len()
     }
 
+    /// With no results.
+    #[inline(always)]
+    pub fn inputs(&self) -> Call<'c, 'i, 'c> {
+        Call { inputs: self.inputs, outs: &mut [] }
+    }
+
     /// With only its first inputs.
     pub fn first(self, count: usize) -> Self {
         Self { inputs: &self.inputs[..count], ..self }
