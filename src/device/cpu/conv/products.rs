@@ -73,16 +73,26 @@ impl<T: Float> Sums<'_, T> {
         self,
         zero: L,
         out: &mut MatrixMut<'_, T>,
-        corner @ [top, _]: [usize; 2],
+        corner @ [top, left]: [usize; 2],
     ) -> usize {
         let mut sums = [[zero; VECTORS]; ROWS];
         if let (Some(bias), false) = (self.bias, self.adds) {
             for (i, sums) in sums.iter_mut().enumerate() {
-                *sums = [zero.splat(bias[(top + i).min(bias.len() - 1)]); VECTORS];
+                *sums = [zero.splat(*bias.get(top + i).unwrap_or(&T::default())); VECTORS];
             }
         }
         add_products(&mut sums, self.weights, self.x, corner);
-        store_tile(sums, Onto::output_if(self.adds), out, corner);
+        let ([rows, columns], [bottom, right]) = (out.shape(), [top + ROWS, left + VECTORS * L::LEN]);
+        if bottom <= rows && right <= columns {
+            store_tile(sums, Onto::output_if(self.adds), &mut out.part(top..bottom, left..right), [0, 0]);
+        } else {
+            // A copy, so that indexing at run time does not keep the sums out of registers.
+            for (row, sums) in (top..rows).zip(&{ sums }) {
+                for (sum, to) in sums.iter().zip(out.row(row)[left..].chunks_mut(L::LEN)) {
+                    sum.put(to, self.adds);
+                }
+            }
+        }
         ROWS
     }
 }

@@ -31,7 +31,7 @@ impl<T> Onto<'_, T> {
 
 /// Adds to `sums` a tile of `a b`, from the row `top` and the column `left` on, one outer product at a time.
 ///
-/// Rows past the last of `a` repeat it. The rows of `b` must be contiguous, and reach to the end of the tile.
+/// Past the last row of `a`, the first of the tile stands in. The rows of `b` must be contiguous, and reach to the end of the tile.
 #[inline(always)]
 pub fn add_products<L: Lane, const ROWS: usize, const VECTORS: usize>(
     sums: &mut [[L; VECTORS]; ROWS],
@@ -44,13 +44,17 @@ pub fn add_products<L: Lane, const ROWS: usize, const VECTORS: usize>(
     let ((a_origin, rows, columns), (b_origin, b_rows, _), witness) = (a.parts(), b.parts(), sums[0][0]);
     let mut offsets = [0; ROWS];
     for i in 0..ROWS {
-        offsets[i] = rows.offset((top + i).min(a.rows() - 1));
+        offsets[i] = rows.offset(if top + i < a.rows() { top + i } else { top });
     }
     // Left to itself, the compiler may reach each row from the one before, which a narrow tile has no time for.
     if VECTORS == 1 {
         offsets = std::hint::black_box(offsets);
     }
-    for term in 0..a.columns() {
+    // With `<` the compiler derives a count of its own, and may compute it anew on each turn.
+    let mut term = 0;
+    while term != a.columns() {
+        // SAFETY: it counts up to that, which is also the rows of `b`.
+        unsafe { std::hint::assert_unchecked(term < columns.len() && term < b_rows.len()) };
         let a_column = a_origin.wrapping_offset(columns.offset(term));
         let (b_row, mut w) = (b_origin.wrapping_add(left).wrapping_offset(b_rows.offset(term)), [witness; VECTORS]);
         // SAFETY: every read is of elements of `a` or `b`, as checked above.
@@ -65,6 +69,7 @@ pub fn add_products<L: Lane, const ROWS: usize, const VECTORS: usize>(
                 }
             }
         }
+        term += 1;
     }
 }
 
@@ -168,8 +173,7 @@ impl<const VECTORS: usize> SparseTile<VECTORS> {
         factors: &[L::Float],
         b: Matrix<'_, L::Float, impl Axis>,
     ) {
-        let terms = (u64::BITS - mask.leading_zeros()) as usize;
-        assert!(terms <= factors.len() && terms <= b.rows());
+        assert!(factors.len() <= b.rows() && mask.unbounded_shr(factors.len() as u32) == 0);
         assert!(b.column_step() == 1 && self.greatest.saturating_add(L::LEN) <= b.columns());
         while mask != 0 {
             let term = mask.trailing_zeros() as usize;
