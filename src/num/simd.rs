@@ -121,12 +121,13 @@ impl<S: Simd, T: Float, const FAST: bool> Lane for Vector<S, T, FAST> {
 
 /// Partial loads and stores of AVX2's vectors, in 32-bit words.
 ///
-/// AMD's manual lets a lane that is masked off fault, and under QEMU it does. So a vector that would run into the next
-/// page is moved back to end with its last word, and its lanes are rotated to match.
+/// AMD's manual lets a lane that is masked off fault, and under QEMU it does. So the words of a vector that would run
+/// into the next page pass through the stack.
 #[cfg(target_arch = "x86_64")]
 mod masked {
+    use std::arch::asm;
     use std::arch::x86_64::*;
-    use std::mem::transmute_copy;
+    use std::mem::{MaybeUninit, transmute_copy};
 
     const PAGE: usize = 4096;
 
@@ -143,34 +144,35 @@ mod masked {
         may_stray
     }
 
-    /// The mask of the first words, and the lanes' numbers plus `turn`, of which a permutation reads the last three bits.
+    /// A `memcpy` that is no call, around which the caller would have to save its vectors.
     #[inline(always)]
-    unsafe fn mask_and_order(words: usize, turn: usize) -> [__m256i; 2] {
-        // SAFETY: the caller has AVX2.
-        unsafe {
-            let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-            [
-                _mm256_cmpgt_epi32(_mm256_set1_epi32(words as i32), lanes),
-                _mm256_add_epi32(lanes, _mm256_set1_epi32(turn as i32)),
-            ]
+    unsafe fn copy(from: *const f32, to: *mut f32, words: usize) {
+        if words > 0 {
+            // SAFETY: the caller vouches for both runs of words.
+            unsafe {
+                asm!("rep movsd", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") words => _, options(nostack, preserves_flags))
+            }
         }
     }
 
     #[inline(always)]
+    unsafe fn first(words: usize) -> __m256i {
+        // SAFETY: the caller has AVX2.
+        unsafe { _mm256_cmpgt_epi32(_mm256_set1_epi32(words as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) }
+    }
+
+    #[inline(always)]
     pub unsafe fn read<V, T>(vector: &mut V, from: *const T, count: usize) {
-        let (from, words) = (from.cast::<f32>(), count * size_of::<T>() / 4);
+        let (mut from, words, mut spare) =
+            (from.cast::<f32>(), count * size_of::<T>() / 4, MaybeUninit::<[f32; 8]>::uninit());
         // SAFETY: only the caller's words are read, in pages that hold one, and the vectors are of one size.
         unsafe {
-            let [mask, up] = mask_and_order(words, words);
-            let loaded = if !may_stray(from, words) {
-                _mm256_maskload_ps(from, mask)
-            } else if words > 0 {
-                let last = _mm256_maskload_ps(from.wrapping_sub(8 - words), _mm256_permutevar8x32_epi32(mask, up));
-                _mm256_permutevar8x32_ps(last, mask_and_order(words, 8 - words)[1])
-            } else {
-                return;
-            };
-            *vector = transmute_copy(&_mm256_blendv_ps(transmute_copy(vector), loaded, _mm256_castsi256_ps(mask)));
+            if may_stray(from, words) {
+                copy(from, spare.as_mut_ptr().cast(), words);
+                from = spare.as_ptr().cast();
+            }
+            let (loaded, mask) = (_mm256_maskload_ps(from, first(words)), _mm256_castsi256_ps(first(words)));
+            *vector = transmute_copy(&_mm256_blendv_ps(transmute_copy(vector), loaded, mask));
         }
     }
 
@@ -179,12 +181,10 @@ mod masked {
         let (to, words) = (to.cast::<f32>(), count * size_of::<T>() / 4);
         // SAFETY: as for `read`.
         unsafe {
-            let ([mask, up], vector) = (mask_and_order(words, words), transmute_copy(vector));
-            if !may_stray(to, words) {
-                _mm256_maskstore_ps(to, mask, vector);
-            } else if words > 0 {
-                let (mask, vector) = (_mm256_permutevar8x32_epi32(mask, up), _mm256_permutevar8x32_ps(vector, up));
-                _mm256_maskstore_ps(to.wrapping_sub(8 - words), mask, vector);
+            if may_stray(to, words) {
+                copy(transmute_copy::<V, [f32; 8]>(vector).as_ptr(), to, words);
+            } else {
+                _mm256_maskstore_ps(to, first(words), transmute_copy(vector));
             }
         }
     }

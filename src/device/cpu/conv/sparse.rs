@@ -133,10 +133,15 @@ impl<'a> ChannelsLast<'a> {
                 for first in (0..vectors.len()).step_by(V) {
                     let tile = of.tile::<V>(first);
                     for (y, sums) in y.chunks_exact(count).zip(sums.chunks_exact_mut(of.weights)) {
+                        // The masks come first, while the sums take up no registers.
+                        let (words, mut masks) =
+                            (y[start..count.min(start + POSITIONS)].chunks(WORD), [0; POSITIONS / WORD]);
+                        for (mask, y) in masks.iter_mut().zip(words.clone()) {
+                            *mask = mask_of(zero, y);
+                        }
                         let mut own = [zero; V];
-                        for (word, y) in y[start..count.min(start + POSITIONS)].chunks(WORD).enumerate() {
-                            let windows = windows.some_rows(start + word * WORD..count);
-                            tile.add_terms(&mut own, mask_of(zero, y), y, windows);
+                        for (word, y) in words.enumerate() {
+                            tile.add_terms(&mut own, masks[word], y, windows.some_rows(start + word * WORD..count));
                         }
                         for (own, sum) in own.iter().zip(sums[first * L::LEN..][..V * L::LEN].chunks_exact_mut(L::LEN))
                         {

@@ -206,20 +206,19 @@ pub struct Taps<'a, T> {
 /// A column of vectors: one for each row of a plane.
 #[derive(Clone, Copy)]
 struct Column<'a, L: Lane> {
-    vectors: Matrix<'a, L::Float>,
+    data: &'a [L::Float],
+    step: usize,
     /// The other lanes count as zero.
     mask: L::Mask,
 }
 
-impl<'a, L: Lane> Column<'a, L> {
+impl<L: Lane> Column<'_, L> {
+    /// Reads `count` of its vectors, `every` apart from the `first` on. Their bounds are checked once, here.
     #[inline(always)]
-    fn new(data: &'a [L::Float], rows: usize, step: usize, mask: L::Mask) -> Self {
-        Self { vectors: Matrix::new(data, [rows, L::LEN], step), mask }
-    }
-
-    #[inline(always)]
-    fn read(self, zero: L, row: usize) -> L {
-        select(self.mask, zero.load(self.vectors.part(row..row + 1, 0..L::LEN).row(0)), zero)
+    fn vectors(self, zero: L, first: usize, count: usize, every: usize) -> impl Fn(usize) -> L {
+        let rows = Matrix::new(&self.data[first * self.step..], [count, L::LEN], every * self.step);
+        #[inline(always)]
+        move |i| select(self.mask, zero.load(rows.row(i)), zero)
     }
 }
 
@@ -246,20 +245,21 @@ fn sum_taps<'a, L: Lane>(
             continue;
         }
         let data = &taps.data[(SLACK + tap * taps.step).wrapping_add_signed(output)..];
-        let column = Column::new(data, rows, row.count, within(zero, output, &(0..row.count)));
+        let column = Column { data, step: row.count, mask: within(zero, output, &(0..row.count)) };
         // A lone tap is never copied.
         let Some(earlier) = pending else {
             pending = Some(column);
             continue;
         };
-        for (i, sum) in room.chunks_exact_mut(L::LEN).enumerate() {
-            (column.read(zero, i) + if summed { zero.load(sum) } else { earlier.read(zero, i) }).store(sum);
+        let (column, earlier) = (column.vectors(zero, 0, rows, 1), earlier.vectors(zero, 0, rows, 1));
+        for (i, sum) in (0..rows).zip(room.chunks_exact_mut(L::LEN)) {
+            (column(i) + if summed { zero.load(sum) } else { earlier(i) }).store(sum);
         }
         summed = true;
     }
     match pending {
         Some(column) if !summed => column,
-        _ => Column::new(room, rows, L::LEN, zero.lt(f64::from(summed))),
+        _ => Column { data: room, step: L::LEN, mask: zero.lt(f64::from(summed)) },
     }
 }
 
@@ -291,16 +291,18 @@ pub fn fold<T: Float>(taps: Taps<'_, T>, patch: &Patch, out: &mut [T], accumulat
                     let start = (patch.origin + left).wrapping_add_signed(outer.at(i) + inner.at(inside.start));
                     let mut lines = MatrixMut::new(&mut out[start..], [inside.len(), width], hop);
                     let first = i * outer_rows + inside.start * inner_rows;
+                    let even = even.vectors(zero, first, inside.len(), inner_rows);
                     if row.stride == 1 {
                         for j in 0..inside.len() {
-                            even.read(zero, first + j * inner_rows).put(lines.row(j), add);
+                            even(j).put(lines.row(j), add);
                         }
                         continue;
                     }
+                    let odd = odd.vectors(zero, first, inside.len(), inner_rows);
                     for j in 0..inside.len() {
-                        let (mut lanes, line) = (even.read(zero, first + j * inner_rows), lines.row(j));
+                        let (mut lanes, line) = (even(j), lines.row(j));
                         if row.stride == 2 {
-                            let (low, high) = lanes.interleave(odd.read(zero, first + j * inner_rows));
+                            let (low, high) = lanes.interleave(odd(j));
                             low.put(line, add);
                             if width > L::LEN {
                                 high.put(&mut line[L::LEN..], add);

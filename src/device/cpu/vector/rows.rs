@@ -15,8 +15,8 @@ macro_rules! for_vectors {
             $body;
             start += <$L>::LEN;
         }
-        if const { <$L>::LEN > 1 } && start < len {
-            let $at = $crate::device::cpu::vector::rows::At { start, len: len - start };
+        if const { <$L>::LEN > 1 } && !len.is_multiple_of(<$L>::LEN) {
+            let $at = $crate::device::cpu::vector::rows::At { start, len: len % <$L>::LEN };
             $body;
         }
     }};
