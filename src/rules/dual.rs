@@ -83,12 +83,11 @@ impl<R: Number> Dual<R> {
     #[inline(always)]
     fn pushed<F: Rule<N>, const N: usize>(self, which: usize, args: [Self; N], x: [R; N]) -> Self {
         let Some(Self { tangent: Some(tangent), .. }) = args.get(which) else { return self };
-        let share = push::<R, F, N>(which, x, self.value, *tangent);
-        if const { R::IS_SCALAR } && R::holds(share.equals(0.0) | share.is_nan()) && Self::is_flat::<F, N>(which, args)
-        {
+        let term = push::<R, F, N>(which, x, self.value, *tangent);
+        if const { R::IS_SCALAR } && R::holds(term.equals(0.0) | term.is_nan()) && Self::is_flat::<F, N>(which, args) {
             return self;
         }
-        Self::moving(self.value, if let Some(earlier) = self.tangent { earlier + share } else { share })
+        Self::moving(self.value, if let Some(earlier) = self.tangent { earlier + term } else { term })
     }
 
     /// Whether the slope of `F` by one argument is zero all around these scalars. On lanes and tensors the question is

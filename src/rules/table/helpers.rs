@@ -50,9 +50,9 @@ scalar_rules! {
         complex(z) = (-z + 1.0) * (z + 1.0);
     }
     /// `(1 - y²) g`. With the next, it makes each step of any derivative of `tanh` one pass over memory.
-    TanhShare = tanh_share(y, g) "tanh_share", Real {
+    TanhPullback = tanh_pullback(y, g) "tanh_pullback", Real {
         value(y, g) = OneMinusSquare::value([y]) * g;
-        pullback(y, g => _, h) = helper(TanhBend, [y, g, h]), helper(TanhShare, [y, h]);
+        pullback(y, g => _, h) = helper(TanhBend, [y, g, h]), helper(TanhPullback, [y, h]);
     }
     /// `-2 a b c`.
     TanhBend = tanh_bend(a, b, c) "tanh_bend", Real {

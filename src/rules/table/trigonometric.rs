@@ -3,7 +3,7 @@
 //! The complex slopes of the inverses keep their square roots apart, so that on a branch cut the sign of zero picks
 //! the same side as it does for the value.
 
-use super::helpers::{OneMinusSquare, TanhShare, TimesI, helper};
+use super::helpers::{OneMinusSquare, TanhPullback, TimesI, helper};
 use crate::num::{complex, real};
 use crate::rules::Number;
 use crate::rules::row::scalar_rules;
@@ -82,7 +82,7 @@ scalar_rules! {
     Tanh = tanh(x) "tanh", Holomorphic {
         cost() = 4;
         value(x) = real::tanh(x);
-        pullback(_ => y, g) = helper(TanhShare, [y, g]);
+        pullback(_ => y, g) = helper(TanhPullback, [y, g]);
         complex(z) = complex::tanh(z);
         complex_slope(z => _) = z.cosh().recip().square();
     }

@@ -1,4 +1,4 @@
-//! Max pooling over squares of four, the usual kind, in one pass with nothing unfolded.
+//! Max pooling over squares of four, the usual kind, in one pass and with no copy.
 //!
 //! Vectors run past the ends of rows. Rows are written in order, so each overwrites what the last one spilled.
 

@@ -275,11 +275,11 @@ pub fn pullback<T: Float>(norm: &ChannelNorm, call: &mut Call<'_, '_, '_>) {
         let zeros = per_channel(shape.len, |_| T::default());
         return Affine { centre: &zeros, scale: &gain, shift: &zeros, plus: None }.apply(g, shape, out.slice(), add);
     }
-    let share = -1.0 / (shape.outer * shape.inner * norm.group) as f64;
+    let factor = -1.0 / (shape.outer * shape.inner * norm.group) as f64;
     let over_groups = |term: &dyn Fn(usize) -> T| {
         let mut totals = Scratch::new(shape.len);
         for (first, totals) in (0..).step_by(norm.group).zip(totals.chunks_mut(norm.group)) {
-            totals.fill(T::of(share * (first..first + norm.group).map(|c| term(c).as_f64()).sum::<f64>()));
+            totals.fill(T::of(factor * (first..first + norm.group).map(|c| term(c).as_f64()).sum::<f64>()));
         }
         totals
     };

@@ -187,8 +187,8 @@ pub fn log_softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, out: &mut [
             for (((y, g), out), (&total, &leader)) in rows.zip(totals.iter().zip(&leaders)) {
                 for ((y, g), out) in y.chunks(L::LEN).zip(g.chunks(L::LEN)).zip(out.chunks_mut(L::LEN)) {
                     let y = zero.load(y);
-                    let share = zero.load(g) - real::exp(y).mul0(zero.splat(total));
-                    select(y.ge(LEADING), zero.splat(leader), share).put(out, add);
+                    let usual = zero.load(g) - real::exp(y).mul0(zero.splat(total));
+                    select(y.ge(LEADING), zero.splat(leader), usual).put(out, add);
                 }
             }
         }

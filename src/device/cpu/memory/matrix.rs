@@ -364,7 +364,7 @@ pub fn split_matrices<T: Send, const N: usize>(
     });
 }
 
-/// Cuts each matrix into `down` by `across` equal blocks, and shares those among threads. `work` gets the number of a
+/// Cuts each matrix into `down` by `across` equal blocks, and divides those among threads. `work` gets the number of a
 /// block, counted along the rows, and that block of each matrix.
 pub fn split_blocks<T: Send, const N: usize>(
     outputs: [MatrixMut<'_, T>; N],
