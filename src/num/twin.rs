@@ -104,25 +104,25 @@ impl<L: Lane> Lane for Twin<L> {
 
     #[inline(always)]
     unsafe fn read_first(self, from: *const L::Float, count: usize) -> Self {
-        // SAFETY: both branches read `count` floats.
+        // One partial load serves either half, which keeps the code small.
+        let has_whole = count >= L::LEN;
+        let (idle, skipped) = if has_whole { (self.1, L::LEN) } else { (self.0, 0) };
+        // SAFETY: together they read `count` floats.
         unsafe {
-            match count.checked_sub(L::LEN) {
-                Some(rest) => Self(self.0.read(from), self.1.read_first(from.add(L::LEN), rest)),
-                None => Self(self.0.read_first(from, count), self.1),
-            }
+            let part = idle.read_first(from.add(skipped), count - skipped);
+            if has_whole { Self(self.0.read(from), part) } else { Self(part, self.1) }
         }
     }
 
     #[inline(always)]
     unsafe fn write_first(self, to: *mut L::Float, count: usize) {
-        // SAFETY: both branches write `count` floats.
+        let (part, skipped) = if count >= L::LEN { (self.1, L::LEN) } else { (self.0, 0) };
+        // SAFETY: together they write `count` floats.
         unsafe {
-            if let Some(rest) = count.checked_sub(L::LEN) {
+            if skipped > 0 {
                 self.0.write(to);
-                self.1.write_first(to.add(L::LEN), rest);
-            } else {
-                self.0.write_first(to, count);
             }
+            part.write_first(to.add(skipped), count - skipped);
         }
     }
 }

@@ -30,8 +30,8 @@ macro_rules! with_method {
     };
 }
 
-/// Where the caller knows the primitive, it costs no dispatch.
-#[inline(always)]
+/// Inlined, this would be compiled again for every op that runs a primitive.
+#[inline(never)]
 pub fn run(step: StepOp, mut call: Call<'_, '_, '_>) {
     let (first, count) = (call.input(0), call.count());
     match step {

@@ -39,7 +39,7 @@ impl<'a> Factor<'a> {
 }
 
 /// `a b + bias`. All have the type of `out`, which is contiguous, as is `bias`.
-#[inline(always)]
+#[inline(never)]
 pub fn matmul(a: Factor<'_>, b: Factor<'_>, bias: Option<View<'_>>, out: Target<'_>) {
     with_float!(out.dtype(), T => {
         let onto = if let Some(bias) = bias { Onto::Bias(bias.slice()) } else { Onto::output_if(out.accumulate) };
