@@ -158,6 +158,8 @@ pub struct Program {
     pub(super) memory: [Memory; 2],
     /// The bytes that have been taken for lasting buffers.
     pub(super) lasting: usize,
+    /// The bytes that it held when it was last recycled.
+    held: usize,
     pub(super) selection: Selection,
     /// What [`inputs_read`] has said.
     reads: Vec<((*const Functors, u8, DType), u8)>,
@@ -348,7 +350,14 @@ impl Program {
     }
 
     /// Empties it for another tape, and tells how its memory was used.
+    #[inline]
     pub fn recycle(&mut self) -> Usage {
+        let usage = if self.id == 0 { Usage { held: self.held, used: 0 } } else { self.clear() };
+        self.held = usage.held;
+        usage
+    }
+
+    fn clear(&mut self) -> Usage {
         let each = size_of::<Instruction>() + 3 * size_of::<Operand>() + size_of::<Buffer>();
         let lists = Usage { held: self.instructions.capacity() * each, used: self.instructions.len() * each };
         (self.id, self.recipes, self.small_ops, self.is_spoilt, self.lasting) = Default::default();

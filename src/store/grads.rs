@@ -29,22 +29,25 @@ pub struct PerParam(Vec<Option<Held>>);
 
 impl PerParam {
     /// The tensor for `entry`, shaped like it, in the type that it computes in.
+    #[inline(always)]
     #[track_caller]
     pub fn of(&mut self, entry: &Entry) -> &mut Held {
         self.like(entry.key, &entry.value)
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn like(&mut self, key: Key, model: &Dense) -> &mut Held {
-        if self.0.len() <= key.index {
-            self.0.resize(key.index + 1, None);
+        #[cold]
+        fn add(all: &mut Vec<Option<Held>>, key: Key, model: &Dense) {
+            all.resize(all.len().max(key.index + 1), None);
+            let value = Dense::zeros(model.layout().shape, model.dtype().compute());
+            all[key.index] = Some(Held { key, value, in_use: false });
         }
-        let held = self.0[key.index].get_or_insert_with(|| Held {
-            key,
-            value: Dense::zeros(model.layout().shape, model.dtype().compute()),
-            in_use: false,
-        });
+        if !matches!(self.0.get(key.index), Some(Some(_))) {
+            add(&mut self.0, key, model);
+        }
+        let held = self.0[key.index].as_mut().expect("it has been added");
         assert!(held.key == key, "these gradients belong to another store");
         held
     }

@@ -215,10 +215,17 @@ impl Core {
     #[inline(always)]
     #[track_caller]
     pub fn leaf<'t>(&'t self, leaf: Leaf, value: Value<'t>, tracked: bool) -> Tensor<'t> {
-        let dtype = self.held(value.dtype());
-        let value = if dtype == value.dtype() { value } else { self.copy_of(value, dtype) };
-        let tracking = if tracked { Tracking::Variable } else { Tracking::Constant };
-        self.append(Op::Leaf(leaf), &[], value, Marks { tracking, ..Marks::default() })
+        #[cold]
+        #[track_caller]
+        fn widened<'t>(core: &'t Core, leaf: Leaf, value: &Value<'t>, marks: Marks) -> Tensor<'t> {
+            core.append(Op::Leaf(leaf), &[], core.copy_of(*value, core.held(value.dtype())), marks)
+        }
+        let marks =
+            Marks { tracking: if tracked { Tracking::Variable } else { Tracking::Constant }, ..Marks::default() };
+        match self.held(value.dtype()) == value.dtype() {
+            true => self.append(Op::Leaf(leaf), &[], value, marks),
+            false => widened(self, leaf, self.arena.alloc(value), marks),
+        }
     }
 
     /// Whether any variable is not a parameter.

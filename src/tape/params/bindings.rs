@@ -27,12 +27,15 @@ pub struct Bindings {
     entries: Vec<Binding>,
     /// The keys that have an entry, in the order of their first use.
     keys: Vec<Key>,
+    /// Those that have a leaf, in the order of their reading.
+    leaves: Vec<(Key, Link)>,
     has_updates: bool,
 }
 
 impl Bindings {
     pub fn clear(&mut self) {
         self.has_updates = false;
+        self.leaves.clear();
         for key in self.keys.drain(..) {
             let entry = &mut self.entries[key.index];
             (entry.key, entry.leaf) = (None, None);
@@ -73,7 +76,15 @@ impl Bindings {
 
     #[inline]
     pub fn set_leaf(&mut self, key: Key, node: Link) {
-        self.entry(key).leaf = Some(node);
+        match self.entry(key).leaf.replace(node) {
+            None => self.leaves.push((key, node)),
+            Some(_) => self.leaves.iter_mut().filter(|(own, _)| *own == key).for_each(|(_, leaf)| *leaf = node),
+        }
+    }
+
+    #[inline]
+    pub fn leaves(&self) -> &[(Key, Link)] {
+        &self.leaves
     }
 
     pub fn updates(&self, key: Key) -> &[Update] {

@@ -77,8 +77,13 @@ impl Core {
                 None => {}
             }
         }
-        let value = self.import(entry.value.view(self.arena.alloc(entry.value.layout())));
-        let node = self.leaf(Leaf::Param, value, other.is_none() && entry.role == Role::Trainable);
+        let view = entry.value.view(self.arena.alloc(entry.value.layout()));
+        let is_tracked = other.is_none() && entry.role == Role::Trainable;
+        // Each has a call of its own, so that on the CPU the value stays in registers.
+        let node = match self.is_on_cpu() {
+            true => self.leaf(Leaf::Param, view.to_value(), is_tracked),
+            false => self.leaf(Leaf::Param, self.upload(*self.arena.alloc(view), view.dtype()), is_tracked),
+        };
         if other.is_none() {
             self.bindings.borrow_mut().set_leaf(key, node.link());
         }
@@ -107,11 +112,14 @@ impl Core {
     }
 
     /// The tensors of the store that have been read, in that order.
+    #[inline]
     pub fn known_params(&self) -> impl Iterator<Item = (Key, Tensor<'_>)> + Clone {
-        self.keys().filter_map(|key| Some((key, self.known_param(key)?)))
+        let leaf = |i| self.bindings.borrow().leaves()[i];
+        (0..self.bindings.borrow().leaves().len()).map(leaf).map(|(key, node)| (key, self.follow(node)))
     }
 
     /// Those of them that have gradients.
+    #[inline]
     pub fn trainable(&self) -> impl Iterator<Item = (Key, Tensor<'_>)> + Clone {
         self.known_params().filter(|(_, leaf)| !leaf.is_constant())
     }

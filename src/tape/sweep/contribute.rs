@@ -35,7 +35,7 @@ impl<'t> Sweep<'t> {
     }
 
     /// Like `pass(input, g.through(window))`.
-    #[inline]
+    #[inline(always)]
     pub fn pass_window_of(&mut self, input: Tensor<'t>, g: Tensor<'t>, window: Window<'t>) {
         if self.mode == Mode::InPlace
             && self.needs(input)

@@ -13,17 +13,33 @@ use crate::num::{Float, Isa, Lane, with_lanes};
 
 type Kernel<T> = fn(&mut Product<'_, T>);
 
+/// Those that a product may choose from.
+#[derive(Clone, Copy, PartialEq)]
+enum Kernels {
+    /// Those that keep the promise of [`gemm`].
+    ByRows,
+    Dense,
+    Sparse,
+}
+
 /// Sets `out`, whose rows start `out_step` apart, to `onto + a b`. If the rows of both factors are contiguous, the bits
 /// of a row of the result do not depend on the other rows of `a`.
 #[inline(always)]
 pub fn gemm<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>, out: &mut [T], out_step: usize, onto: Onto<'_, T>) {
-    multiply(&a, &b, out, out_step, onto, false);
+    multiply(&a, &b, out, out_step, onto, Kernels::ByRows);
 }
 
 /// Like [`gemm`] with a contiguous result, but quicker if much of `a` is zero, as after a ReLU.
 #[inline(always)]
 pub fn dense_or_sparse_gemm<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>, out: &mut [T], onto: Onto<'_, T>) {
-    multiply(&a, &b, out, b.columns(), onto, sparse::pays(a, b.columns()));
+    multiply(
+        &a,
+        &b,
+        out,
+        b.columns(),
+        onto,
+        if sparse::pays(a, b.columns()) { Kernels::Sparse } else { Kernels::Dense },
+    );
 }
 
 fn multiply<T: Float>(
@@ -32,7 +48,7 @@ fn multiply<T: Float>(
     out: &mut [T],
     out_step: usize,
     mut onto: Onto<'_, T>,
-    is_sparse: bool,
+    kernels: Kernels,
 ) {
     if a.rows() == 0 || b.columns() == 0 {
         return;
@@ -46,7 +62,7 @@ fn multiply<T: Float>(
     let (a, b) = if is_column { (b.t(), a.t()) } else { (a, b) };
     let (m, k, n) = (a.rows(), a.columns(), b.columns());
     let out = MatrixMut::new(out, [m, n], out_step);
-    let kernel = if is_sparse { sparse::multiply } else { quickest(a, b) };
+    let kernel = if kernels == Kernels::Sparse { sparse::multiply } else { quickest(a, b, kernels) };
     let cost = (m.max(4) * n).saturating_mul(k + 2) / 8 * (size_of::<T>() / 4);
     let mut whole = Product { a, b, onto, out };
     if threads::is_large(cost) { on_threads(whole, kernel, cost) } else { kernel(&mut whole) }
@@ -54,7 +70,7 @@ fn multiply<T: Float>(
 
 /// The dense kernel that suits these shapes and layouts, by an estimate of its time in multiplications.
 #[inline]
-fn quickest<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>) -> Kernel<T> {
+fn quickest<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>, kernels: Kernels) -> Kernel<T> {
     /// The time that it takes to transpose an element.
     const TRANSPOSING: u64 = 10;
     if a.rows() == 1 && b.columns() == 1 && a.column_step() == 1 && b.row_step() == 1 && a.columns() > 0 {
@@ -63,16 +79,20 @@ fn quickest<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>) -> Kernel<T> {
     let (a_is_transposed, b_is_transposed) = (a.column_step() != 1, b.column_step() != 1);
     // The other kernels want exactly one factor transposed, with its columns contiguous.
     let has_choice = a_is_transposed != b_is_transposed && if a_is_transposed { a } else { b }.row_step() == 1;
-    if a.columns() < 16 || !has_choice {
-        return tiled::multiply;
-    }
     let [m, k, n, lanes] = [a.rows(), a.columns(), b.columns(), Isa::current().lanes::<T>()].map(|len| len as u64);
+    // A few columns past the last whole vector would cost as much as a vector of them.
+    let has_rest = k >= 32 && n > lanes && (1..=lanes / 4).contains(&(n & (lanes - 1))) && m >= 32;
+    let splits = has_rest && kernels == Kernels::Dense && (!a_is_transposed || a.row_step() == 1);
+    let tiled: Kernel<T> = if splits { thin::tiled_with_rest } else { tiled::multiply };
+    if k < 16 || !has_choice {
+        return tiled;
+    }
     // Each step is a power of two, which spares `next_multiple_of` its division.
     let whole = |len: u64, step: u64| (len + step - 1) & !(step - 1);
     // A tile of one vector is bound by its loads.
     let across = |len: u64| whole(len, lanes).max(lanes * 5 / 4);
-    let packing = if b_is_transposed { TRANSPOSING } else { 0 };
-    let mut best: (u64, Kernel<T>) = (k * across(n) * (m + packing), tiled::multiply);
+    let (packing, saved) = (if b_is_transposed { TRANSPOSING } else { 0 }, if splits { lanes / 2 } else { 0 });
+    let mut best: (u64, Kernel<T>) = (k * (across(n) - saved) * (m + packing), tiled);
     let mut consider = |time: u64, kernel: Kernel<T>| best = if time < best.0 { (time, kernel) } else { best };
     consider(across(m) * (k * (n + packing) + 2 * TRANSPOSING * whole(n, lanes)), thin::transposed);
     if b_is_transposed {

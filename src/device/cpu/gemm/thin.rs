@@ -8,7 +8,30 @@ use crate::device::cpu::reduce::{Monoid, Sum};
 use crate::device::cpu::vector::pack::{SQUARE, transpose};
 use crate::device::cpu::vector::sum::blocked_sums;
 use crate::device::cpu::vector::tile::{Onto, dot_products, store_tile};
-use crate::num::{Float, Lane, Twin, with_lanes};
+use crate::num::{Float, Isa, Lane, Twin, with_lanes};
+
+/// Whole vectors of columns in tiles, and the rest, at most a quarter of a vector, as a thin product. The rows or the
+/// columns of `a` must be contiguous.
+pub fn tiled_with_rest<T: Float>(product: &mut Product<'_, T>) {
+    let ([m, k, n], lanes) = (product.sizes(), Isa::current().lanes::<T>());
+    let (whole, count) = (n - n % lanes, n % lanes);
+    if whole > 0 {
+        tiled::multiply(&mut product.part(0..m, 0..k, 0..whole));
+    }
+    if count == 0 {
+        return;
+    }
+    let mut rest = product.part(0..m, 0..k, whole..n);
+    if rest.a.column_step() != 1 {
+        return transposed(&mut rest);
+    }
+    let mut columns = Scratch::<T>::new(count * k);
+    for (j, column) in columns.chunks_exact_mut(k).enumerate() {
+        column.iter_mut().enumerate().for_each(|(term, to)| *to = rest.b.get(term, j));
+    }
+    let rest = &mut Product { b: Matrix::new(&columns, [count, k], k).t(), ..rest };
+    if 8 * count <= lanes { dots::<T, 8>(rest) } else { dots::<T, 4>(rest) }
+}
 
 /// The transpose of `bᵀ aᵀ`, which leaves `b` where it lies.
 pub fn transposed<T: Float>(product: &mut Product<'_, T>) {

@@ -19,10 +19,10 @@ use crate::prim::{Fused, Place, Prim, Value};
 use crate::rules::{Add, Rule};
 use crate::shape::Layout;
 
-/// The bytes that a chain's blocks should take together: most of the first-level cache.
-const CACHE: usize = 32 << 10;
-/// The elements in a block. With fewer, calling the loops would take longer than running them.
-const BLOCK: [usize; 2] = [512, 2048];
+/// The elements in a block. With fewer, calling the loops would take as long as running them; with more, a long chain's
+/// blocks would leave the first-level cache. A link that has to stage its streams takes longer to call.
+const BLOCK: usize = 1024;
+const STAGED_BLOCK: usize = 4096;
 /// How many of the latest packets a number may share.
 const SHARED: usize = 16;
 
@@ -211,7 +211,8 @@ impl<'a> Chain<'a> {
             // SAFETY: the result is one mask.
             unsafe { self.streams[link.streams.end - 1].data.write(1) };
         }
-        let block = (1 << (CACHE / (width + 8)).max(1).ilog2()).clamp(BLOCK[0], BLOCK[1]);
+        let block =
+            if self.links.iter().all(|link| link.is_direct || link.functor.is_none()) { BLOCK } else { STAGED_BLOCK };
         let chain = &*self;
         threads::split(len, MAX_PACKET, len.saturating_mul(self.cost), |range| {
             let mut room = Scratch::<f64>::new(width * block / size_of::<f64>());

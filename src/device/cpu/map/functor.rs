@@ -199,10 +199,12 @@ impl Loop {
     }
 
     /// Replaces each element of `target` with the functor's value at it, and at `second` if it takes two.
+    #[inline(always)]
     pub fn run_in_place(self, target: Target<'_>, second: Option<View<'_>>) {
         // SAFETY: the loop reads each element before it writes it, and an input may coincide with the output.
         let input = unsafe { View::new(target.data(), target.layout(), target.dtype()) };
-        self.run(&[input, second.unwrap_or(input)], target);
+        let second = second.unwrap_or(input);
+        self.run_on(2, move |i| if i == 0 { input } else { second }, target);
     }
 
     /// Puts the axes of all in the order in which those of `out` lie in memory.

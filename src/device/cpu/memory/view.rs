@@ -99,14 +99,14 @@ impl<'a> View<'a> {
     }
 
     /// How many `T` a contiguous tensor holds. Complex elements may be taken as pairs of floats.
-    #[inline]
+    #[inline(always)]
     fn count<T: Stored>(self) -> usize {
         assert!(self.layout.contiguous && (T::DTYPE == self.dtype || T::DTYPE == self.dtype.real()));
         if T::DTYPE == self.dtype { self.len() } else { 2 * self.len() }
     }
 
     /// The elements of a contiguous tensor, or their real and imaginary parts.
-    #[inline]
+    #[inline(always)]
     pub fn slice<T: Stored>(self) -> &'a [T] {
         // SAFETY: `count` has checked the type and the layout.
         unsafe { slice::from_raw_parts(self.data.cast(), self.count::<T>()) }
@@ -210,7 +210,7 @@ impl<'a> Target<'a> {
     }
 
     /// The elements of a contiguous target, or their real and imaginary parts.
-    #[inline]
+    #[inline(always)]
     pub fn slice<T: Stored>(self) -> &'a mut [T] {
         // SAFETY: `count` has checked the type and the layout, and the borrow is unique.
         unsafe { slice::from_raw_parts_mut(self.view.data.cast(), self.view.count::<T>()) }
@@ -241,7 +241,7 @@ impl<'a> Target<'a> {
 
 impl Buffer {
     /// The first elements, under a contiguous layout.
-    #[inline]
+    #[inline(always)]
     pub fn view<'a>(&'a self, layout: &'a Layout<'a>, dtype: DType) -> View<'a> {
         assert!(layout.contiguous);
         self.check(layout.len, dtype);
@@ -249,7 +249,7 @@ impl Buffer {
         unsafe { View::new(self.data(), layout, dtype) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn target<'a>(&'a mut self, layout: &'a Layout<'a>, dtype: DType, accumulate: bool) -> Target<'a> {
         assert!(layout.contiguous);
         self.check(layout.len, dtype);
