@@ -1,4 +1,4 @@
-//! The vectors of AVX-512 as a [`Lane`].
+//! The vectors of AVX-512 as a [`Lanes`].
 //!
 //! `fearless_simd` offers them only with all of Ice Lake's features. These need only F, BW, DQ and VL.
 
@@ -7,8 +7,8 @@
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::lane::Avx512Float;
-use super::{Arithmetic, Float, Lane, OrConstant, Stored, constant_operators, inlined};
+use super::lanes::Avx512Float;
+use super::{Arithmetic, Float, Lanes, OrConstant, Stored, constant_operators, inlined};
 
 /// The proof that this machine has those four, and the x86-64-v3 features that came before them.
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ impl Avx512 {
     }
 
     #[inline(always)]
-    pub fn zeros<T: Float, const FAST: bool>(self) -> impl Lane<Float = T> {
+    pub fn zeros<T: Float, const FAST: bool>(self) -> impl Lanes<Float = T> {
         // SAFETY: `self` is the proof.
         unsafe { T::avx512_zeros::<FAST>() }
     }
@@ -70,7 +70,7 @@ macro_rules! lanes {
     ) => {
         impl Avx512Float for $T {
             #[inline(always)]
-            unsafe fn avx512_zeros<const FAST: bool>() -> impl Lane<Float = Self> {
+            unsafe fn avx512_zeros<const FAST: bool>() -> impl Lanes<Float = Self> {
                 // SAFETY: passed on from the caller.
                 Zmm::<$V, FAST>(unsafe { $set(0.0) })
             }
@@ -88,7 +88,7 @@ macro_rules! lanes {
         }
 
         impl<const FAST: bool> Zmm<$V, FAST> {
-            /// Indices into two vectors that lie end to end: those of [`Lane::interleave`], then of its reverse.
+            /// Indices into two vectors that lie end to end: those of [`Lanes::interleave`], then of its reverse.
             const ORDERS: [[$Bits; 64 / size_of::<$T>()]; 4] = {
                 let (mut orders, mut i) = ([[0; 64 / size_of::<$T>()]; 4], 0);
                 while i < Self::LEN {
@@ -121,7 +121,7 @@ macro_rules! lanes {
             }
         }
 
-        impl<const FAST: bool> Lane for Zmm<$V, FAST> {
+        impl<const FAST: bool> Lanes for Zmm<$V, FAST> {
             type Float = $T;
             const LEN: usize = 64 / size_of::<$T>();
             const FAST: bool = FAST;

@@ -1,10 +1,10 @@
 //! Hands the rare lanes that a vector formula cannot take to a scalar function.
 
-use super::{Lane, Stored, select};
+use super::{Lanes, Stored, select};
 
 /// `usual`, except that the lanes that are not `ordinary` come from a scalar function of `args`, in `f64`.
 #[inline(always)]
-pub fn with_fallback<L: Lane, const N: usize, const M: usize>(
+pub fn with_fallback<L: Lanes, const N: usize, const M: usize>(
     usual: [L; M],
     ordinary: L::Mask,
     args: [L; N],
@@ -12,7 +12,7 @@ pub fn with_fallback<L: Lane, const N: usize, const M: usize>(
 ) -> [L; M] {
     #[cold]
     #[inline(never)]
-    fn each_lane<L: Lane, const N: usize, const M: usize>(
+    fn each_lane<L: Lanes, const N: usize, const M: usize>(
         (results, ordinary, args): &mut ([L; M], L, [L; N]),
         rare: fn([f64; N]) -> [f64; M],
     ) {

@@ -1,8 +1,8 @@
-//! One float as a [`Lane`]: the portable fallback, and the carrier of the scalar rules.
+//! One float as a [`Lanes`]: the portable fallback, and the carrier of the scalar rules.
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Arithmetic, Float, Lane, OrConstant, constant_operators, inlined};
+use super::{Arithmetic, Float, Lanes, OrConstant, constant_operators, inlined};
 
 /// A plain `f32` or `f64` that can run generic numerical code. It gives the same bits as a SIMD lane.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -44,7 +44,7 @@ impl<T: Float, const FAST: bool> Arithmetic for Plain<T, FAST> {
     }
 }
 
-impl<T: Float, const FAST: bool> Lane for Plain<T, FAST> {
+impl<T: Float, const FAST: bool> Lanes for Plain<T, FAST> {
     type Float = T;
     const LEN: usize = 1;
     const FAST: bool = FAST;

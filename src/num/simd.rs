@@ -1,4 +1,4 @@
-//! The vectors of AVX2 or NEON as a [`Lane`].
+//! The vectors of AVX2 or NEON as a [`Lanes`].
 
 #![expect(unsafe_code)]
 
@@ -6,7 +6,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use fearless_simd::prelude::*;
 
-use super::{Arithmetic, Float, Lane, OrConstant, constant_operators, inlined};
+use super::{Arithmetic, Float, Lanes, OrConstant, constant_operators, inlined};
 
 /// A vector of `T` on the instruction set `S`.
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ impl<S: Simd, T: Float, const FAST: bool> Arithmetic for Vector<S, T, FAST> {
     }
 }
 
-impl<S: Simd, T: Float, const FAST: bool> Lane for Vector<S, T, FAST> {
+impl<S: Simd, T: Float, const FAST: bool> Lanes for Vector<S, T, FAST> {
     type Float = T;
     const LEN: usize = <T::Native<S> as SimdBase<S>>::LEN;
     const FAST: bool = FAST;

@@ -5,7 +5,7 @@
 use std::ptr;
 
 use super::halves::{converts, read_as, write_as};
-use super::{Arithmetic, Cx, DType, Element, Float, Lane, Plain, Twin, inlined, with_lanes};
+use super::{Arithmetic, Cx, DType, Element, Float, Lanes, Plain, Twin, inlined, with_lanes};
 
 /// The most inputs that a functor reads: three arguments, their result and its cotangent.
 pub const MAX_INPUTS: usize = 5;
@@ -58,7 +58,7 @@ macro_rules! each_input {
 /// A real or complex vector, as the loop moves it from and to memory.
 trait Packet: Arithmetic {
     /// Its floats in the order of memory.
-    type Floats: Lane;
+    type Floats: Lanes;
     /// Floats in an element.
     const PARTS: usize;
     /// Elements in a packet.
@@ -70,7 +70,7 @@ trait Packet: Arithmetic {
     fn evaluate<B: Body>(inputs: [Self; MAX_INPUTS]) -> Self;
 }
 
-impl<L: Lane> Packet for L {
+impl<L: Lanes> Packet for L {
     type Floats = L;
     const PARTS: usize = 1;
     inlined! {
@@ -84,7 +84,7 @@ impl<L: Lane> Packet for L {
     }
 }
 
-impl<L: Lane> Packet for Cx<L> {
+impl<L: Lanes> Packet for Cx<L> {
     type Floats = Twin<L>;
     const PARTS: usize = 2;
     inlined! {
@@ -108,8 +108,8 @@ pub trait Body {
     const TAKES_HALVES: bool = false;
     /// A bit for each input that it uses, on real numbers and on complex ones.
     const READS: [u8; 2];
-    fn real<L: Lane>(inputs: [L; MAX_INPUTS]) -> L;
-    fn complex<L: Lane>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L>;
+    fn real<L: Lanes>(inputs: [L; MAX_INPUTS]) -> L;
+    fn complex<L: Lanes>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L>;
 }
 
 /// A [`Body`]'s loop in each type that it exists for.
@@ -218,7 +218,7 @@ impl<Group, B: Body> Kernels<B> for Group {}
 
 /// A long formula in `f32` takes several vectors at a time. In `f64` that gains too little for its build time.
 #[inline(always)]
-unsafe fn run_real<L: Lane, B: Body>(zero: L, job: &Job) {
+unsafe fn run_real<L: Lanes, B: Body>(zero: L, job: &Job) {
     // SAFETY: passed on from the caller.
     unsafe {
         if const { L::SINGLE && B::COST >= 3 && L::LEN >= 16 } {
@@ -255,7 +255,7 @@ unsafe fn run<P: Packet, B: Body>(witness: P, job: &Job) {
 /// # Safety
 /// As for [`run`], with real elements in those streams.
 #[inline(always)]
-unsafe fn run_mixed<L: Lane, B: Body>(zero: L, job: &Job) {
+unsafe fn run_mixed<L: Lanes, B: Body>(zero: L, job: &Job) {
     let (job, mut done) = (Job { accumulate: job.accumulate, reals: job.reals, ..*job }, 0);
     let reads = const { B::READS[1] };
     while done < job.len {
@@ -280,7 +280,7 @@ unsafe fn run_mixed<L: Lane, B: Body>(zero: L, job: &Job) {
 /// # Safety
 /// As for a [`HalfKernel`], and the job must have at least [`MAX_PACKET`] elements.
 #[inline(always)]
-unsafe fn run_halves<L: Lane, B: Body>(zero: L, job: &Job, types: Types) {
+unsafe fn run_halves<L: Lanes, B: Body>(zero: L, job: &Job, types: Types) {
     if const { converts(L::LEN) } {
         let (job, mut done) = (*job, 0);
         let sizes = types.map(|dtype| if dtype.is_half() { 2 } else { 4 });
@@ -325,7 +325,7 @@ unsafe fn run_padded(kernel: HalfKernel, job: &Job, types: Types) {
 fn position<P: Packet>(job: &Job, done: usize) -> (usize, Option<usize>) {
     let left = job.len - done;
     let is_tail = const { P::WIDTH > 1 } && left < P::WIDTH;
-    (done * P::PARTS * size_of::<<P::Floats as Lane>::Float>(), if is_tail { Some(left * P::PARTS) } else { None })
+    (done * P::PARTS * size_of::<<P::Floats as Lanes>::Float>(), if is_tail { Some(left * P::PARTS) } else { None })
 }
 
 /// Marks a branch to be laid out off the loop's straight path.

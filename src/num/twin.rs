@@ -1,10 +1,10 @@
-//! Two vectors as one [`Lane`].
+//! Two vectors as one [`Lanes`].
 
 #![expect(unsafe_code)]
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
-use super::{Arithmetic, Lane, OrConstant, constant_operators, inlined};
+use super::{Arithmetic, Lanes, OrConstant, constant_operators, inlined};
 
 /// Two vectors, or two masks, worked on in step.
 ///
@@ -23,7 +23,7 @@ macro_rules! operators {
     )*};
 }
 operators!(Add add(b), Sub sub(b), Mul mul(b), Div div(b), Neg neg(), BitAnd bitand(b), BitOr bitor(b), Not not());
-constant_operators!([L: Lane] Twin<L>);
+constant_operators!([L: Lanes] Twin<L>);
 
 /// Defines methods that act on each half.
 macro_rules! on_both {
@@ -38,7 +38,7 @@ macro_rules! on_both {
     };
 }
 
-impl<L: Lane> Arithmetic for Twin<L> {
+impl<L: Lanes> Arithmetic for Twin<L> {
     type Mask = Twin<L::Mask>;
     on_both!(Self::Mask: lt le equals);
     inlined! {
@@ -53,7 +53,7 @@ impl<L: Lane> Arithmetic for Twin<L> {
     }
 }
 
-impl<L: Lane> Lane for Twin<L> {
+impl<L: Lanes> Lanes for Twin<L> {
     type Float = L::Float;
     const LEN: usize = 2 * L::LEN;
     const FAST: bool = L::FAST;

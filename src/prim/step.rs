@@ -1,6 +1,6 @@
 //! The primitives of an optimizer's step, and the update rules.
 
-use crate::num::{Arithmetic, Float, Lane, select};
+use crate::num::{Arithmetic, Float, Lanes, select};
 
 /// A pass over a parameter's tensors, which are contiguous, of one shape, and `f32` or `f64` unless a variant says otherwise.
 ///
@@ -114,7 +114,7 @@ pub trait Real: Arithmetic {
     fn magnitude(self) -> Self;
 }
 
-impl<L: Lane> Real for L {
+impl<L: Lanes> Real for L {
     #[inline(always)]
     fn times_plus(self, factor: L, term: L) -> L {
         self.quick_mul_add(factor, term)

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use super::{Domain, Number, Rule, Symbol};
 use crate::num::stream::{Body, Functor, MAX_INPUTS};
-use crate::num::{Cx, Element, Lane};
+use crate::num::{Cx, Element, Lanes};
 
 /// A rule with its type erased.
 #[allow(missing_docs, reason = "the constants of `Rule`")]
@@ -109,12 +109,12 @@ impl<F: Rule<N>, const N: usize, const WHICH: usize> Body for Evaluation<F, N, W
     const READS: [u8; 2] = [Self::reads((F::READS_INPUT, F::READS_OUTPUT)), Self::reads(F::COMPLEX_READS)];
 
     #[inline(always)]
-    fn real<L: Lane>(inputs: [L; MAX_INPUTS]) -> L {
+    fn real<L: Lanes>(inputs: [L; MAX_INPUTS]) -> L {
         Self::at(inputs)
     }
 
     #[inline(always)]
-    fn complex<L: Lane>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L> {
+    fn complex<L: Lanes>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L> {
         Self::at(inputs)
     }
 }
@@ -128,12 +128,12 @@ impl<const N: usize> Body for Cotangent<N> {
     const READS: [u8; 2] = [1 << (N + 1); 2];
 
     #[inline(always)]
-    fn real<L: Lane>(inputs: [L; MAX_INPUTS]) -> L {
+    fn real<L: Lanes>(inputs: [L; MAX_INPUTS]) -> L {
         inputs[N + 1]
     }
 
     #[inline(always)]
-    fn complex<L: Lane>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L> {
+    fn complex<L: Lanes>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L> {
         inputs[N + 1]
     }
 }

@@ -25,7 +25,7 @@ pub use table::*;
 pub use user::Formula;
 
 #[doc(hidden)]
-pub use crate::num::Lane;
+pub use crate::num::Lanes;
 pub use crate::num::{Arithmetic, OrConstant, Plain, select};
 #[doc(hidden)]
 pub use crate::num::{Cx, stream::Functor};

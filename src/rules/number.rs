@@ -2,7 +2,7 @@
 
 use super::table::powers::{Cube, InverseSquare};
 use super::{Rule, table};
-use crate::num::{Arithmetic, Cx, Lane, OrConstant};
+use crate::num::{Arithmetic, Cx, Lanes, OrConstant};
 
 macro_rules! number_methods {
     ($($(#[$doc:meta])* $Rule:ident $method:ident($x:ident $(, $other:ident)*) $domain:ident;)*) => {$(
@@ -82,7 +82,7 @@ pub trait Number: Arithmetic {
     table::each_table!(number_methods);
 }
 
-impl<L: Lane> Number for L {
+impl<L: Lanes> Number for L {
     const IS_SCALAR: bool = L::LEN == 1;
 
     #[inline(always)]
@@ -106,7 +106,7 @@ impl<L: Lane> Number for L {
     }
 }
 
-impl<L: Lane> Number for Cx<L> {
+impl<L: Lanes> Number for Cx<L> {
     const IS_SCALAR: bool = L::LEN == 1;
 
     #[inline(always)]

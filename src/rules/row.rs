@@ -1,7 +1,7 @@
 //! What a row of the rule table is, and the macros that read one.
 
 use super::{Compiled, Number};
-use crate::num::{Cx, Lane};
+use crate::num::{Cx, Lanes};
 
 /// How a rule extends to complex numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,13 +57,13 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
 
     /// The value on real lanes.
     #[doc(hidden)]
-    fn value<L: Lane>(_x: [L; N]) -> L {
+    fn value<L: Lanes>(_x: [L; N]) -> L {
         unreachable!("{} has no real form", Self::NAME)
     }
 
     /// The value on complex lanes.
     #[doc(hidden)]
-    fn complex_value<L: Lane>(_z: [Cx<L>; N]) -> Cx<L> {
+    fn complex_value<L: Lanes>(_z: [Cx<L>; N]) -> Cx<L> {
         panic!("{} is not defined for complex numbers", Self::NAME)
     }
 
@@ -119,11 +119,11 @@ macro_rules! __rule_line {
     (constants() = $constants:expr) => { const CONSTANTS: u8 = $constants; };
     (value($($x:tt),+) = $body:expr) => {
         #[inline(always)]
-        fn value<L: $crate::rules::Lane>([$($x),+]: [L; $crate::__rule_line!(@count $($x)+)]) -> L { $body }
+        fn value<L: $crate::rules::Lanes>([$($x),+]: [L; $crate::__rule_line!(@count $($x)+)]) -> L { $body }
     };
     (complex($($z:tt),+) = $body:expr) => {
         #[inline(always)]
-        fn complex_value<L: $crate::rules::Lane>(
+        fn complex_value<L: $crate::rules::Lanes>(
             [$($z),+]: [$crate::rules::Cx<L>; $crate::__rule_line!(@count $($z)+)],
         ) -> $crate::rules::Cx<L> { $body }
     };

@@ -61,7 +61,7 @@ macro_rules! __user_rule {
             $crate::__rule_line!(@functors $Rule, $N);
 
             #[inline(always)]
-            fn value<L: $crate::rules::Lane>(x: [L; $N]) -> L { <Self as $crate::rules::Formula<$N>>::formula(x) }
+            fn value<L: $crate::rules::Lanes>(x: [L; $N]) -> L { <Self as $crate::rules::Formula<$N>>::formula(x) }
 
             $crate::__user_rule!(@slope $N, $x, $stated);
             $crate::__user_rule!(@complex $N, $complex, $stated);
@@ -87,7 +87,7 @@ macro_rules! __user_rule {
     (@complex $N:ident, [], $stated:tt) => { const DOMAIN: $crate::rules::Domain = $crate::rules::Domain::Real; };
     (@complex $N:ident, [complex], $stated:tt) => {
         #[inline(always)]
-        fn complex_value<L: $crate::rules::Lane>(z: [$crate::rules::Cx<L>; $N]) -> $crate::rules::Cx<L> {
+        fn complex_value<L: $crate::rules::Lanes>(z: [$crate::rules::Cx<L>; $N]) -> $crate::rules::Cx<L> {
             <Self as $crate::rules::Formula<$N>>::formula(z)
         }
         $crate::__user_rule!(@complex_pullback $N, $stated);

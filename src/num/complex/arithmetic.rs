@@ -5,12 +5,12 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use super::cx::{Cx, abs2, plain_product, plain_quotient, plain_rsqrt, plain_sqrt};
 use super::rare;
 use crate::num::fallback::complex_fallback;
-use crate::num::lane::out_of_line;
-use crate::num::{Arithmetic, Lane, OrConstant, inlined, select};
+use crate::num::lanes::out_of_line;
+use crate::num::{Arithmetic, Lanes, OrConstant, inlined, select};
 
 macro_rules! operators {
     ($($Op:ident $op:ident($z:ident, $w:ident: $Other:ty) = $body:expr;)*) => {$(
-        impl<L: Lane> $Op<$Other> for Cx<L> {
+        impl<L: Lanes> $Op<$Other> for Cx<L> {
             type Output = Self;
             #[inline(always)]
             fn $op(self, $w: $Other) -> Self {
@@ -31,12 +31,12 @@ operators! {
     Div div(z, c: f64) = Self::new(z.re / c, z.im / c);
 }
 
-impl<L: Lane> Neg for Cx<L> {
+impl<L: Lanes> Neg for Cx<L> {
     type Output = Self;
     inlined! { neg(self) -> Self = Self::new(-self.re, -self.im); }
 }
 
-impl<L: Lane> Arithmetic for Cx<L> {
+impl<L: Lanes> Arithmetic for Cx<L> {
     type Mask = L::Mask;
     inlined! {
         lit(self, value: f64) -> Self = Self::from_real(self.re.lit(value));
@@ -52,64 +52,64 @@ impl<L: Lane> Arithmetic for Cx<L> {
 
 /// False where a part is infinite or NaN, and perhaps where both are huge.
 #[inline(always)]
-fn is_finite<L: Lane>(z: Cx<L>) -> L::Mask {
+fn is_finite<L: Lanes>(z: Cx<L>) -> L::Mask {
     (z.re + z.im).abs().lt(f64::INFINITY)
 }
 
 #[inline(always)]
-fn product<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
+fn product<L: Lanes>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
     let usual = plain_product(z, w);
     complex_fallback!(usual, if is_finite(usual), else product(z, w))
 }
 
 /// The product, but 0 where either factor is.
 #[inline(always)]
-pub fn mul0<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
+pub fn mul0<L: Lanes>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
     let usual = plain_product(z, w);
     complex_fallback!(usual, if is_finite(usual), else mul0(z, w))
 }
 
 /// `z²`, accurate in each part.
 #[inline(always)]
-pub fn square<L: Lane>(z: Cx<L>) -> Cx<L> {
+pub fn square<L: Lanes>(z: Cx<L>) -> Cx<L> {
     let usual = Cx::new((z.re - z.im) * (z.re + z.im), z.re * z.im * 2.0);
     complex_fallback!(usual, if is_finite(usual), else square(z))
 }
 
 #[inline(always)]
-fn quotient<L: Lane>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
+fn quotient<L: Lanes>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
     let ordinary = abs2(w).is_normal() & (abs2(z).is_normal() | z.equals(0.0));
     complex_fallback!(plain_quotient(z, w), if ordinary, else quotient(z, w))
 }
 
 /// `1 / z`, accurate in each part.
 #[inline(always)]
-pub fn recip<L: Lane>(z: Cx<L>) -> Cx<L> {
+pub fn recip<L: Lanes>(z: Cx<L>) -> Cx<L> {
     complex_fallback!(Cx::new(z.re / abs2(z), -z.im / abs2(z)), if abs2(z).is_normal(), else recip(z))
 }
 
 /// `z / |z|`, and 0 at 0.
 #[inline(always)]
-pub fn sign<L: Lane>(z: Cx<L>) -> Cx<L> {
+pub fn sign<L: Lanes>(z: Cx<L>) -> Cx<L> {
     let modulus = abs2(z).sqrt();
     complex_fallback!(Cx::new(z.re / modulus, z.im / modulus), if abs2(z).is_normal(), else sign(z))
 }
 
 /// Sends every infinity to `(inf, ±0)`.
 #[inline(always)]
-pub fn proj<L: Lane>(z: Cx<L>) -> Cx<L> {
+pub fn proj<L: Lanes>(z: Cx<L>) -> Cx<L> {
     let infinite = z.re.abs().equals(f64::INFINITY) | z.im.abs().equals(f64::INFINITY);
     select(infinite, Cx::new(z.re.lit(f64::INFINITY), z.im.lit(0.0).copysign(z.im)), z)
 }
 
 /// The square root with a non-negative real part.
 #[inline(always)]
-pub fn sqrt<L: Lane>(z: Cx<L>) -> Cx<L> {
+pub fn sqrt<L: Lanes>(z: Cx<L>) -> Cx<L> {
     out_of_line!(z.re, complex_fallback!(plain_sqrt(z), if abs2(z).is_normal(), else sqrt(z)))
 }
 
 /// `1 / √z`
 #[inline(always)]
-pub fn rsqrt<L: Lane>(z: Cx<L>) -> Cx<L> {
+pub fn rsqrt<L: Lanes>(z: Cx<L>) -> Cx<L> {
     complex_fallback!(plain_rsqrt(z), if abs2(z).is_normal(), else rsqrt(z))
 }

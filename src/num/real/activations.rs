@@ -6,14 +6,14 @@ use super::coefficients::SOFTPLUS;
 use super::exponential::{BOOST, decay, decay_limit, exp2_parts};
 use super::format::exponent_bias;
 use super::logarithm::moderate_ln_1p;
-use crate::num::{Lane, select};
+use crate::num::{Lanes, select};
 
 /// `gelu_tanh(x)` is `x sigmoid(u)`, where `u` has these coefficients of `x` and `x³`.
 pub const GELU_TANH: [f64; 2] = [1.5957691216057308, 1.5957691216057308 * 0.044715];
 
 /// `1 / (1 + e⁻ˣ)`
 #[inline(always)]
-pub fn sigmoid<L: Lane>(x: L) -> L {
+pub fn sigmoid<L: Lanes>(x: L) -> L {
     // At the lower limit the power of two is infinite.
     let (fraction, power) = exp2_parts(x.at_least(-(exponent_bias::<L>() + 1.0) * LN_2).at_most(40.0), -LOG2_E, 0.0);
     x.lit(1.0) / fraction.mul_add(power, 1.0)
@@ -21,7 +21,7 @@ pub fn sigmoid<L: Lane>(x: L) -> L {
 
 /// `ln(1 + exp(-|x|))`
 #[inline(always)]
-fn softplus_excess<L: Lane>(x: L) -> L {
+fn softplus_excess<L: Lanes>(x: L) -> L {
     let (fraction, power) = exp2_parts(x.abs().at_most(exponent_bias::<L>() * LN_2), -LOG2_E, 0.0);
     let e = fraction * power;
     if L::SINGLE { SOFTPLUS.at(e).mul_add(e, 1.0) * e } else { moderate_ln_1p(e) }
@@ -29,13 +29,13 @@ fn softplus_excess<L: Lane>(x: L) -> L {
 
 /// `ln(1 + eˣ)`
 #[inline(always)]
-pub fn softplus<L: Lane>(x: L) -> L {
+pub fn softplus<L: Lanes>(x: L) -> L {
     x.at_least(0.0) + softplus_excess(x)
 }
 
 /// `-ln(1 + e⁻ˣ)`
 #[inline(always)]
-pub fn log_sigmoid<L: Lane>(x: L) -> L {
+pub fn log_sigmoid<L: Lanes>(x: L) -> L {
     x.at_most(0.0) - softplus_excess(x)
 }
 
@@ -50,7 +50,7 @@ struct Gate<L> {
     e: L,
 }
 
-impl<L: Lane> Gate<L> {
+impl<L: Lanes> Gate<L> {
     #[inline(always)]
     fn linear(x: L) -> Self {
         let a = x.abs().at_most(decay_limit::<L>() * LN_2);
@@ -80,25 +80,25 @@ impl<L: Lane> Gate<L> {
 
 /// `x sigmoid(x)`
 #[inline(always)]
-pub fn silu<L: Lane>(x: L) -> L {
+pub fn silu<L: Lanes>(x: L) -> L {
     Gate::linear(x).value()
 }
 
 /// The derivative of [`silu`].
 #[inline(always)]
-pub fn silu_slope<L: Lane>(x: L) -> L {
+pub fn silu_slope<L: Lanes>(x: L) -> L {
     Gate::linear(x).slope()
 }
 
 /// The approximation of GELU by a hyperbolic tangent.
 #[inline(always)]
-pub fn gelu_tanh<L: Lane>(x: L) -> L {
+pub fn gelu_tanh<L: Lanes>(x: L) -> L {
     Gate::cubic(x).value()
 }
 
 /// The derivative of [`gelu_tanh`].
 #[inline(always)]
-pub fn gelu_tanh_slope<L: Lane>(x: L) -> L {
+pub fn gelu_tanh_slope<L: Lanes>(x: L) -> L {
     Gate::cubic(x).slope()
 }
 
@@ -107,7 +107,7 @@ const MISH_LIMIT: f64 = 21.0;
 
 /// `x` held within its useful range, `BOOST * eˣ`, and the numerator and denominator of `tanh(softplus(x))`.
 #[inline(always)]
-fn mish_parts<L: Lane>(x: L) -> [L; 4] {
+fn mish_parts<L: Lanes>(x: L) -> [L; 4] {
     let x = x.at_least(-decay_limit::<L>() * LN_2).at_most(MISH_LIMIT);
     let e = decay(-x, LOG2_E);
     let numerator = e * e.mul_add(1.0 / BOOST, 2.0);
@@ -116,14 +116,14 @@ fn mish_parts<L: Lane>(x: L) -> [L; 4] {
 
 /// `x tanh(softplus(x))`
 #[inline(always)]
-pub fn mish<L: Lane>(x: L) -> L {
+pub fn mish<L: Lanes>(x: L) -> L {
     let [held, _, numerator, denominator] = mish_parts(x);
     select(x.gt(MISH_LIMIT), x, held * numerator / denominator)
 }
 
 /// The derivative of [`mish`].
 #[inline(always)]
-pub fn mish_slope<L: Lane>(x: L) -> L {
+pub fn mish_slope<L: Lanes>(x: L) -> L {
     let [held, e, numerator, denominator] = mish_parts(x);
     (held * e * 4.0).mul_add((e + BOOST) / denominator, numerator) / denominator
 }

@@ -6,11 +6,11 @@ use super::coefficients::{EXP2, LN_1P};
 use super::exponential::Exponent;
 use super::logarithm::reduce;
 use crate::num::fallback::real_fallback;
-use crate::num::{Lane, select};
+use crate::num::{Lanes, select};
 
 /// The product, but 0 where either factor is.
 #[inline(always)]
-pub fn mul0<L: Lane>(a: L, b: L) -> L {
+pub fn mul0<L: Lanes>(a: L, b: L) -> L {
     let product = a * b;
     if L::any(product.is_nan()) {
         std::hint::black_box(()); // keeps this a branch, which is cheaper than the selection
@@ -21,7 +21,7 @@ pub fn mul0<L: Lane>(a: L, b: L) -> L {
 
 /// The cube root.
 #[inline(always)]
-pub fn cbrt<L: Lane>(x: L) -> L {
+pub fn cbrt<L: Lanes>(x: L) -> L {
     // Four digits from a rough logarithm and exponential, then Newton's method.
     let a = x.abs();
     let (minus_k, f) = reduce(a);
@@ -37,7 +37,7 @@ pub fn cbrt<L: Lane>(x: L) -> L {
 
 /// `a² + b²`
 #[inline(always)]
-pub fn sum_of_squares<L: Lane>(a: L, b: L) -> L {
+pub fn sum_of_squares<L: Lanes>(a: L, b: L) -> L {
     a.mul_add(a, b * b)
 }
 
@@ -57,14 +57,14 @@ pub fn infinite_part(x: f64) -> f64 {
 
 /// `√(a² + b²)`
 #[inline(always)]
-pub fn hypot<L: Lane>(a: L, b: L) -> L {
+pub fn hypot<L: Lanes>(a: L, b: L) -> L {
     let square = sum_of_squares(a, b);
     real_fallback!(square.sqrt(), if square.is_normal() | (a.abs() + b.abs()).equals(0.0), else |a, b| a.hypot(b))
 }
 
 /// `a / √(a² + b²)`, with its limit at infinity. At the origin it is `a`.
 #[inline(always)]
-pub fn cosine<L: Lane>(a: L, b: L) -> L {
+pub fn cosine<L: Lanes>(a: L, b: L) -> L {
     let square = sum_of_squares(a, b);
     real_fallback!(a / square.sqrt(), if square.is_normal(), else |a, b| rare_cosine(a, b))
 }
@@ -85,7 +85,7 @@ pub fn rare_cosine(a: f64, b: f64) -> f64 {
 
 /// `a / (a² + b²)`, and 0 at the origin and at infinity.
 #[inline(always)]
-pub fn over_squares<L: Lane>(a: L, b: L) -> L {
+pub fn over_squares<L: Lanes>(a: L, b: L) -> L {
     let square = sum_of_squares(a, b);
     real_fallback!(a / square, if square.is_normal(), else |a, b| rare_over_squares(a, b))
 }
@@ -102,7 +102,7 @@ pub fn rare_over_squares(a: f64, b: f64) -> f64 {
 
 /// The exact remainder of `a / b`, with the sign of `a`.
 #[inline(always)]
-pub fn rem<L: Lane>(a: L, b: L) -> L {
+pub fn rem<L: Lanes>(a: L, b: L) -> L {
     let (dividend, divisor) = (a.abs(), b.abs());
     let quotient = (dividend / divisor).trunc();
     // The quotient may have rounded up to a whole number.

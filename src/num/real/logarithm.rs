@@ -5,11 +5,11 @@ use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, LOG10_2, LOG10_E};
 use super::coefficients::{ATANH, LN_1P};
 use super::format::{exponent_bias, fraction_bits, rounder};
 use crate::num::fallback::real_fallback;
-use crate::num::{Lane, select};
+use crate::num::{Lanes, select};
 
 /// For a positive normal `x = 2ᵏ m` with `√½ ≤ m < √2`: `-k`, and `k` as a difference of exponent fields.
 #[inline(always)]
-fn octave<L: Lane>(x: L) -> (L, L) {
+fn octave<L: Lanes>(x: L) -> (L, L) {
     let one = x.lit(1.0);
     let power = x.add_bits(one.sub_bits(x.lit(FRAC_1_SQRT_2)));
     let biased = power.shift_right(fraction_bits::<L>()).or(x.lit(rounder::<L>()));
@@ -18,14 +18,14 @@ fn octave<L: Lane>(x: L) -> (L, L) {
 
 /// For a positive normal `x = 2ᵏ (1 + f)` with `√½ ≤ 1 + f < √2`: `-k` and `f`.
 #[inline(always)]
-pub(super) fn reduce<L: Lane>(x: L) -> (L, L) {
+pub(super) fn reduce<L: Lanes>(x: L) -> (L, L) {
     let (minus_k, shift) = octave(x);
     (minus_k, x.sub_bits(shift) - 1.0)
 }
 
 /// `ln(1 + f)` for `√½ ≤ 1 + f ≤ √2`.
 #[inline(always)]
-fn small_ln_1p<L: Lane>(f: L) -> L {
+fn small_ln_1p<L: Lanes>(f: L) -> L {
     if L::SINGLE {
         return (f * f).mul_add(LN_1P.at(f), f);
     }
@@ -37,35 +37,35 @@ fn small_ln_1p<L: Lane>(f: L) -> L {
 
 /// The natural logarithm.
 #[inline(always)]
-pub fn ln<L: Lane>(x: L) -> L {
+pub fn ln<L: Lanes>(x: L) -> L {
     let (minus_k, f) = reduce(x);
     real_fallback!(minus_k.mul_add(-LN_2, small_ln_1p(f)), if x.is_normal(), else |x| x.ln())
 }
 
 /// The natural logarithm of a positive normal `x`, given `x - 1` with more digits than `x` shows.
 #[inline(always)]
-pub fn ln_with_excess<L: Lane>(x: L, excess: L) -> L {
+pub fn ln_with_excess<L: Lanes>(x: L, excess: L) -> L {
     let (minus_k, f) = reduce(x);
     minus_k.mul_add(-LN_2, small_ln_1p(select(minus_k.equals(0.0), excess, f)))
 }
 
 /// The logarithm to base 2.
 #[inline(always)]
-pub fn log2<L: Lane>(x: L) -> L {
+pub fn log2<L: Lanes>(x: L) -> L {
     let (minus_k, f) = reduce(x);
     real_fallback!(small_ln_1p(f).mul_add(LOG2_E, -minus_k), if x.is_normal(), else |x| x.log2())
 }
 
 /// The logarithm to base 10.
 #[inline(always)]
-pub fn log10<L: Lane>(x: L) -> L {
+pub fn log10<L: Lanes>(x: L) -> L {
     let (minus_k, f) = reduce(x);
     real_fallback!(minus_k.mul_add(-LOG10_2, small_ln_1p(f) * LOG10_E), if x.is_normal(), else |x| x.log10())
 }
 
 /// `ln(1 + x)` for `-1 < x < 1e37`.
 #[inline(always)]
-pub fn moderate_ln_1p<L: Lane>(x: L) -> L {
+pub fn moderate_ln_1p<L: Lanes>(x: L) -> L {
     // 2⁻ᵏ (1 + x) - 1, without rounding 1 + x.
     let (one, (minus_k, shift)) = (x.lit(1.0), octave(x + 1.0));
     minus_k.mul_add(-LN_2, small_ln_1p(x.sub_bits(shift) - (one - one.sub_bits(shift))))
@@ -73,7 +73,7 @@ pub fn moderate_ln_1p<L: Lane>(x: L) -> L {
 
 /// `ln(1 + x)`
 #[inline(always)]
-pub fn ln_1p<L: Lane>(x: L) -> L {
+pub fn ln_1p<L: Lanes>(x: L) -> L {
     real_fallback!(moderate_ln_1p(x), if x.gt(-1.0) & x.lt(1e37), else |x| x.ln_1p())
 }
 
@@ -82,7 +82,7 @@ const HUGE: f64 = 1e18;
 
 /// The inverse hyperbolic sine.
 #[inline(always)]
-pub fn asinh<L: Lane>(x: L) -> L {
+pub fn asinh<L: Lanes>(x: L) -> L {
     let a = x.abs();
     let usual = moderate_ln_1p(a.mul_add(a / (a.mul_add(a, 1.0).sqrt() + 1.0), a));
     real_fallback!(usual, if a.lt(HUGE), else |a| a.ln() + LN_2).flip_sign(x)
@@ -90,14 +90,14 @@ pub fn asinh<L: Lane>(x: L) -> L {
 
 /// The inverse hyperbolic cosine.
 #[inline(always)]
-pub fn acosh<L: Lane>(x: L) -> L {
+pub fn acosh<L: Lanes>(x: L) -> L {
     let usual = moderate_ln_1p(x - 1.0 + x.mul_add(x, -1.0).sqrt());
     real_fallback!(usual, if x.ge(1.0) & x.lt(HUGE), else |x| if x < 1.0 { f64::NAN } else { x.ln() + LN_2 })
 }
 
 /// The inverse hyperbolic tangent.
 #[inline(always)]
-pub fn atanh<L: Lane>(x: L) -> L {
+pub fn atanh<L: Lanes>(x: L) -> L {
     let a = x.abs();
     let usual = moderate_ln_1p((a + a) / (a.lit(1.0) - a)) * 0.5;
     select(a.lt(1.0), usual, select(a.equals(1.0), a.lit(f64::INFINITY), a.lit(f64::NAN))).flip_sign(x)

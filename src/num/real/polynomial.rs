@@ -1,6 +1,6 @@
 //! Polynomials with a set of coefficients for each precision.
 
-use crate::num::Lane;
+use crate::num::Lanes;
 
 /// Coefficients, lowest first.
 pub struct Polynomial {
@@ -12,13 +12,13 @@ pub struct Polynomial {
 impl Polynomial {
     /// The value at `x`.
     #[inline(always)]
-    pub fn at<L: Lane>(&self, x: L) -> L {
+    pub fn at<L: Lanes>(&self, x: L) -> L {
         self.scaled_at(x, 1.0)
     }
 
     /// The value at `x` times a power of two, which goes into the coefficients and so costs nothing.
     #[inline(always)]
-    pub fn scaled_at<L: Lane>(&self, x: L, scale: f64) -> L {
+    pub fn scaled_at<L: Lanes>(&self, x: L, scale: f64) -> L {
         if L::SINGLE {
             return horner(x, if L::FAST && !self.fast.is_empty() { self.fast } else { self.single }, 1, scale);
         }
@@ -29,14 +29,14 @@ impl Polynomial {
 
     /// The value at `x` to about four digits, in any precision.
     #[inline(always)]
-    pub fn roughly_at<L: Lane>(&self, x: L) -> L {
+    pub fn roughly_at<L: Lanes>(&self, x: L) -> L {
         horner(x, self.fast, 1, 1.0)
     }
 }
 
 /// The polynomial that has every `step`th of these coefficients.
 #[inline(always)]
-fn horner<L: Lane>(x: L, coefficients: &[f64], step: usize, scale: f64) -> L {
+fn horner<L: Lanes>(x: L, coefficients: &[f64], step: usize, scale: f64) -> L {
     let mut index = (coefficients.len() - 1) / step * step;
     let mut sum = x.lit(coefficients[index] * scale);
     while index > 0 {

@@ -7,14 +7,14 @@ use super::exponential::{Exponent, small_exp_m1, vanishing};
 use super::format::{LN_2_PARTS, in_two_parts};
 use super::logarithm::reduce;
 use crate::num::fallback::real_fallback;
-use crate::num::lane::out_of_line;
-use crate::num::{Lane, select};
+use crate::num::lanes::out_of_line;
+use crate::num::{Lanes, select};
 
 /// A number to twice the precision of `L`: a rounded value and what it lacks.
 #[derive(Clone, Copy)]
 pub struct Wide<L>(pub L, pub L);
 
-impl<L: Lane> Wide<L> {
+impl<L: Lanes> Wide<L> {
     /// The exact product.
     #[inline(always)]
     pub fn product(a: L, b: L) -> Self {
@@ -56,7 +56,7 @@ impl<L: Lane> Wide<L> {
 
 /// `ln x` for a positive normal `x`, by the series of `2 atanh s`.
 #[inline(always)]
-fn wide_ln<L: Lane>(x: L) -> Wide<L> {
+fn wide_ln<L: Lanes>(x: L) -> Wide<L> {
     let (minus_k, f) = reduce(x);
     let (divisor, zero) = (f + 2.0, x.lit(0.0));
     let inverse = x.lit(1.0) / divisor;
@@ -70,7 +70,7 @@ fn wide_ln<L: Lane>(x: L) -> Wide<L> {
 
 /// `xᵖ`, with the special values of C. The power ½ is a square root, which is quicker and correctly rounded.
 #[inline(always)]
-pub fn pow<L: Lane>(x: L, p: L) -> L {
+pub fn pow<L: Lanes>(x: L, p: L) -> L {
     let is_root = p.equals(0.5);
     let power = if L::all(is_root) { x } else { any_power(x, p) };
     if L::any(is_root) {
@@ -81,7 +81,7 @@ pub fn pow<L: Lane>(x: L, p: L) -> L {
 }
 
 #[inline(always)]
-fn any_power<L: Lane>(x: L, p: L) -> L {
+fn any_power<L: Lanes>(x: L, p: L) -> L {
     out_of_line!(x, {
         let Wide(log, lacking) = wide_ln(x.abs()).scaled(p);
         let (n, (high, low)) = (Exponent::nearest(log, LOG2_E, 0.0), in_two_parts(x, LN_2_PARTS));
@@ -99,7 +99,7 @@ fn any_power<L: Lane>(x: L, p: L) -> L {
 
 /// `p xᵖ⁻¹`, given `y = xᵖ`.
 #[inline(always)]
-pub fn pow_slope<L: Lane>(x: L, p: L, y: L) -> L {
+pub fn pow_slope<L: Lanes>(x: L, p: L, y: L) -> L {
     let (ratio, flat) = (y / x, p.equals(0.0) | (x.equals(0.0) & p.gt(1.0)));
     let ordinary = flat | (y.abs().is_normal() & ratio.abs().is_normal());
     real_fallback!(select(flat, x.lit(0.0), p * ratio), if ordinary, else |x, p| rare_pow_slope(x, p))

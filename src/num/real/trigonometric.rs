@@ -6,18 +6,18 @@ use super::coefficients::{ASIN, ATAN, COS, SIN, TAN};
 use super::format::rounder;
 use super::polynomial::Polynomial;
 use crate::num::fallback::{real_fallback, with_fallback};
-use crate::num::{Lane, select};
+use crate::num::{Lanes, select};
 
 /// `x + x³ P(x²)`
 #[inline(always)]
-fn odd<L: Lane>(polynomial: &Polynomial, x: L) -> L {
+fn odd<L: Lanes>(polynomial: &Polynomial, x: L) -> L {
     let square = x * x;
     (square * x).mul_add(polynomial.at(square), x)
 }
 
 /// A non-negative angle as `n π/2 + rest`, with `|rest|` up to about `π/4`.
 #[derive(Clone, Copy)]
-struct Quadrants<L: Lane> {
+struct Quadrants<L: Lanes> {
     /// Holds `n` in its low bits.
     count: L,
     rest: L,
@@ -25,7 +25,7 @@ struct Quadrants<L: Lane> {
     ordinary: L::Mask,
 }
 
-impl<L: Lane> Quadrants<L> {
+impl<L: Lanes> Quadrants<L> {
     #[inline(always)]
     fn of(angle: L) -> Self {
         let count = angle.mul_add(FRAC_2_PI, rounder::<L>());
@@ -61,28 +61,28 @@ impl<L: Lane> Quadrants<L> {
 
 /// The sine and the cosine, from one range reduction.
 #[inline(always)]
-pub fn sin_cos<L: Lane>(x: L) -> (L, L) {
+pub fn sin_cos<L: Lanes>(x: L) -> (L, L) {
     let angle = Quadrants::of(x.abs());
     with_fallback(angle.sin_cos(x), angle.ordinary, [x], |[x]| x.sin_cos().into()).into()
 }
 
 /// The sine.
 #[inline(always)]
-pub fn sin<L: Lane>(x: L) -> L {
+pub fn sin<L: Lanes>(x: L) -> L {
     let angle = Quadrants::of(x.abs());
     real_fallback!(angle.sin_cos(x)[0], if angle.ordinary, else |x| x.sin())
 }
 
 /// The cosine.
 #[inline(always)]
-pub fn cos<L: Lane>(x: L) -> L {
+pub fn cos<L: Lanes>(x: L) -> L {
     let angle = Quadrants::of(x.abs());
     real_fallback!(angle.sin_cos(x)[1], if angle.ordinary, else |x| x.cos())
 }
 
 /// The tangent.
 #[inline(always)]
-pub fn tan<L: Lane>(x: L) -> L {
+pub fn tan<L: Lanes>(x: L) -> L {
     let angle = Quadrants::of(x.abs());
     let tan = odd(&TAN, angle.rest);
     real_fallback!(select(angle.is_even(), tan, x.lit(-1.0) / tan).flip_sign(x), if angle.ordinary, else |x| x.tan())
@@ -90,7 +90,7 @@ pub fn tan<L: Lane>(x: L) -> L {
 
 /// Whether `|x| ≤ ½`; there `asin |x|`, and elsewhere `acos |x| / 2`.
 #[inline(always)]
-fn folded_asin<L: Lane>(x: L) -> (L::Mask, L) {
+fn folded_asin<L: Lanes>(x: L) -> (L::Mask, L) {
     let (a, small) = (x.abs(), x.abs().le(0.5));
     let folded = a.mul_add(-0.5, 0.5);
     let (root, square) = (select(small, a, folded.sqrt()), select(small, a * a, folded));
@@ -99,14 +99,14 @@ fn folded_asin<L: Lane>(x: L) -> (L::Mask, L) {
 
 /// The inverse sine.
 #[inline(always)]
-pub fn asin<L: Lane>(x: L) -> L {
+pub fn asin<L: Lanes>(x: L) -> L {
     let (small, angle) = folded_asin(x);
     select(small, angle, angle.mul_add(-2.0, FRAC_PI_2)).flip_sign(x)
 }
 
 /// The inverse cosine.
 #[inline(always)]
-pub fn acos<L: Lane>(x: L) -> L {
+pub fn acos<L: Lanes>(x: L) -> L {
     let (small, angle) = folded_asin(x);
     let outer = select(x.lt(0.0), angle.mul_add(-2.0, PI), angle + angle);
     select(small, x.lit(FRAC_PI_2) - angle.flip_sign(x), outer)
@@ -114,7 +114,7 @@ pub fn acos<L: Lane>(x: L) -> L {
 
 /// The inverse tangent.
 #[inline(always)]
-pub fn atan<L: Lane>(x: L) -> L {
+pub fn atan<L: Lanes>(x: L) -> L {
     let (a, steep) = (x.abs(), x.abs().gt(1.0));
     let angle = odd(&ATAN, select(steep, a.lit(1.0) / a, a));
     select(steep, a.lit(FRAC_PI_2) - angle, angle).flip_sign(x)
@@ -122,7 +122,7 @@ pub fn atan<L: Lane>(x: L) -> L {
 
 /// The angle of the point `(x, y)`.
 #[inline(always)]
-pub fn atan2<L: Lane>(y: L, x: L) -> L {
+pub fn atan2<L: Lanes>(y: L, x: L) -> L {
     let (rise, run) = (y.abs(), x.abs());
     let steep = rise.gt(run);
     let ratio = select(steep, run, rise) / select(steep, rise, run);

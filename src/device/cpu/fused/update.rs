@@ -9,7 +9,7 @@ use crate::device::cpu::reduce::Monoid;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::{Call, Target, View};
-use crate::num::{DType, Element, Float, Lane, Stored, with_float, with_lanes};
+use crate::num::{DType, Element, Float, Lanes, Stored, with_float, with_lanes};
 use crate::prim::{Method, Settings, StepOp, Update, is_sound};
 
 /// Evaluates `$body` with `$N` as the number of tensors that a method changes, and `$known` as a closure that gives
@@ -87,7 +87,7 @@ fn settings<T: Float>(vector: View<'_>) -> &[T; Settings::LEN] {
 }
 
 #[inline(always)]
-fn splat<L: Lane>(zero: L, settings: &[L::Float; Settings::LEN]) -> [L; Settings::LEN] {
+fn splat<L: Lanes>(zero: L, settings: &[L::Float; Settings::LEN]) -> [L; Settings::LEN] {
     let mut lanes = [zero; Settings::LEN];
     for (lanes, &setting) in lanes.iter_mut().zip(settings) {
         *lanes = zero.splat(setting);
@@ -102,7 +102,7 @@ fn update<T: Float, const N: usize>(
     gradient: &[T],
 ) {
     #[inline(always)]
-    fn on<L: Lane, const N: usize>(
+    fn on<L: Lanes, const N: usize>(
         zero: L,
         how: Update,
         settings: &[L::Float; Settings::LEN],
@@ -143,7 +143,7 @@ fn overflows<T: Float>(
     weight_limit: T,
 ) -> [bool; 4] {
     #[inline(always)]
-    fn on<L: Lane>(
+    fn on<L: Lanes>(
         zero: L,
         how: Update,
         settings: &[L::Float; Settings::LEN],
@@ -209,11 +209,11 @@ fn magnitude_bound<T: Float>(x: &[T]) -> f64 {
     impl Monoid for Magnitudes {
         const IDENTITY: f64 = 0.0;
         #[inline(always)]
-        fn join<L: Lane>(a: L, b: L) -> L {
+        fn join<L: Lanes>(a: L, b: L) -> L {
             a + b
         }
         #[inline(always)]
-        fn term<L: Lane>(x: L) -> L {
+        fn term<L: Lanes>(x: L) -> L {
             x.abs()
         }
     }

@@ -55,7 +55,7 @@ pub trait Avx512Float {
     /// # Safety
     /// The machine must have AVX-512.
     #[cfg(target_arch = "x86_64")]
-    unsafe fn avx512_zeros<const FAST: bool>() -> impl Lane<Float = Self>;
+    unsafe fn avx512_zeros<const FAST: bool>() -> impl Lanes<Float = Self>;
 }
 
 /// Arithmetic and branch-free choice. Constants stand to the right of an operator or come from [`lit`](Self::lit).
@@ -160,7 +160,7 @@ pub(crate) use constant_operators;
 
 /// A SIMD vector of floats, or one float. Holding one proves that its instruction set is present.
 #[allow(missing_docs, reason = "the undocumented methods are their namesakes on `f64`, lane by lane")]
-pub trait Lane: Arithmetic {
+pub trait Lanes: Arithmetic {
     type Float: Float;
     const LEN: usize;
     const SINGLE: bool = Self::Float::SINGLE;
@@ -305,7 +305,7 @@ pub trait Lane: Arithmetic {
 /// Evaluates `$body` in a function of its own, so that a long formula is compiled once for each type of `$lane`.
 macro_rules! out_of_line {
     ($lane:expr, $body:expr) => {
-        $crate::num::Lane::out_of_line(
+        $crate::num::Lanes::out_of_line(
             $lane,
             #[inline(always)]
             || $body,
