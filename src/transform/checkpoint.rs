@@ -72,7 +72,16 @@ impl Callback for Checkpoint {
             map_over(size, &marked, &mut |own| vec![one(own)])[0]
         });
         let arguments: Tensors<'t> = arguments.iter().map(|x| x.tensor()).collect();
-        arguments[0].core().as_at(self.moment, || record(&arguments, all))
+        let core = arguments[0].core();
+        core.as_at(self.moment, || {
+            let (draws, y) = (core.context().draws, record(&arguments, all));
+            assert!(
+                core.context().draws == draws && core.updates().next().is_none(),
+                "the checkpoint at {} draws or updates a buffer for only some examples of a vmap: branch outside it",
+                y.node().site
+            );
+            y
+        })
     }
 
     fn definition<'t>(&self, y: Tensor<'t>) -> Option<Tensor<'t>> {

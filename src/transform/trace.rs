@@ -38,8 +38,8 @@ impl<'t> Trace<'t> {
     /// may not be what it would do for another example.
     #[track_caller]
     pub fn record(core: &'t Core, start: usize, function: Function<'_, 't>) -> Option<Self> {
+        let (before, index, mut outputs) = (core.context(), core.tape().copy(start), Vec::new());
         core.as_at(core.moment(), || {
-            let (before, index, mut outputs) = (core.context(), core.tape().copy(start), Vec::new());
             let recording = core.trace(|| outputs = function(index))?;
             let after = core.context();
             let [old, new] = [before, after].map(|context| (context.stream, context.training, context.fast_math));

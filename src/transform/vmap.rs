@@ -33,13 +33,17 @@ pub fn in_a_loop<'t>(core: &'t Core, examples: Range<usize>, function: Function<
     let mut each: Vec<Vec<_>> = Vec::new();
     for example in examples {
         let results = function(core.tape().copy(example));
-        let shapes = |results: &[Tensor<'t>]| results.iter().map(|y| y.shape()).collect::<Vec<_>>();
-        if let Some(first) = each.first().map(|first| shapes(first)).filter(|first| *first != shapes(&results)) {
-            panic!("vmap of a function that gives {first:?} for one example and {:?} for another", shapes(&results));
+        if let Some(first) = each.first().filter(|first| shapes(first).ne(shapes(&results))) {
+            let [first, own] = [first, &results].map(|tensors| shapes(tensors).collect::<Vec<_>>());
+            panic!("vmap of a function that gives {first:?} for one example and {own:?} for another");
         }
         each.push(results);
     }
     core.at_caller(|| joined(&each, stack))
+}
+
+fn shapes<'t>(tensors: &[Tensor<'t>]) -> impl Iterator<Item = &'t [usize]> {
+    tensors.iter().map(|x| x.shape())
 }
 
 /// Joins the first of all the lists, then the second, and so on.

@@ -64,6 +64,8 @@ fn mistakes_are_refused_at_the_call() {
     let at = tape.constant([0_usize, 2, 0, 0]);
     refused(&["index 2 is not below 2"], || vmap((x.tile(2, 0), at), |(x, i)| x.take(i, 0)));
     assert!(message_of(|| vmap(x, |_| other.var(1.0))).contains("different tapes"));
+    let noisy_if_large = |x| checkpoint([x], |[x]: [V<'_>; 1]| if x.gt(3.5).count() > 0 { x.normal_like() } else { x });
+    assert!(message_of(|| vmap(x, noisy_if_large)).contains("only some examples"));
     assert_eq!(counted(x, |x| x.sum()).1, 1, "the tape is as good as before");
 }
 
