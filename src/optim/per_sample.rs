@@ -11,7 +11,8 @@ use crate::transform::batch_first_chunk;
 
 impl Grads {
     /// The gradients of each of `count` samples apart. `loss` records the loss of the sample with the given number, on
-    /// a tape of its own in training mode. [`per_sample_into`](Self::per_sample_into) is quicker.
+    /// a tape of its own in training mode.
+    /// [`per_sample_into`](Self::per_sample_into) takes many samples at once, and reuses memory.
     ///
     /// # Errors
     /// If a loss or a gradient is not finite.
@@ -92,6 +93,7 @@ fn fill_first_chunk<'t>(
         reached = keys;
         [&[loss], &gradients[..]].concat()
     });
+    batch.iter().flatten().for_each(|all| core.want(&all.node().value));
     let Some(batch) = batch.filter(|batch| batch[0].is_finite()) else { return (end, false) };
     let is_finite = each[samples.start..end].iter_mut().enumerate().all(|(i, grads)| {
         for (&key, all) in reached.iter().zip(&batch[1..]) {

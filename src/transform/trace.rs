@@ -7,7 +7,7 @@ use crate::num::DType;
 use crate::ops::{Mapped, apply_batched, callback_of, define, stack};
 use crate::prim::{Pick, Prim, ViewOp};
 use crate::rules::Mul;
-use crate::tape::{Core, Indices, Leaf, Op, Tensor};
+use crate::tape::{Core, Indices, Leaf, Op, Tensor, values};
 
 /// Records the results for the example with this number.
 pub type Function<'a, 't> = &'a mut dyn FnMut(Indices<'t>) -> Vec<Tensor<'t>>;
@@ -73,7 +73,8 @@ impl<'t> Trace<'t> {
         let mut batch = Batch { trace: self, size, known: HashMap::new() };
         batch.insert(self.index, numbers);
         batch.run(&self.nodes);
-        let is_right = self.gradients.iter().filter_map(|&g| batch.known.get(&address(g))?.batch).all(is_sound);
+        let gradients = self.gradients.iter().filter_map(|&g| batch.known.get(&address(g))?.batch);
+        let is_right = core.are_finite(values(&gradients.flat_map(witnesses).collect::<Vec<_>>()));
         let (Range { start, end }, done) = (&self.draws, if is_right { size as u64 } else { 0 });
         core.change_context(|context| {
             context.draws = start + done * (end - start);
@@ -103,9 +104,9 @@ fn needed<'a, 't: 'a>(mut nodes: Vec<Tensor<'t>>, outputs: impl Iterator<Item = 
     nodes
 }
 
-/// Whether a careful sweep would give the same gradient. A product of finite factors has no zero times infinity in it,
-/// so a large one need not be read.
-fn is_sound(gradient: Tensor<'_>) -> bool {
+/// If these are finite, a careful sweep would give the same gradient. A product of finite factors has no zero times
+/// infinity in it, so a large one need not be read.
+fn witnesses(gradient: Tensor<'_>) -> Vec<Tensor<'_>> {
     let inputs = gradient.node().inputs;
     let asks_inputs = match gradient.prim() {
         Some(Prim::View(ViewOp::Window(..)) | Prim::Convert(_)) => inputs[0].len() == gradient.len(),
@@ -113,7 +114,7 @@ fn is_sound(gradient: Tensor<'_>) -> bool {
         Some(Prim::Map(_) | Prim::Matmul(_) | Prim::Conv(_)) => inputs[0].len() + inputs[1].len() < gradient.len(),
         _ => false,
     };
-    if asks_inputs { inputs.iter().all(|&x| is_sound(x)) } else { gradient.is_finite() }
+    if asks_inputs { inputs.iter().copied().flat_map(witnesses).collect() } else { vec![gradient] }
 }
 
 /// One run of a trace.
