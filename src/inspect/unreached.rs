@@ -9,7 +9,8 @@ use num_complex::Complex64;
 use super::numbers;
 use crate::num::Numeric;
 use crate::store::{Key, Role};
-use crate::tape::{Tensor, Var};
+use crate::tape::{Mode, Tensor, Var};
+use crate::transform::found_in;
 
 /// A parameter that got no gradient. It prints as a sentence.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,12 +62,13 @@ pub enum Reason {
 pub fn without_gradient<T: Numeric>(loss: Var<'_, T>) -> Vec<NoGradient> {
     let (loss, core) = (loss.erased(), loss.core());
     let params = core.params().expect("without_gradient needs a tape made with `Tape::with_params`");
-    let (gradients, cuts) = (loss.sweep_to_all(loss.unit_seed("without_gradient")), cuts_before(loss));
+    let gradients = loss.swept(loss.unit_seed("without_gradient"), None, Mode::InPlace).results;
+    let cuts = cuts_before(loss);
     let reason = |key| match (params.role(key), core.known_param(key)) {
         (Role::Buffer, _) => None,
         (Role::Frozen, _) => Some(Reason::Frozen),
         (Role::Trainable, None) => Some(Reason::NotRead),
-        (Role::Trainable, Some(x)) => match (gradients.reached(x), cuts.get(&x.node().id)) {
+        (Role::Trainable, Some(x)) => match (found_in(gradients, x), cuts.get(&x.node().id)) {
             (Some(gradient), _) => {
                 numbers(core.read(gradient)).all(|number| number == Complex64::ZERO).then_some(Reason::Zero)
             }

@@ -45,7 +45,8 @@ pub type Kernel = unsafe fn(&Job);
 pub type Types = [DType; MAX_INPUTS + 1];
 
 /// A [`Kernel`] for `f32` that converts the streams of a half type in registers. It needs
-/// [`has_half_vectors`](super::has_half_vectors), and a job that overwrites an output which is none of its inputs.
+/// [`has_half_vectors`](super::has_half_vectors), and a job that overwrites its output. That may be an input only if the
+/// job is of whole packets.
 pub type HalfKernel = unsafe fn(&Job, Types);
 
 /// Evaluates `$work` with `$i` as each input whose bit is set. It is not a loop, so that the inputs that are not read

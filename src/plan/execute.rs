@@ -197,7 +197,7 @@ impl Program {
 
     fn run_step(&self, ops: &[u32], run: Run, selection: &mut Selection, plan: &Plan) {
         let Selection { instructions, locals, outline, chain } = selection;
-        chain.clear();
+        chain.begin(run.width);
         for &op in ops {
             let instruction = &self.instructions[instructions[op as usize] as usize];
             let mut uses = outline.uses_of(op).iter().map(|used| used.buffer as usize);
@@ -239,7 +239,7 @@ impl Program {
         }
         if let (true, Work::Elementwise { len, .. }) = (run.is_chain, outline.work(ops[0])) {
             // SAFETY: the links have this length, and share memory only element by element.
-            unsafe { chain.run(len, run.width) };
+            unsafe { chain.run(len) };
         }
     }
 }

@@ -88,7 +88,7 @@ impl Core {
 
     #[inline(never)]
     fn forget_nodes(&mut self) {
-        (self.last, self.count, self.has_variables, self.epochs) = Default::default();
+        (self.last, self.count, self.largest_variable, self.epochs) = Default::default();
         self.bindings.get_mut().clear();
         self.workspaces.get_mut().iter_mut().for_each(|workspace| workspace.free.clear());
         if let (Some(extras), Some(device)) = (self.extras.take(), &self.device) {

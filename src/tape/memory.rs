@@ -28,6 +28,9 @@ const NAN: u8 = u8::MAX;
 /// A larger result than this is not put off, so that it runs out of memory at the line that asks for it.
 const HOPELESS: usize = 1 << if usize::BITS == 64 { 36 } else { 30 };
 
+/// A pass over so many bytes takes as long as a small op loses on a planned tape.
+const BYTES_PER_OP: usize = 8 << 10;
+
 /// Copies its input to a result of any type and layout.
 pub(super) const fn convert(dtype: DType) -> Prim<'static> {
     Prim::Convert(Convert { dtype, row_major: true })
@@ -230,12 +233,26 @@ impl Core {
             Route::Device => return None,
             Route::Program(lifetime) => lifetime,
             Route::Direct => {
-                self.program.borrow_mut().begin(self.threshold);
-                self.route.set(Route::Program(Lifetime::Value));
+                self.begin_program();
                 Lifetime::Value
             }
         };
         self.program.borrow_mut().puts_off(bytes, inputs, &[]).then_some(lifetime)
+    }
+
+    fn begin_program(&self) {
+        self.program.borrow_mut().begin(self.threshold);
+        self.route.set(Route::Program(Lifetime::Value));
+    }
+
+    /// Has the next sweep planned although no result is large, if a gradient is and outweighs all the small ops.
+    #[inline]
+    pub fn plan_large_gradients(&self) {
+        let least = self.threshold.max((self.count() as usize).saturating_mul(BYTES_PER_OP));
+        let is_large = self.largest_variable.get().is_some_and(|bytes| (least..=HOPELESS).contains(&bytes));
+        if is_large && self.route.get() == Route::Direct && !probe::is_listening() {
+            self.begin_program();
+        }
     }
 
     /// Like [`unfilled`](Self::unfilled), in a buffer of the program.

@@ -176,8 +176,8 @@ pub struct Core {
     pub(super) site: Cell<Option<&'static Location<'static>>>,
     /// Whether a careful sweep is recording.
     pub(super) is_careful: Cell<bool>,
-    /// Whether any variable is not a parameter.
-    pub(super) has_variables: Cell<bool>,
+    /// The bytes of the largest gradient by a variable that is not a parameter.
+    pub(super) largest_variable: Cell<Option<usize>>,
     pub(super) context: Cell<Context>,
     pub(super) epochs: Cell<u32>,
     pub(super) bindings: RefCell<Bindings>,

@@ -180,7 +180,7 @@ impl Core {
         let tracking = match view {
             ViewOp::Alias(Alias::Detach | Alias::Update) => Tracking::Constant,
             ViewOp::Alias(Alias::Var) if !source.tracked() => {
-                self.has_variables.set(true);
+                self.note_variable(&value);
                 Tracking::Variable
             }
             _ => derived_if(inputs[0].node().tracked()),
@@ -230,13 +230,19 @@ impl Core {
 
     /// Whether any variable is not a parameter.
     pub fn has_variables(&self) -> bool {
-        self.has_variables.get()
+        self.largest_variable.get().is_some()
+    }
+
+    #[inline]
+    fn note_variable(&self, value: &Value<'_>) {
+        let gradient = value.layout().len * value.dtype().compute().size();
+        self.largest_variable.set(self.largest_variable.get().max(Some(gradient)));
     }
 
     /// An input that has a gradient and is not a parameter.
     #[track_caller]
     pub fn variable<'t>(&'t self, value: Value<'t>) -> Tensor<'t> {
-        self.has_variables.set(true);
+        self.note_variable(&value);
         self.leaf(Leaf::Var, value, true)
     }
 

@@ -32,6 +32,12 @@ impl Core {
     /// Whether every element of these values is finite. It is one read, however many there are.
     #[track_caller]
     pub fn are_finite(&self, values: &[&Value<'_>]) -> bool {
+        self.are_finite_along_with(values, &mut || ())
+    }
+
+    /// The same. If any value has been put off, `more` adds instructions to the run that computes them.
+    #[track_caller]
+    pub fn are_finite_along_with(&self, values: &[&Value<'_>], more: &mut dyn FnMut()) -> bool {
         if values.iter().any(|value| value.is_deferred()) {
             // One test for each, which can then join the chain that computes it.
             values.iter().for_each(|value| self.want(value));
@@ -41,6 +47,7 @@ impl Core {
                 flag
             };
             let flags = self.collect(values.iter().map(test));
+            more();
             self.program.borrow_mut().flush();
             return flags.iter().all(|&flag| self.read(flag).slice()[0]);
         }

@@ -4,6 +4,7 @@ use ndarray::ArrayViewD;
 use num_complex::Complex64;
 use smallvec::SmallVec;
 
+use super::sweeps::found_in;
 use super::vars::{Form, Like, Vars};
 use crate::num::{Element, Numeric};
 use crate::prim::Value;
@@ -37,7 +38,7 @@ impl<'t> Gradients<'t> {
     /// [`wrt`](Self::wrt) as a constant on the tape.
     #[track_caller]
     pub fn of<T: Numeric>(&self, x: Var<'t, T>) -> Var<'t, T> {
-        self.unrounded(x.erased()).converted(x.dtype()).typed()
+        self.found(x.erased()).converted(x.dtype()).typed()
     }
 
     /// The gradient by a parameter.
@@ -49,12 +50,12 @@ impl<'t> Gradients<'t> {
         self.wrt(self.root.tape().param(param))
     }
 
-    /// The gradient as a constant, in the type that `x` computes in.
+    /// The gradient as a constant, in the type of `x` or the one that it computes in.
     #[track_caller]
-    pub(crate) fn unrounded(&self, x: Tensor<'t>) -> Tensor<'t> {
+    fn found(&self, x: Tensor<'t>) -> Tensor<'t> {
         self.root.check_target(x);
         let found = match x.is_variable() {
-            true => self.reached(x),
+            true => found_in(self.reached, x),
             false => self.root.swept(self.seed, Some(&[x]), Mode::InPlace).results.first().map(|(_, found)| *found),
         };
         let Some(found) = found else {
@@ -62,12 +63,6 @@ impl<'t> Gradients<'t> {
             return x.core().zeros(x.shape(), x.dtype().compute());
         };
         x.core().untracked(Leaf::Gradient, found)
-    }
-
-    /// The gradient of a variable of its tape, if the sweep reached it.
-    pub(crate) fn reached(&self, variable: Tensor<'t>) -> Option<Value<'t>> {
-        let position = self.reached.binary_search_by_key(&variable.node().id, |(node, _)| node.node().id).ok()?;
-        Some(self.reached[position].1)
     }
 }
 
@@ -173,7 +168,7 @@ impl<'t> Tensor<'t> {
 
     #[track_caller]
     pub(crate) fn sweep_to_all(self, seed: Self) -> Gradients<'t> {
-        Gradients { root: self, seed, reached: self.swept(seed, None, Mode::InPlace).results }
+        Gradients { root: self, seed, reached: self.swept_rounding(seed, None, Mode::InPlace, true).results }
     }
 
     #[track_caller]

@@ -17,5 +17,6 @@ pub use custom::{CustomOp, custom};
 pub use derivatives::value_and_grad;
 pub use gradients::{Gradients, Wrt};
 pub use replay::replay;
+pub(crate) use sweeps::found_in;
 pub use vars::Vars;
 pub use vmap::{batch_first_chunk, vmap};

@@ -17,6 +17,12 @@ pub struct Swept<'t> {
     pub results: &'t [(Tensor<'t>, Value<'t>)],
 }
 
+/// The cotangent of a node among the [results](Swept::results) of a sweep.
+pub fn found_in<'t>(results: &[(Tensor<'t>, Value<'t>)], node: Tensor<'t>) -> Option<Value<'t>> {
+    let position = results.binary_search_by_key(&node.node().id, |(own, _)| own.node().id).ok()?;
+    Some(results[position].1)
+}
+
 impl<'t> Tensor<'t> {
     /// A sweep from this node that has yet to run: to `targets`, or else to every variable.
     pub(crate) fn sweep(self, targets: Option<&[Self]>, mode: Mode) -> Sweep<'t> {
@@ -29,6 +35,15 @@ impl<'t> Tensor<'t> {
     /// Pulls `seed` back, in `mode` if that gives finite results and otherwise with care.
     #[track_caller]
     pub(crate) fn swept(self, seed: Self, targets: Option<&[Self]>, mode: Mode) -> Swept<'t> {
+        self.swept_rounding(seed, targets, mode, false)
+    }
+
+    /// Like [`swept`](Self::swept). If it `may_round`, a cotangent of a half type may come back in that type.
+    #[track_caller]
+    pub(crate) fn swept_rounding(self, seed: Self, targets: Option<&[Self]>, mode: Mode, may_round: bool) -> Swept<'t> {
+        if mode == Mode::InPlace {
+            self.core().plan_large_gradients();
+        }
         let (core, mut sweep) = (self.core(), self.sweep(targets, mode).gathering());
         // Only a recorded sweep does the same whatever the values are.
         if mode != Mode::Recorded {
@@ -37,7 +52,13 @@ impl<'t> Tensor<'t> {
         }
         sweep.run(self, seed, None);
         let results = core.at_caller(|| sweep.results());
-        if mode == Mode::Careful || core.are_finite(core.collect(results.iter().map(|(_, cotangent)| cotangent))) {
+        let cotangents = core.collect(core.collect(results.iter().map(|&(_, cotangent)| cotangent)).iter());
+        let mut round = || {
+            if may_round {
+                sweep.round(results);
+            }
+        };
+        if mode == Mode::Careful || core.are_finite_along_with(cotangents, &mut round) {
             if mode == Mode::Recorded && core.is_tracing() {
                 results.iter().flat_map(|&(x, _)| sweep.result(x)).for_each(|gradient| core.rely_on(gradient));
             }

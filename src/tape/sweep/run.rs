@@ -1,7 +1,8 @@
 //! Starting a sweep, running it and reading its results.
 
 use super::state::{Mode, Rules, Sweep};
-use crate::prim::{Handle, Map, Prim, Value};
+use crate::plan::Lifetime;
+use crate::prim::{Fused, Handle, Map, Prim, Value};
 use crate::shape::Layout;
 use crate::store::{Grads, Params};
 use crate::tape::memory::convert;
@@ -75,7 +76,7 @@ impl<'t> Sweep<'t> {
     /// Pulls `seed` back from `root`.
     pub fn run(&mut self, root: Tensor<'t>, seed: Tensor<'t>, watch: Option<Watch<'_, 't>>) {
         if self.needs(root) {
-            let (seed, _sweeping) = (seed.converted(root.dtype().compute()), Sweeping::start());
+            let (seed, _sweeping) = (self.seed_for(root, seed), Sweeping::start());
             self.core.is_careful.set(self.mode == Mode::Careful);
             if self.mode == Mode::InPlace {
                 // Whoever asks for gradients is likely to ask for the loss.
@@ -85,6 +86,19 @@ impl<'t> Sweep<'t> {
             self.add_waiting_products();
             self.restore_core();
         }
+    }
+
+    /// The seed in the type that `root` computes in, unless its pullback only copies it, and so converts it anyway.
+    #[inline]
+    fn seed_for(&self, root: Tensor<'t>, seed: Tensor<'t>) -> Tensor<'t> {
+        let only_copies = || {
+            matches!(
+                root.prim(),
+                Some(Prim::Convert(_) | Prim::View(_) | Prim::Assemble(_) | Prim::Fused(Fused::Triangle(_)))
+            )
+        };
+        let is_kept = seed.dtype().is_half() && root.dtype().is_half() && self.mode == Mode::InPlace && only_copies();
+        if is_kept { seed } else { seed.converted(root.dtype().compute()) }
     }
 
     /// Runs on the CPU, and writes the gradient of each parameter that it reaches straight into `grads`.
@@ -244,7 +258,7 @@ impl<'t> Sweep<'t> {
     }
 
     /// The variables and targets that it has reached, with their cotangents, oldest first.
-    pub fn results(&mut self) -> &'t [(Tensor<'t>, Value<'t>)] {
+    pub fn results(&mut self) -> &'t mut [(Tensor<'t>, Value<'t>)] {
         let core = self.core;
         let is_kept = |sweep: &mut Self, i: usize| {
             let node = core.follow(sweep.touched()[i]);
@@ -260,5 +274,18 @@ impl<'t> Sweep<'t> {
         }));
         results.sort_unstable_by_key(|(node, _)| node.node().id);
         results
+    }
+
+    /// Rounds the cotangents of half types that have been put off, and gives up the unrounded ones. Those that one chain
+    /// computes are then never stored.
+    pub fn round(&mut self, results: &mut [(Tensor<'t>, Value<'t>)]) {
+        for (node, cotangent) in
+            results.iter_mut().filter(|(node, value)| node.dtype().is_half() && value.is_deferred())
+        {
+            let (rounded, out) = self.core.deferred(cotangent.layout(), node.dtype(), Lifetime::Temporary);
+            self.core.run(&convert(node.dtype()), &[cotangent], out);
+            self.give_buffer(cotangent.buffer(), cotangent.bytes());
+            (self.slot(*node).state, *cotangent) = (State::Empty, rounded);
+        }
     }
 }

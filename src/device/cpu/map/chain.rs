@@ -9,20 +9,20 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use smallvec::SmallVec;
 
 use super::functor::{Loop, Repeated};
-use super::strided::Elements;
+use super::strided::{Convert, Elements, converter};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::reduce::all_finite;
 use crate::device::cpu::runtime::threads;
-use crate::num::stream::{Job, MAX_INPUTS, MAX_PACKET};
+use crate::num::stream::{HalfKernel, Job, MAX_INPUTS, MAX_PACKET, Types};
 use crate::num::{DType, with_float};
 use crate::prim::{Fused, Place, Prim, Value};
-use crate::rules::{Add, Rule};
-use crate::shape::Layout;
+use crate::rules::{Add, Mul, Rule};
+use crate::shape::{Layout, Strided};
 
 /// The elements in a block. With fewer, calling the loops would take as long as running them; with more, a long chain's
-/// blocks would leave the first-level cache. A link that has to stage its streams takes longer to call.
+/// blocks would leave the first-level cache. A link with a strided stream takes longer to call.
 const BLOCK: usize = 1024;
-const STAGED_BLOCK: usize = 4096;
+const STRIDED_BLOCK: usize = 4096;
 /// How many of the latest packets a number may share.
 const SHARED: usize = 16;
 
@@ -36,7 +36,8 @@ enum Source {
     Number,
     /// One number, in the chain's packet with this index.
     Packet(u32),
-    Strided,
+    /// As the chain's strided elements with this index.
+    Strided(u32),
 }
 
 /// An input or a result of a link.
@@ -68,7 +69,7 @@ impl<'a> Stream<'a> {
             Source::Block(offset) => blocks.data.wrapping_add(offset as usize * blocks.len),
             Source::Run => self.data.wrapping_add(start * self.dtype.size()),
             Source::Packet(index) => blocks.packets.wrapping_add(index as usize).cast_mut().cast(),
-            Source::Number | Source::Strided => self.data,
+            Source::Number | Source::Strided(_) => self.data,
         }
     }
 }
@@ -81,22 +82,43 @@ struct Blocks {
     packets: *const Repeated,
 }
 
+/// The quickest way to run a link.
+#[derive(Clone, Copy)]
+enum Way {
+    /// The loop takes every stream as it is. These are the job's `reals`.
+    Direct(u8),
+    /// The loop converts half types in registers.
+    Halves(HalfKernel, Types),
+    /// It only copies, from a stream with this step.
+    Copy(Convert, isize),
+    /// It only copies, from strided elements.
+    Gather(u32),
+    /// The loop brings its streams to its type and order.
+    Staged,
+    /// It has no loop, and sees whether its input is finite.
+    Test,
+}
+
 /// One pass over a block.
 struct Link {
-    /// Without one, it sees whether its input is finite.
     functor: Option<Loop>,
     /// The inputs, and then the result.
     streams: Range<usize>,
     adds: bool,
-    /// Whether the loop can take every stream as it is.
-    is_direct: bool,
+    way: Way,
 }
 
 #[derive(Default)]
 pub struct Chain<'a> {
     links: Vec<Link>,
     streams: Vec<Stream<'a>>,
+    strided: Vec<Elements>,
+    /// Each number that a loop takes as a packet, and the type that it takes it in.
+    numbers: Vec<(*mut u8, [DType; 2])>,
     packets: Vec<Repeated>,
+    /// The bytes that the caller's blocks take for each element, and those that the chain's own take beyond them.
+    width: usize,
+    spare: usize,
     /// The work on one element, in additions.
     cost: usize,
 }
@@ -117,6 +139,7 @@ impl<'a> Chain<'a> {
         let (over, are_numbers) = (out.layout(), || inputs.clone().all(|x| x.dtype() != DType::Index));
         let is_elementwise = match prim {
             Prim::Map(_) | Prim::Fused(Fused::MapPullback(_)) => true,
+            Prim::Fused(Fused::MulN(_)) => inputs.clone().count() > 1,
             Prim::Convert(_) => out.dtype().is_numeric() && are_numbers(),
             Prim::Assemble(whole) => {
                 let is_sum = !whole.overwrites && whole.places.iter().all(|place| matches!(place, Place::Whole));
@@ -132,9 +155,9 @@ impl<'a> Chain<'a> {
             _ => false,
         };
         // A transposed input is better left to the kernel that transposes.
+        let innermost = || (0..over.shape.len()).find(|&axis| over.shape[axis] > 1 && over.strides[axis] == 1);
         let has_rows = |layout: &Layout<'_>| {
-            let last = layout.shape.iter().zip(layout.strides).rfind(|&(&size, _)| size > 1);
-            over.contiguous && last.is_none_or(|(_, stride)| stride.abs() <= 1)
+            layout.broadcast(over.shape).is_some_and(|strides| innermost().is_none_or(|axis| strides[axis].abs() <= 1))
         };
         let fits = |x: &Value<'_>| x.layout().len == 1 || x.layout().lies_as(over) || has_rows(x.layout());
         (is_elementwise && over.len > 0 && over.is_dense() && inputs.all(fits)).then_some(over)
@@ -142,80 +165,146 @@ impl<'a> Chain<'a> {
 
     /// Whether a primitive that can be in a chain reads an element of each input before it writes one.
     pub fn is_one_pass(prim: &Prim<'_>) -> bool {
-        !matches!(prim, Prim::Assemble(whole) if whole.places.len() > 1)
+        match prim {
+            Prim::Assemble(whole) => whole.places.len() <= 1,
+            _ => !matches!(prim, Prim::Fused(Fused::MulN(_))),
+        }
     }
 
-    pub fn clear(&mut self) {
+    /// Empties it, for links whose blocks take `width` bytes for each element.
+    pub fn begin(&mut self, width: usize) {
         self.links.clear();
         self.streams.clear();
-        self.packets.clear();
-        self.cost = 0;
+        self.strided.clear();
+        self.numbers.clear();
+        (self.width, self.spare, self.cost) = (width, 0, 0);
     }
 
     /// Appends a primitive that has an [extent](Self::extent). The last stream is its result.
     pub fn push(&mut self, prim: &Prim<'_>, streams: &[Stream<'a>], mut adds: bool) {
         let (&out, mut inputs) = streams.split_last().expect("it has a result");
         match prim {
-            Prim::Fused(Fused::AllFinite) => return self.link(None, inputs, out, false),
-            Prim::Map(_) | Prim::Fused(_) => return self.link(Some(Loop::of(prim)), inputs, out, adds),
+            Prim::Fused(Fused::AllFinite) => return self.link(None, inputs, out, false, Way::Test),
+            Prim::Fused(Fused::MulN(_)) => {
+                assert!(!adds, "no pullback is a product of several");
+                let multiply = Loop::new(&Mul::functors().forward, out.dtype, false).expect("every type multiplies");
+                self.apply(multiply, &inputs[..2], out, false);
+                return inputs[2..].iter().for_each(|&factor| self.apply(multiply, &[out, factor], out, false));
+            }
+            Prim::Map(_) | Prim::Fused(_) => return self.apply(Loop::of(prim), inputs, out, adds),
             _ => {}
         }
         if let ([_, _, rest @ ..], false) = (inputs, adds) {
-            self.link(Loop::new(&Add::functors().forward, out.dtype, false), &inputs[..2], out, false);
+            let add = Loop::new(&Add::functors().forward, out.dtype, false).expect("every type adds");
+            self.apply(add, &inputs[..2], out, false);
             (inputs, adds) = (rest, true);
         }
         for &part in inputs {
-            self.link(Some(Loop::identity(part.dtype.promote(out.dtype))), &[part], out, adds);
+            match adds {
+                true => self.apply(Loop::identity(part.dtype.promote(out.dtype)), &[part], out, true),
+                false => self.copy(part, out),
+            }
         }
     }
 
-    fn link(&mut self, functor: Option<Loop>, inputs: &[Stream<'a>], out: Stream<'a>, adds: bool) {
-        let start = self.streams.len();
-        self.streams.extend(inputs.iter().map(|&input| match input.source {
-            Source::Run if functor.is_some() && !input.layout.lies_as(out.layout) => {
-                let is_number =
-                    input.layout.shape.iter().zip(input.layout.strides).all(|(&n, &step)| n == 1 || step == 0);
-                Stream { source: if is_number { Source::Number } else { Source::Strided }, ..input }
-            }
-            _ => input,
-        }));
-        self.streams.push(out);
-        let takes = |functor: Loop, stream: &Stream<'_>| match stream.source {
-            Source::Strided => false,
-            Source::Number => stream.dtype == functor.dtype && Repeated::holds(stream.dtype),
-            _ => stream.dtype == functor.dtype,
-        };
-        let is_direct =
-            functor.is_some_and(|functor| self.streams[start..].iter().all(|stream| takes(functor, stream)));
-        self.cost += functor.map_or(1, |functor| functor.cost);
-        self.links.push(Link { functor, streams: start..self.streams.len(), adds, is_direct });
+    /// An input, as a link with a result under `over` finds it.
+    fn placed(&mut self, input: Stream<'a>, over: &Layout<'_>) -> Stream<'a> {
+        let Stream { data, layout, dtype, source } = input;
+        if source != Source::Run || layout.lies_as(over) {
+            return input;
+        } else if layout.shape.iter().zip(layout.strides).all(|(&len, &step)| len == 1 || step == 0) {
+            return Stream { source: Source::Number, ..input };
+        }
+        let order = over.memory_order();
+        let [own, over] = [layout, over].map(|layout| Strided::arranged(layout, over.shape, &order));
+        self.strided.push(Elements::new(data, dtype, &own.layout(), &over.layout()));
+        Stream { source: Source::Strided(self.strided.len() as u32 - 1), ..input }
     }
 
-    /// Runs it on `len` elements, with blocks that take `width` bytes for each.
+    fn copy(&mut self, from: Stream<'a>, out: Stream<'a>) {
+        let from = self.placed(from, out.layout);
+        let way = match from.source {
+            Source::Strided(index) => Way::Gather(index),
+            source => Way::Copy(converter(from.dtype, out.dtype), isize::from(source != Source::Number)),
+        };
+        self.link(Some(Loop::identity(from.dtype.promote(out.dtype))), &[from], out, false, way);
+    }
+
+    /// Appends a loop, with a copy before it for each input of another type, and one after it for such a result.
+    fn apply(&mut self, functor: Loop, inputs: &[Stream<'a>], out: Stream<'a>, adds: bool) {
+        let mut inputs: SmallVec<[_; MAX_INPUTS]> = inputs.iter().map(|&x| self.placed(x, out.layout)).collect();
+        let is_foreign = |x: &Stream<'_>| x.source != Source::Number && x.dtype != functor.stream_type(x.dtype);
+        if inputs.iter().any(|x| matches!(x.source, Source::Strided(_))) || (adds && is_foreign(&out)) {
+            return self.link(Some(functor), &inputs, out, adds, Way::Staged);
+        }
+        let foreign = || inputs.iter().chain([&out]).filter(|x| is_foreign(x));
+        let is_half = !adds && foreign().next().is_some() && foreign().all(|x| x.dtype.is_half());
+        let (halves, mut types) = (functor.halves().filter(|_| is_half), [functor.dtype; MAX_INPUTS + 1]);
+        let (originals, mut spare, mut reals) = (inputs.clone(), 0, 0);
+        let mut beside = |chain: &mut Self, x: Stream<'a>| {
+            let (source, dtype) = (Source::Block((chain.width + spare) as u32), functor.stream_type(x.dtype));
+            spare += dtype.size();
+            chain.spare = chain.spare.max(spare);
+            Stream { source, dtype, ..x }
+        };
+        for (i, &x) in originals.iter().enumerate() {
+            let is_same = |other: &Stream<'_>| (other.data, other.source, other.dtype) == (x.data, x.source, x.dtype);
+            reals |= u8::from(functor.stream_type(x.dtype) != functor.dtype) << i;
+            if x.source == Source::Number {
+                inputs[i].source = self.packet(x, functor.stream_type(x.dtype));
+            } else if halves.is_some() || !is_foreign(&x) {
+                types[i] = x.dtype;
+            } else if let Some(earlier) = originals[..i].iter().position(is_same) {
+                inputs[i] = inputs[earlier];
+            } else {
+                inputs[i] = beside(self, x);
+                self.copy(x, inputs[i]);
+            }
+        }
+        types[MAX_INPUTS] = out.dtype;
+        let direct = Way::Direct(reals | u8::from(functor.stream_type(out.dtype) != functor.dtype) << MAX_INPUTS);
+        match halves {
+            Some(kernel) => self.link(Some(functor), &inputs, out, adds, Way::Halves(kernel, types)),
+            None if is_foreign(&out) => {
+                let result = beside(self, out);
+                self.link(Some(functor), &inputs, result, adds, direct);
+                self.copy(result, out);
+            }
+            None => self.link(Some(functor), &inputs, out, adds, direct),
+        }
+    }
+
+    /// A packet that repeats a number in this type.
+    fn packet(&mut self, number: Stream<'a>, dtype: DType) -> Source {
+        let own = (number.data, [number.dtype, dtype]);
+        let shared = (0..self.numbers.len()).rev().take(SHARED).find(|&i| self.numbers[i] == own);
+        self.numbers.extend(shared.is_none().then_some(own));
+        Source::Packet(shared.unwrap_or(self.numbers.len() - 1) as u32)
+    }
+
+    fn link(&mut self, functor: Option<Loop>, inputs: &[Stream<'a>], out: Stream<'a>, adds: bool, way: Way) {
+        let start = self.streams.len();
+        self.streams.extend(inputs.iter().chain([&out]));
+        self.cost += functor.map_or(1, |functor| functor.cost);
+        self.links.push(Link { functor, streams: start..self.streams.len(), adds, way });
+    }
+
+    /// Runs it on `len` elements.
     ///
     /// # Safety
-    /// Every link must have this extent and blocks within that width. A stream in memory must be valid, and a result
-    /// may share memory with another stream only so that their elements of one position coincide.
-    pub unsafe fn run(&mut self, len: usize, width: usize) {
-        for link in self.links.iter().filter(|link| link.is_direct) {
-            for stream in self.streams[link.streams.clone()].iter_mut().filter(|stream| stream.source == Source::Number)
-            {
-                // SAFETY: no link writes a number that one reads, so it is there.
-                let word = unsafe { Repeated::word(stream.data, stream.dtype) };
-                let shared = (0..self.packets.len()).rev().take(SHARED).find(|&i| self.packets[i].repeats(word));
-                stream.source = Source::Packet(shared.unwrap_or(self.packets.len()) as u32);
-                self.packets.extend(shared.is_none().then(|| Repeated::of(word)));
-            }
-        }
-        for link in self.links.iter().filter(|link| link.functor.is_none()) {
+    /// Every link must have this extent, and blocks within the chain's width. A stream in memory must be valid, and a
+    /// result may share memory with another stream only so that their elements of one position coincide.
+    pub unsafe fn run(&mut self, len: usize) {
+        self.packets.clear();
+        // SAFETY: no link writes a number that one reads, so it is there.
+        self.packets.extend(self.numbers.iter().map(|&(number, types)| unsafe { Repeated::of(number, types) }));
+        for link in self.links.iter().filter(|link| matches!(link.way, Way::Test)) {
             // SAFETY: the result is one mask.
             unsafe { self.streams[link.streams.end - 1].data.write(1) };
         }
-        let block =
-            if self.links.iter().all(|link| link.is_direct || link.functor.is_none()) { BLOCK } else { STAGED_BLOCK };
-        let chain = &*self;
+        let (chain, block) = (&*self, if self.strided.is_empty() { BLOCK } else { STRIDED_BLOCK });
         threads::split(len, MAX_PACKET, len.saturating_mul(self.cost), |range| {
-            let mut room = Scratch::<f64>::new(width * block / size_of::<f64>());
+            let mut room = Scratch::<f64>::new((chain.width + chain.spare) * block / size_of::<f64>());
             let blocks = Blocks { data: room.as_mut_ptr().cast(), len: block, packets: chain.packets_start() };
             for start in range.clone().step_by(block) {
                 // SAFETY: passed on from the caller, and the room has the blocks.
@@ -232,41 +321,48 @@ impl<'a> Chain<'a> {
     /// As for [`run`](Self::run), with a range that fits the blocks and that no other thread has.
     #[inline(always)]
     unsafe fn run_block(&self, range: Range<usize>, blocks: Blocks) {
-        let mut job = Job::new(std::ptr::null_mut(), range.len(), false);
+        let (start, len) = (range.start, range.len());
+        let mut job = Job::new(std::ptr::null_mut(), len, false);
         for link in &self.links {
             let (out, inputs) = self.streams[link.streams.clone()].split_last().expect("it has a result");
-            // SAFETY: passed on from the caller.
+            for ((input, at), advance) in inputs.iter().zip(&mut job.inputs).zip(&mut job.advance) {
+                *at = input.at(start, blocks);
+                *advance = if let Source::Packet(_) = input.source { 0 } else { usize::MAX };
+            }
+            (job.output, job.accumulate) = (out.at(start, blocks), link.adds);
+            // SAFETY: passed on from the caller. In whole packets, a half kernel reads no element twice.
             unsafe {
-                match link.functor {
-                    Some(functor) if link.is_direct => {
-                        for ((input, start), advance) in inputs.iter().zip(&mut job.inputs).zip(&mut job.advance) {
-                            *start = input.at(range.start, blocks);
-                            *advance = if let Source::Packet(_) = input.source { 0 } else { usize::MAX };
-                        }
-                        (job.output, job.accumulate) = (out.at(range.start, blocks), link.adds);
+                match (link.way, &link.functor) {
+                    (Way::Direct(reals), Some(functor)) => {
+                        job.reals = reals;
                         (functor.kernel)(&job);
                     }
-                    Some(functor) => {
-                        let each = |stream: &Stream<'_>| stream.elements(out.layout, range.start, blocks);
+                    (Way::Halves(kernel, types), _) if len.is_multiple_of(MAX_PACKET) => kernel(&job, types),
+                    (Way::Copy(convert, step), _) if job.inputs[0] != job.output => {
+                        convert(job.inputs[0], step, job.output, 1, len);
+                    }
+                    (Way::Copy(..), _) if inputs[0].dtype == out.dtype => {}
+                    (Way::Gather(index), _) => self.strided[index as usize].gather(start, len, job.output, out.dtype),
+                    (_, Some(functor)) => {
+                        let each = |stream: &Stream<'_>| self.elements(stream, out.layout.len, start, blocks);
                         let inputs: SmallVec<[_; MAX_INPUTS]> = inputs.iter().map(each).collect();
                         functor.run_range(&inputs, &each(out), link.adds, range.clone());
                     }
-                    None if is_finite(inputs[0].at(range.start, blocks), range.len(), inputs[0].dtype) => {}
-                    None => AtomicBool::from_ptr(out.data.cast()).store(false, Relaxed),
+                    _ if is_finite(job.inputs[0], len, inputs[0].dtype) => {}
+                    _ => AtomicBool::from_ptr(out.data.cast()).store(false, Relaxed),
                 }
             }
         }
     }
-}
 
-impl Stream<'_> {
-    /// Its elements, of which only those of the block from `start` on may be used.
-    fn elements(&self, over: &Layout<'_>, start: usize, blocks: Blocks) -> Elements {
-        let all = &Layout::new(std::slice::from_ref(&over.len), &[1]);
-        match self.source {
-            Source::Strided => Elements::new(self.data, self.dtype, self.layout, over),
-            Source::Number => Elements::new(self.data, self.dtype, Layout::SCALAR, all),
-            _ => Elements::new(self.at(start, blocks).wrapping_sub(start * self.dtype.size()), self.dtype, all, all),
+    /// The `len` elements of a stream, of which only those of the block from `start` on may be used.
+    #[inline]
+    fn elements(&self, stream: &Stream<'_>, len: usize, start: usize, blocks: Blocks) -> Elements {
+        let (all, dtype) = (&Layout::vector(&len), stream.dtype);
+        match stream.source {
+            Source::Strided(index) => self.strided[index as usize].clone(),
+            Source::Number | Source::Packet(_) => Elements::new(stream.data, dtype, Layout::SCALAR, all),
+            _ => Elements::new(stream.at(start, blocks).wrapping_sub(start * dtype.size()), dtype, all, all),
         }
     }
 }

@@ -9,7 +9,7 @@ use std::ptr;
 
 use smallvec::SmallVec;
 
-use super::strided::{Elements, in_scratch, with_order_of_all};
+use super::strided::{Elements, converter, in_scratch, with_order_of_all};
 use super::transpose;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
@@ -60,7 +60,7 @@ pub(super) struct Repeated([u64; MAX_PACKET]);
 
 impl Repeated {
     #[inline(always)]
-    pub fn holds(dtype: DType) -> bool {
+    fn holds(dtype: DType) -> bool {
         dtype != DType::C64
     }
 
@@ -69,7 +69,7 @@ impl Repeated {
     /// # Safety
     /// It must be readable, and of a type that arithmetic is done in and that a packet [holds](Self::holds).
     #[inline(always)]
-    pub unsafe fn word(number: *const u8, dtype: DType) -> u64 {
+    unsafe fn word(number: *const u8, dtype: DType) -> u64 {
         // SAFETY: passed on from the caller.
         unsafe {
             match dtype {
@@ -79,12 +79,15 @@ impl Repeated {
         }
     }
 
-    pub fn of(word: u64) -> Self {
-        Self([word; MAX_PACKET])
-    }
-
-    pub fn repeats(&self, word: u64) -> bool {
-        self.0[0] == word
+    /// Repeats a number of the first type in the second. The widest type gets half a packet, which its loops keep within.
+    ///
+    /// # Safety
+    /// It must be readable.
+    pub unsafe fn of(number: *const u8, [from, to]: [DType; 2]) -> Self {
+        let (mut packet, len) = (Self([0; MAX_PACKET]), MAX_PACKET.min(size_of::<Self>() / to.size()));
+        // SAFETY: passed on from the caller, and the packet has room.
+        unsafe { converter(from, to)(number, 0, packet.0.as_mut_ptr().cast(), 1, len) };
+        packet
     }
 }
 
@@ -241,8 +244,14 @@ impl Loop {
 
     /// The type in which the kernel reads or writes elements of `dtype`.
     #[inline]
-    fn stream_type(self, dtype: DType) -> DType {
+    pub(super) fn stream_type(self, dtype: DType) -> DType {
         if self.mixes && !dtype.is_complex() { self.dtype.real() } else { self.dtype }
+    }
+
+    /// Its kernel for streams of half types, if it has one here.
+    #[inline]
+    pub(super) fn halves(self) -> Option<HalfKernel> {
+        self.half_kernel.filter(|_| self.dtype == DType::F32 && has_half_vectors())
     }
 
     pub(super) unsafe fn run_range(self, inputs: &[Elements], out: &Elements, accumulate: bool, range: Range<usize>) {
@@ -250,7 +259,7 @@ impl Loop {
         let row = inputs.iter().fold(out.offsets.row().0, |row, input| row.min(input.offsets.row().0));
         let by_rows = row * self.dtype.size() >= LONG_ROW;
         let overwrites = || !accumulate && inputs.iter().all(|input| input.at(range.start) != out.at(range.start));
-        let half_kernel = self.half_kernel.filter(|_| self.dtype == DType::F32 && has_half_vectors() && overwrites());
+        let half_kernel = self.halves().filter(|_| overwrites());
         let access_to = |x: &Elements| match x.offsets.row() {
             (len, _) if !by_rows && len < range.end => Access::Buffered,
             (_, 1) if x.dtype == self.stream_type(x.dtype) || (x.dtype.is_half() && half_kernel.is_some()) => {

@@ -9,7 +9,7 @@ const SHORT_ROW: usize = 8;
 const COLUMN: usize = 256;
 
 /// The offsets of a tensor's elements, in row-major order of a shape that it broadcasts to.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Offsets {
     /// Size and stride, innermost first, with neighbours merged where they can be. Never empty.
     axes: SmallVec<[(usize, isize); 8]>,

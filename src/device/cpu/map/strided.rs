@@ -22,7 +22,7 @@ const RELAY: usize = 128;
 const FEW: usize = 32;
 
 /// Converts a run: from, its step, to, its step, and the number of elements.
-type Convert = unsafe fn(*const u8, isize, *mut u8, isize, usize);
+pub type Convert = unsafe fn(*const u8, isize, *mut u8, isize, usize);
 
 /// Whether a conversion is worth a loop for each instruction set: one between a type and what it computes in.
 const fn is_common(from: DType, to: DType) -> bool {
@@ -116,12 +116,12 @@ unsafe fn convert<S: Stored, D: Stored>(from: *const u8, from_step: isize, to: *
     }
 }
 
-fn converter(from: DType, to: DType) -> Convert {
+pub fn converter(from: DType, to: DType) -> Convert {
     with_stored!(from, S => with_stored!(to, D => convert::<S, D>))
 }
 
 /// The elements of a tensor, in row-major order of a shape that it broadcasts to.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Elements {
     data: *mut u8,
     pub dtype: DType,
