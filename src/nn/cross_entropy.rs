@@ -109,7 +109,8 @@ impl CrossEntropy {
         }
         if target.dtype() != DType::Index {
             let target = x.alike(OP, target.typed::<f64>()).computable();
-            let losses = self.against(x, target * (1.0 - self.smoothing) + self.smoothing / classes as f64);
+            let smooth = || target * (1.0 - self.smoothing) + self.smoothing / classes as f64;
+            let losses = self.against(x.log_softmax(-1), if self.smoothing > 0.0 { smooth() } else { target });
             return (losses, x.lit(losses.len()));
         }
         // An ignored row is taken as class 0 with no weight.
@@ -122,18 +123,20 @@ impl CrossEntropy {
         let plain = x.cross_entropy_each(labels);
         let weights = counted
             .select(core.generate(&[classes], x.dtype(), |class| self.weight(class).into()).take(labels, 0), 0.0);
-        let mut losses = (weights * (1.0 - self.smoothing)).mul0(plain);
-        if self.smoothing > 0.0 {
-            losses += counted.select(self.against(x, x.lit(self.smoothing / classes as f64)), 0.0);
+        if self.smoothing == 0.0 {
+            return (weights.mul0(plain), weights.sum());
         }
-        (losses, weights.sum())
+        // One softmax serves both terms. `plain` has checked the labels, and if it is large it never runs.
+        let logs = x.log_softmax(-1);
+        let own = (weights * (self.smoothing - 1.0)).mul0(logs.gather(labels.unsqueeze(-1), -1).squeeze(-1));
+        (own + counted.select(self.against(logs, x.lit(self.smoothing / classes as f64)), 0.0), weights.sum())
     }
 
-    /// `-Σ weight * target * log_softmax(x)` along the last axis.
+    /// `-Σ weight * target * logs` along the last axis.
     #[track_caller]
-    fn against<'t>(&self, x: Tensor<'t>, target: Tensor<'t>) -> Tensor<'t> {
-        let weights = x.core().generate(&[x.len_of(-1)], x.dtype(), |class| (-self.weight(class)).into());
-        (weights * target).mul0(x.log_softmax(-1)).sum_over(-1)
+    fn against<'t>(&self, logs: Tensor<'t>, target: Tensor<'t>) -> Tensor<'t> {
+        let weights = || logs.core().generate(&[logs.len_of(-1)], logs.dtype(), |class| self.weight(class).into());
+        0.0 - if self.weights.is_some() { weights() * target } else { target }.mul0(logs).sum_over(-1)
     }
 
     fn weight(&self, class: usize) -> f64 {

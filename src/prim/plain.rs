@@ -53,6 +53,8 @@ pub enum Alias {
     Update,
     /// With its gradient going to the first input.
     StraightThrough,
+    /// As the result of an op that has kept its input's order in memory, which the user does not see.
+    Reordered,
 }
 
 /// Picking along an axis of a contiguous tensor, at contiguous indices.

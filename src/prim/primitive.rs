@@ -56,6 +56,7 @@ impl Prim<'_> {
                 Alias::Detach => "detach",
                 Alias::Var => "var",
                 Alias::Update => "update",
+                Alias::Reordered => "reorder",
                 Alias::StraightThrough => "straight_through",
             },
             Self::Assemble(assemble) => assemble.name,

@@ -185,12 +185,8 @@ impl Core {
             }
             _ => derived_if(inputs[0].node().tracked()),
         };
-        self.append(
-            op,
-            self.arena.copy(inputs),
-            value,
-            Marks { result: 0, tracking, is_reordered: source.is_reordered },
-        )
+        let is_reordered = source.is_reordered || matches!(view, ViewOp::Alias(Alias::Reordered));
+        self.append(op, self.arena.copy(inputs), value, Marks { result: 0, tracking, is_reordered })
     }
 
     /// Records an op that runs a user's code, and whose result is `value`.

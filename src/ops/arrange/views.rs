@@ -4,7 +4,7 @@ use ndarray::SliceInfoElem;
 
 use crate::num::Kind;
 use crate::ops::axes::{Axes, INFER, Size, position};
-use crate::prim::ViewOp;
+use crate::prim::{Alias, ViewOp};
 use crate::shape::{Cut, Dims, MAX_RANK};
 use crate::tape::{Sweep, Tensor, Var};
 
@@ -12,6 +12,21 @@ pub fn pullback<'t>(view: &ViewOp<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut
     match *view {
         ViewOp::Window(_, window) => sweep.pass_to_window(y.node().inputs[0], window, g),
         ViewOp::Broadcast(_) | ViewOp::Alias(_) => sweep.pass(y.node().inputs[0], g),
+    }
+}
+
+impl Tensor<'_> {
+    /// Whether its last two axes lie swapped in memory, in runs long enough for a kernel.
+    pub(crate) fn lies_transposed(self) -> bool {
+        const SHORTEST: usize = 16;
+        matches!((self.shape(), self.layout().strides), (&[.., rows, columns], &[.., 1, step])
+            if rows >= SHORTEST && columns > 1 && step > 1)
+    }
+
+    /// The result of an op, from that of its mirror image on an input which [lies transposed](Self::lies_transposed).
+    #[track_caller]
+    pub(crate) fn transposed_back(self) -> Self {
+        self.transpose(-1, -2).aliased(Alias::Reordered)
     }
 }
 

@@ -122,6 +122,12 @@ impl<'t, T: Numeric> Var<'t, T> {
 pub fn triangle(x: Tensor<'_>, diagonals: [isize; 2]) -> Tensor<'_> {
     let name = if diagonals[0] == isize::MIN { "tril" } else { "triu" };
     assert!(x.ndim() >= 2, "{name} of {:?}: it needs two axes", x.shape());
+    if x.lies_transposed() {
+        let [lowest, highest] = diagonals;
+        let mirrored =
+            [if highest == isize::MAX { isize::MIN } else { highest.saturating_neg() }, lowest.saturating_neg()];
+        return triangle(x.transpose(-1, -2), mirrored).transposed_back();
+    }
     x.core().fuse(Fused::Triangle(x.core().arena().alloc(diagonals)), &[x.contiguous()])
 }
 

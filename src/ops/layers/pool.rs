@@ -117,6 +117,16 @@ pub fn pullback<'t>(pool: &prim::Pool<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: 
 
 #[track_caller]
 fn pooled<'t>(input: Tensor<'t>, kind: PoolKind, (pooling, layout): (Pooling, &'t Layout<'t>)) -> Tensor<'t> {
+    let Pooling { planes, rows, columns } = pooling;
+    // Signals whose channels are adjacent in memory are the columns of an image.
+    if (rows.input, rows.taps) == (1, 1) && planes > 0 && input.lies_transposed() {
+        let (image, channels) = (input.transpose(-1, -2), input.len_of(-2));
+        let across = Slide { input: channels, output: channels, stride: 1, ..rows };
+        let mut shape = Dims::from_slice(image.shape());
+        shape[image.ndim() - 2] = columns.output;
+        let pooling = Pooling { planes: planes / channels, rows: columns, columns: across };
+        return pooled(image, kind, (pooling, input.core().dense("a pooling", &shape))).transposed_back();
+    }
     let pool = input.core().arena().alloc(prim::Pool { kind, adjoint: false, pooling, layout });
     input.core().apply(Prim::Pool(pool), &[input.for_kernel()]).converted(input.dtype())
 }

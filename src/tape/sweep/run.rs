@@ -6,7 +6,7 @@ use crate::prim::{Fused, Handle, Map, Prim, Value};
 use crate::shape::Layout;
 use crate::store::{Grads, Params};
 use crate::tape::memory::convert;
-use crate::tape::node::{Leaf, Tensor};
+use crate::tape::node::{Leaf, Route, Tensor};
 use crate::tape::probe::{self, Event, Sweeping};
 use crate::tape::workspace::{Slot, State};
 
@@ -76,29 +76,48 @@ impl<'t> Sweep<'t> {
     /// Pulls `seed` back from `root`.
     pub fn run(&mut self, root: Tensor<'t>, seed: Tensor<'t>, watch: Option<Watch<'_, 't>>) {
         if self.needs(root) {
-            let (seed, _sweeping) = (self.seed_for(root, seed), Sweeping::start());
+            let start = if watch.is_none() { self.past_copies(root) } else { root };
+            let (seed, _sweeping) = (self.seed_for(start, seed), Sweeping::start());
             self.core.is_careful.set(self.mode == Mode::Careful);
             if self.mode == Mode::InPlace {
                 // Whoever asks for gradients is likely to ask for the loss.
                 self.core.want(&root.node().value);
             }
-            self.descend(root, seed, 0, watch);
+            self.descend(start, seed, 0, watch);
             self.add_waiting_products();
             self.restore_core();
         }
     }
 
-    /// The seed in the type that `root` computes in, unless its pullback only copies it, and so converts it anyway.
+    /// The node that `root` is a copy of. The seed is its whole cotangent, and so need not be copied.
+    #[inline]
+    fn past_copies(&mut self, mut root: Tensor<'t>) -> Tensor<'t> {
+        while let (Some(Prim::Convert(_)), &[input], Mode::InPlace) = (root.prim(), root.node().inputs, self.mode)
+            && input.dtype().compute() == root.dtype().compute()
+            && !(self.slot(root).is_target || probe::is_listening())
+        {
+            root = input;
+        }
+        root
+    }
+
+    /// The seed in the type that `root` computes in, unless its pullback only copies it, and so widens it anyway.
     #[inline]
     fn seed_for(&self, root: Tensor<'t>, seed: Tensor<'t>) -> Tensor<'t> {
-        let only_copies = || {
-            matches!(
-                root.prim(),
-                Some(Prim::Convert(_) | Prim::View(_) | Prim::Assemble(_) | Prim::Fused(Fused::Triangle(_)))
-            )
-        };
-        let is_kept = seed.dtype().is_half() && root.dtype().is_half() && self.mode == Mode::InPlace && only_copies();
-        if is_kept { seed } else { seed.converted(root.dtype().compute()) }
+        let only_copies =
+            || matches!(root.prim(), Some(Prim::View(_) | Prim::Assemble(_) | Prim::Fused(Fused::Triangle(_))));
+        let dtype = root.dtype().compute();
+        if seed.dtype().compute() == dtype && (seed.dtype() == dtype || self.mode == Mode::InPlace && only_copies()) {
+            return seed;
+        }
+        let seed = seed.converted(dtype);
+        // A sweep that began before anything was put off reads only what is in memory.
+        let is_unreadable = self.mode == Mode::InPlace && self.scratch().route.get() == Route::Direct;
+        if is_unreadable && seed.node().value.is_deferred() {
+            self.core.constant(self.core.resolved(seed.node().value))
+        } else {
+            seed
+        }
     }
 
     /// Runs on the CPU, and writes the gradient of each parameter that it reaches straight into `grads`.
