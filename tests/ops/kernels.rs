@@ -275,3 +275,27 @@ fn padding_keeps_the_sign_of_a_zero() {
     let padded = tape.constant([-0.0_f32, 1.0]).pad([[1, 0]]).to_vec();
     assert_eq!(padded.iter().map(|x| x.to_bits()).collect::<Vec<_>>(), [0.0, -0.0, 1.0].map(f32::to_bits));
 }
+
+#[test]
+fn a_transposed_input_changes_no_pooling_or_triangle() {
+    type Op = for<'t> fn(Var<'t, f64>) -> Var<'t, f64>;
+    let ops: [Op; 8] = [
+        |x| x.max_pool1d(2),
+        |x| x.max_pool1d(Pool::new(3).stride(2).padding(1).ceil_mode(true)),
+        |x| x.avg_pool1d(Pool::new(2).stride(3).padding(1).count_include_pad(false)),
+        |x| x.avg_pool1d(4),
+        |x| x.tril(-2),
+        |x| x.triu(3),
+        |x| x.tril(isize::MAX) + x.triu(isize::MIN),
+        |x| x.tril(isize::MIN) + x.triu(isize::MAX),
+    ];
+    on_each_isa(|random| {
+        for (shape, op) in SHAPES[..7].iter().filter(|shape| shape[2] > 4).flat_map(|shape| ops.map(|op| (shape, op))) {
+            let tape = Tape::new();
+            let rows = tape.var(integers(shape, random));
+            let [plain, turned] = [rows, rows.transpose(1, 2).contiguous().transpose(1, 2)].map(op);
+            assert!(turned.value() == plain.value() && turned.value().is_standard_layout(), "{shape:?}");
+            assert_eq!(turned.backward_with(plain).wrt(rows), plain.backward_with(plain).wrt(rows), "{shape:?}");
+        }
+    });
+}

@@ -119,3 +119,28 @@ fn the_report_names_the_chain_and_the_line() {
     assert!(plan.to_string().contains("exp sin"), "{plan}");
     assert_eq!(plan.by_line()[0].0, (file!(), line));
 }
+
+#[test]
+fn a_half_gradient_is_rounded_in_the_pass_that_computes_and_tests_it() {
+    let tape = Tape::new();
+    let x = tape.var(ramp(LARGE).mapv(f16::from_f32));
+    let (gradients, plan) = wengert::inspect::plan(|| x.sum().backward());
+    assert!(plan.peak_memory < 2 * LARGE + 1000, "{plan}");
+    assert!(plan_of(|| assert!(gradients.wrt(x).iter().all(|&slope| slope == f16::ONE))).steps.is_empty());
+    let roots = x.gt(0.0).select(x.sqrt(), 0.0).sum().backward().wrt(x);
+    assert_eq!((roots[[0]], roots[[LARGE - 1]]), (f16::ZERO, f16::from_f32(0.5)));
+}
+
+#[test]
+fn a_seed_may_be_the_first_thing_that_is_put_off() {
+    let values = ramp(LARGE).mapv(f16::from_f32);
+    for small_ops in [0, 1000] {
+        for is_view in [false, true] {
+            let tape = Tape::new();
+            (0..small_ops).fold(tape.var(1.0), |x, _| x.sin());
+            let x = tape.var(&values);
+            let y = if is_view { x.flip(0).flip(0) } else { x };
+            assert_eq!(y.backward_with(&values).wrt(x), values.view().into_dyn());
+        }
+    }
+}

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use wengert::nn::{BatchNorm, Dropout};
 use wengert::prelude::*;
 use wengert::seam::planning_from;
-use wengert::{Complex32, bf16, set_threads};
+use wengert::{Complex32, Complex64, bf16, f16, set_threads};
 
 use super::{plan_of, repeats};
 
@@ -38,7 +38,7 @@ impl<'t> Program<'t> {
     fn op(&mut self) -> Var<'t> {
         let (a, b, [weight, bias]) = (self.pick(), self.pick(), self.weights);
         let (rows, first) = (a.shape()[0], self.made[0]);
-        match self.random.u8(..30) {
+        match self.random.u8(..34) {
             0 => a + b,
             1 | 2 => a * b,
             3 => a.tanh(),
@@ -67,6 +67,14 @@ impl<'t> Program<'t> {
             26 => ((a * first).sin().sum().grad(first)).tanh(),
             27 => a.reshape([a.len()]).cos().reshape(a.shape()) + a.sum() * 1e-3,
             28 => a.gather(b.argsort(1), 1),
+            29 => mul_n(&[a.cast::<bf16>(), b.cast(), first.cast()]).cast::<f32>().tanh(),
+            30 => (a.t().contiguous().t() * bias + b.mean_over(Keep(1))).tanh(),
+            31 => {
+                let x = a.detach().cast::<f16>().to_var();
+                let y = -(x * b.cast::<f16>()).tanh() * 0.5 + x;
+                y.backward_with(y).of(x).cast::<f32>().tanh() + a
+            }
+            32 => (a.cast::<Complex64>() * Complex64::new(0.5, 1.0) * b.cast::<f64>()).abs().cast::<f32>().tanh(),
             _ if a.mean().item() > 0.1 => a.cos(),
             _ => a.detach() * b.exp().clamp(0.0, 2.0),
         }
