@@ -138,7 +138,7 @@ impl Program {
         }
         assert!(!self.is_spoilt, "a sweep cannot go on after one of its elementwise functions has panicked");
         let mut selection = take(&mut self.selection);
-        self.select(&mut selection.instructions);
+        self.select(&mut selection);
         Lessons::with(|lessons| self.outline(&mut selection, lessons));
         let (plan, was_cached) = Plan::of(&selection.outline);
         self.find_memory(&mut selection, &plan);
@@ -196,7 +196,7 @@ impl Program {
     }
 
     fn run_step(&self, ops: &[u32], run: Run, selection: &mut Selection, plan: &Plan) {
-        let Selection { instructions, locals, outline, chain } = selection;
+        let Selection { instructions, locals, outline, chain, .. } = selection;
         chain.begin(run.width);
         for &op in ops {
             let instruction = &self.instructions[instructions[op as usize] as usize];

@@ -9,13 +9,14 @@ const MOST_RUNS: u8 = 2;
 
 impl Program {
     /// Lists, in order, a sweep's instructions and those that compute what they and the wanted values need.
-    pub(super) fn select(&mut self, chosen: &mut Vec<u32>) {
+    pub(super) fn select(&mut self, Selection { wanted, instructions: chosen, .. }: &mut Selection) {
         self.runs += 1;
+        // If this run panics, the next must not try the same again.
+        wanted.clear();
+        wanted.append(&mut self.wanted);
         chosen.clear();
         chosen.extend(self.recipes as u32..self.instructions.len() as u32);
-        for i in 0..self.wanted.len() {
-            self.choose_writer(self.wanted[i], chosen);
-        }
+        wanted.iter().for_each(|&number| self.choose_writer(number, chosen));
         let mut next = 0;
         while let Some(&index) = chosen.get(next) {
             for i in self.instructions[index as usize].operands.clone() {
@@ -40,7 +41,7 @@ impl Program {
 
     /// Describes the chosen instructions to the planner.
     pub(super) fn outline(&mut self, selection: &mut Selection, lessons: &mut Lessons) {
-        let Selection { instructions, locals, outline, .. } = selection;
+        let Selection { wanted, instructions, locals, outline, .. } = selection;
         locals.clear();
         outline.clear();
         for &index in &*instructions {
@@ -68,11 +69,11 @@ impl Program {
             }
             outline.ops.push((instruction.work, outline.uses.len() as u32));
         }
-        for buffer in self.wanted.iter().map(|&number| &self.buffers[number]) {
+        for buffer in wanted.iter().map(|&number| &self.buffers[number]) {
             buffer.lesson.inspect(|&lesson| lessons.learn(lesson));
             locals[buffer.local.1 as usize].is_wanted = true;
         }
-        let purpose = self.wanted.first().map_or(0, |&number| self.signature_of(number));
+        let purpose = wanted.first().map_or(0, |&number| self.signature_of(number));
         let purpose = purpose + u64::from(self.has_sweep_waiting());
         for (local, need) in locals.iter().zip(&mut outline.buffers) {
             need.is_lasting = local.buffer.is_some_and(|number| self.lasts(number, local, purpose, lessons));
@@ -116,7 +117,6 @@ impl Program {
             let operands = self.operands[instruction.operands.clone()].iter().filter(|_| instruction.runs == 1);
             operands.filter_map(|operand| operand.buffer()).for_each(|number| self.buffers[number].waiting -= 1);
         }
-        self.wanted.clear();
         self.drop_sweep();
     }
 }

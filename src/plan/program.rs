@@ -120,6 +120,7 @@ pub(super) struct Local {
 /// The lists of one run, which the next reuses.
 #[derive(Default)]
 pub(super) struct Selection {
+    pub wanted: Vec<usize>,
     pub instructions: Vec<u32>,
     pub locals: Vec<Local>,
     pub outline: Outline,
@@ -170,6 +171,11 @@ impl Program {
     #[inline]
     pub fn id(&self) -> u32 {
         self.id
+    }
+
+    /// How many ops on values have been put off.
+    pub fn len(&self) -> usize {
+        self.recipes
     }
 
     /// Readies it for a tape's first buffer.

@@ -3,6 +3,7 @@
 
 #![expect(unsafe_code)]
 
+use std::hint::black_box;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
@@ -15,7 +16,7 @@ use super::probe::{self, Event};
 use crate::device::cpu::map::Loop;
 use crate::device::cpu::{self, Call, Target, View};
 use crate::device::{BadIndex, Device};
-use crate::memory::{GUARDED, LINE};
+use crate::memory::{Buffer, GUARDED, LINE};
 use crate::num::DType;
 use crate::plan::{Lifetime, Origin};
 use crate::prim::{Convert, Fused, Handle, Out, Prim, Value};
@@ -25,8 +26,8 @@ use crate::shape::Layout;
 /// A byte of a NaN in every floating-point type.
 const NAN: u8 = u8::MAX;
 
-/// A larger result than this is not put off, so that it runs out of memory at the line that asks for it.
-const HOPELESS: usize = 1 << if usize::BITS == 64 { 36 } else { 30 };
+/// A result of this size is put off only if there is room for it, so that it fails at the line that asks for it.
+const HUGE: usize = 256 << 20;
 
 /// A pass over so many bytes takes as long as a small op loses on a planned tape.
 const BYTES_PER_OP: usize = 8 << 10;
@@ -103,18 +104,23 @@ impl Core {
         }
     }
 
+    /// Whether these values of this tape all lie in host memory.
+    #[inline(always)]
+    fn is_direct<'a>(&self, mut values: impl Iterator<Item = &'a Value<'a>>) -> bool {
+        self.route.get() == Route::Direct || (self.is_on_cpu() && values.all(|value| !value.is_deferred()))
+    }
+
     /// Runs a primitive on values of this tape. If its results lie in the program's buffers that may be later, and all
     /// that the arguments point at must be this tape's or, on a scratch tape, that of the tape being swept.
     #[inline(always)]
     #[track_caller]
     pub(super) fn run(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], out: Out<'_>) {
-        let outcome = match self.route.get() {
-            Route::Direct => {
-                let outs = &mut [Some(out)];
-                // SAFETY: on the direct route a tape's values are the CPU's.
-                cpu::run(prim, unsafe { Call::new(inputs, outs) })
-            }
-            _ => self.send(self.arena.alloc(*prim), self.arena.copy(inputs), &mut [Some(out)]),
+        let outcome = if self.is_direct(inputs.iter().copied().chain([out.value()])) {
+            let outs = &mut [Some(out)];
+            // SAFETY: they are the CPU's.
+            cpu::run(prim, unsafe { Call::new(inputs, outs) })
+        } else {
+            self.send(self.arena.alloc(*prim), self.arena.copy(inputs), &mut [Some(out)])
         };
         if let Err(bad) = outcome {
             bad_index(self.arena.alloc(*prim), inputs[0].shape(), bad);
@@ -124,7 +130,7 @@ impl Core {
     /// The same for a primitive without indices, of whose results only some may be wanted.
     pub(super) fn run_for_each(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) {
         let outcome = match self.route.get() {
-            // SAFETY: as for `run`.
+            // SAFETY: on the direct route a tape's values are the CPU's.
             Route::Direct => cpu::run(prim, unsafe { Call::new(inputs, outs) }),
             _ => self.send(prim, inputs, outs),
         };
@@ -136,7 +142,9 @@ impl Core {
     #[inline(always)]
     pub fn takes_numbers<const N: usize>(&self, x: [Tensor<'_>; N]) -> bool {
         let is_alike = |other: &Tensor<'_>| (other.ndim() == 0) & (other.dtype() == x[0].dtype());
-        x.iter().all(is_alike) && matches!(x[0].dtype(), DType::F32 | DType::F64) && self.route.get() == Route::Direct
+        x.iter().all(is_alike)
+            && matches!(x[0].dtype(), DType::F32 | DType::F64)
+            && self.is_direct(values(&x).iter().copied())
     }
 
     /// Runs a row's loop on values that the tape [takes as numbers](Self::takes_numbers).
@@ -148,8 +156,8 @@ impl Core {
         x: [Value<'_>; N],
         out: Out<'_>,
     ) {
-        assert!(self.route.get() == Route::Direct);
-        // SAFETY: on the direct route a tape's values are the CPU's.
+        assert!(self.is_on_cpu() && !out.value().is_deferred() && x.iter().all(|x| !x.is_deferred()));
+        // SAFETY: they are the CPU's.
         let (x, out) =
             unsafe { (x.map(|x| View::from_value(&x)), Target::new(View::from_value(out.value()), out.accumulates())) };
         Loop::run_on_numbers(functor, fast, x, out);
@@ -179,7 +187,7 @@ impl Core {
         kinds: [(&'t Layout<'t>, DType); N],
     ) -> [Value<'t>; N] {
         let bytes = kinds.iter().fold(0, |most, (layout, dtype)| most.max(layout.len * dtype.size()));
-        if self.route.get() != Route::Direct || bytes >= self.threshold {
+        if !self.is_direct(inputs.iter().copied()) || bytes >= self.threshold {
             let (prim, kinds) = (self.arena.alloc(*prim), self.arena.alloc(kinds));
             let (program, buffers) = self.compute_indirectly(prim, self.arena.copy(inputs), kinds, bytes);
             // SAFETY: these are the buffers that were made for them.
@@ -192,7 +200,7 @@ impl Core {
             let (value, out) = self.unfilled(kinds[i].0, kinds[i].1);
             (results[i], outs[i]) = (value, Some(out));
         }
-        // SAFETY: on the direct route a tape's values are the CPU's.
+        // SAFETY: they are the CPU's.
         if let Err(bad) = cpu::run(prim, unsafe { Call::new(inputs, &mut outs) }) {
             bad_index(self.arena.alloc(*prim), inputs[0].shape(), bad);
         }
@@ -229,7 +237,8 @@ impl Core {
     #[track_caller]
     fn puts_off(&self, bytes: usize, inputs: &[&Value<'_>]) -> Option<Lifetime> {
         let lifetime = match self.route.get() {
-            _ if bytes > HOPELESS || probe::is_listening() => return None,
+            _ if (bytes >= HUGE && Buffer::try_zeroed(bytes).map(black_box).is_none()) => return None,
+            _ if self.threshold == usize::MAX || probe::is_listening() => return None,
             Route::Device => return None,
             Route::Program(lifetime) => lifetime,
             Route::Direct => {
@@ -249,7 +258,7 @@ impl Core {
     #[inline]
     pub fn plan_large_gradients(&self) {
         let least = self.threshold.max((self.count() as usize).saturating_mul(BYTES_PER_OP));
-        let is_large = self.largest_variable.get().is_some_and(|bytes| (least..=HOPELESS).contains(&bytes));
+        let is_large = self.largest_variable.get().is_some_and(|bytes| (least..HUGE).contains(&bytes));
         if is_large && self.route.get() == Route::Direct && !probe::is_listening() {
             self.begin_program();
         }

@@ -16,7 +16,6 @@ mod sweep;
 mod transfer;
 mod var;
 mod views;
-mod workspace;
 
 pub use context::Moment;
 pub use input::Input;

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use super::context::Context;
 use super::link::Link;
 use super::params::Bindings;
-use super::workspace::Workspace;
+use super::sweep::workspace::Workspace;
 use crate::device::Device;
 use crate::memory::{Arena, GUARDED, Region};
 use crate::num::Dynamic;
@@ -163,7 +163,7 @@ pub struct Core {
     /// Where values lie and primitives run, if not on the CPU.
     pub(super) device: Option<Rc<dyn Device>>,
     pub(super) route: Cell<Route>,
-    /// The bytes from which a result is put off.
+    /// The bytes from which a result is put off. At `usize::MAX` none is, whatever its inputs.
     pub(super) threshold: usize,
     /// What has been put off. A sweep's scratch tape shares that of the tape being swept.
     pub(super) program: Rc<RefCell<Program>>,

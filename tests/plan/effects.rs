@@ -112,6 +112,19 @@ fn checkpoints_hold_the_activations_of_one_block_at_a_time() {
 }
 
 #[test]
+fn a_tape_of_mostly_small_ops_is_swept_without_a_plan() {
+    let gradient = || {
+        let tape = Tape::new();
+        let x = tape.var(ramp(LARGE));
+        let roots = x.exp().sqrt();
+        (0..1000).fold(roots.mean(), |y, i| y.sin() + roots.index_axis(0, i)).backward().wrt(x).to_owned()
+    };
+    let (planned, plan) = wengert::inspect::plan(gradient);
+    assert!(plan.steps.iter().flat_map(|step| &step.ops).all(|op| !op.is_backward), "{plan}");
+    assert!(planned == wengert::seam::planning_from(usize::MAX, gradient));
+}
+
+#[test]
 fn the_report_names_the_chain_and_the_line() {
     let tape = Tape::new();
     let (y, line) = (tape.var(ramp(LARGE)).exp().sin().sum(), line!());

@@ -61,6 +61,7 @@ fn a_tape_can_be_swept_again_after_a_planned_sweep_has_panicked() {
     let loss = (x.softmax(0) * 0.0 + x.map(Fragile)).sum();
     IS_BROKEN.store(true, Relaxed);
     assert!(catch_unwind(AssertUnwindSafe(|| loss.backward())).is_err());
+    assert_eq!(x.abs().max().item(), 1.0);
     IS_BROKEN.store(false, Relaxed);
     assert_eq!(loss.backward().wrt(x), (ramp(LARGE) * 2.0).into_dyn());
 }

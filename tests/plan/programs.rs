@@ -94,7 +94,10 @@ impl<'t> Program<'t> {
                 _ => {}
             }
         }
-        (self.pick() * self.made[0]).tanh().mean() + self.pick().mse(self.made[0])
+        let loss = (self.pick() * self.made[0]).tanh().mean() + self.pick().mse(self.made[0]);
+        // Enough small ops change how the sweep runs.
+        let tail = if self.random.u8(..8) == 0 { 3000 } else { 0 };
+        loss * (0..tail).fold(self.tape.constant(1.0_f32), |y, _| y.cos())
     }
 }
 

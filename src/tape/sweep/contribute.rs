@@ -1,11 +1,11 @@
 //! How a pullback adds to its inputs' cotangents. Each method does nothing for an input that the sweep does not need.
 
 use super::state::{Mode, Sweep};
+use super::workspace::State;
 use crate::prim::{Assemble, Fold, Fused, Pick, Place, Prim, Value};
 use crate::shape::{Layout, Reduced, Window};
 use crate::tape::memory::{convert, values};
 use crate::tape::node::Tensor;
-use crate::tape::workspace::State;
 
 impl<'t> Sweep<'t> {
     /// Adds `g` to the cotangent of `input`: summed if it is larger, broadcast if smaller, projected if complex.

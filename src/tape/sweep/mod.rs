@@ -3,8 +3,10 @@
 mod contribute;
 mod nested;
 mod outer;
+mod pending;
 mod recorded;
 mod run;
 mod state;
+pub(super) mod workspace;
 
 pub use state::{Mode, Rules, Sweep};

@@ -1,10 +1,10 @@
 //! The cotangents of a recorded sweep: lists of parts, each list summed by one op when its turn comes.
 
 use super::state::Sweep;
+use super::workspace::State;
 use crate::prim::{Assemble, Handle, Place, Prim};
 use crate::tape::link::Link;
 use crate::tape::node::Tensor;
-use crate::tape::workspace::State;
 
 #[derive(Clone, Copy)]
 struct Part<'t> {

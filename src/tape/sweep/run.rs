@@ -1,6 +1,7 @@
 //! Starting a sweep, running it and reading its results.
 
 use super::state::{Mode, Rules, Sweep};
+use super::workspace::{Slot, State};
 use crate::plan::Lifetime;
 use crate::prim::{Fused, Handle, Map, Prim, Value};
 use crate::shape::Layout;
@@ -8,7 +9,6 @@ use crate::store::{Grads, Params};
 use crate::tape::memory::convert;
 use crate::tape::node::{Leaf, Route, Tensor};
 use crate::tape::probe::{self, Event, Sweeping};
-use crate::tape::workspace::{Slot, State};
 
 /// Is called after each pullback, with its node.
 type Watch<'a, 't> = &'a mut dyn FnMut(Tensor<'t>, &mut Sweep<'t>);
@@ -42,13 +42,13 @@ impl<'t> Sweep<'t> {
     /// Marks the nodes from `first` on that `root` depends on, and that depend on a node which is needed.
     pub(super) fn mark_needed(&mut self, root: Tensor<'t>, first: u32) {
         let (start, core) = (self.touched().len(), self.core);
-        self.pending().extend([(root.node().id, root.link())].into_iter().filter(|&(id, _)| id >= first));
+        if root.node().id >= first {
+            self.pending().insert(root.node().id, root.link());
+        }
         while let Some(node) = self.next_from(first) {
-            if self.touched()[start..].last() != Some(&node.link()) {
-                self.touched().push(node.link());
-                let inputs =
-                    node.node().inputs.iter().filter(|input| input.node().tracked() && input.node().id >= first);
-                self.pending().extend(inputs.map(|input| (input.node().id, input.link())));
+            self.touched().push(node.link());
+            for input in node.node().inputs.iter().filter(|input| input.node().tracked() && input.node().id >= first) {
+                self.pending().insert(input.node().id, input.link());
             }
         }
         // The list has each node after those that depend on it. Only those that it marks stay on it.
@@ -68,9 +68,8 @@ impl<'t> Sweep<'t> {
     /// Takes the newest pending node, if it is one from `first` on.
     #[inline(always)]
     fn next_from(&mut self, first: u32) -> Option<Tensor<'t>> {
-        self.pending().peek().filter(|(id, _)| *id >= first)?;
         let core = self.core;
-        self.pending().pop().map(|(_, node)| core.follow(node))
+        self.pending().pop_from(first).map(|node| core.follow(node))
     }
 
     /// Pulls `seed` back from `root`.
@@ -189,7 +188,7 @@ impl<'t> Sweep<'t> {
         if !slot.is_target {
             *self.slot(y) = Slot { is_needed: slot.is_needed, ..Slot::EMPTY };
         }
-        let donee = match (y.prim(), y.node().inputs) {
+        let donee = match (y.prim().filter(|_| self.program == 0), y.node().inputs) {
             (Some(Prim::Map(map)), &[a]) if self.scratch().takes_numbers([y, a]) => {
                 self.pull_numbers(map, [a], y, slot)
             }

@@ -7,13 +7,17 @@ use std::ptr::NonNull;
 
 use smallvec::SmallVec;
 
+use super::workspace::{Slot, State, Workspace};
 use crate::num::DType;
 use crate::plan::Lifetime;
 use crate::prim::{Handle, Out, Prim, Value};
 use crate::shape::Layout;
 use crate::tape::node::{Core, Route, Tensor};
 use crate::tape::probe::{self, Event};
-use crate::tape::workspace::{Slot, State, Workspace};
+
+/// With more nodes than this for each op that was put off, a tape's small ops would lose more by a planned sweep than
+/// its large ones gain.
+const NODES_FOR_EACH: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -51,7 +55,7 @@ pub struct Sweep<'t> {
     pub(super) rules: &'static Rules,
     pub(super) mode: Mode,
     /// The mark of the program whose buffers its cotangents lie in, or 0 if they lie in the device's.
-    program: u32,
+    pub(super) program: u32,
     /// Whether it goes only where targets lie.
     pub(super) has_targets: bool,
     /// The cotangent being pulled back, if an input may take over its buffer, and the input that will.
@@ -74,8 +78,8 @@ impl Drop for Sweep<'_> {
         for node in work.touched.drain(..) {
             work.slots[self.core.follow(node).node().id as usize] = Slot::EMPTY;
         }
-        for (id, _) in work.pending.drain() {
-            work.slots[id as usize] = Slot::EMPTY;
+        while let Some(node) = work.pending.pop_from(0) {
+            work.slots[self.core.follow(node).node().id as usize] = Slot::EMPTY;
         }
         work.scratch.clear();
         self.core.workspaces.borrow_mut().push(work);
@@ -102,7 +106,8 @@ impl<'t> Sweep<'t> {
         let mut work = core.workspaces.borrow_mut().pop().unwrap_or_default();
         work.scratch.device.clone_from(&core.device);
         work.scratch.program.clone_from(&core.program);
-        (work.scratch.route, work.scratch.threshold) = (route.into(), usize::MAX);
+        (work.scratch.route, work.scratch.threshold) =
+            (route.into(), if program == 0 { usize::MAX } else { core.threshold });
         work.scratch.context.set(core.context());
         let (work, before) = (NonNull::from(Box::leak(work)), (core.site.get(), core.is_careful.get()));
         // SAFETY: nothing borrows it yet, and it is cleared before the box moves.
@@ -123,14 +128,18 @@ impl<'t> Sweep<'t> {
         sweep
     }
 
-    /// Returns the mark of the program. A sweep of the tape itself starts with no other's instructions on the list.
+    /// Returns the mark of the program, or 0 if the sweep is to put nothing off. A sweep of the tape itself starts with no other's instructions on the list.
     #[cold]
     fn enter_program(core: &Core, lifetime: Lifetime) -> u32 {
         let program = &mut *core.program.borrow_mut();
         if lifetime == Lifetime::Value && program.has_sweep_waiting() {
             program.flush();
         }
-        program.id()
+        let is_planned = match lifetime {
+            Lifetime::Value => core.count() as usize <= NODES_FOR_EACH * (program.len() + 1),
+            _ => core.threshold != usize::MAX,
+        };
+        if is_planned { program.id() } else { 0 }
     }
 
     #[cold]
@@ -142,6 +151,9 @@ impl<'t> Sweep<'t> {
                 program.flush();
             }
             return program.drop_sweep();
+        }
+        if self.program == 0 {
+            return;
         }
         // Its results last as long as the scratch tape that it has swept.
         for i in 0..self.touched().len() {
@@ -167,11 +179,12 @@ impl<'t> Sweep<'t> {
     pub(super) fn make_slots(&mut self) {
         let count = (self.core.count() as usize).max(self.slots().len());
         self.slots().resize(count, Slot::EMPTY);
+        self.pending().reserve(count);
     }
 
     fields! {
         slots: Vec<Slot>;
-        pending: std::collections::BinaryHeap<(u32, crate::tape::link::Link)>;
+        pending: super::pending::Pending;
         touched: Vec<crate::tape::link::Link>;
         free: crate::memory::FreeList<Handle>;
     }
@@ -219,7 +232,7 @@ impl<'t> Sweep<'t> {
         if !std::mem::replace(&mut self.slot(input).is_reached, true) {
             let input = input.original();
             if !input.is_variable() {
-                self.pending().push((input.node().id, input.link()));
+                self.pending().insert(input.node().id, input.link());
             } else if !self.slot(input).is_needed {
                 self.touched().push(input.link());
             }

@@ -62,6 +62,7 @@ fn only_the_first_step_allocates_for_large_values() {
         let x = tape.var(input.slice(s![..len]));
         x.gt(0.0).select(x.exp(), 0.0).softmax(0).norm().backward();
     };
+    step(1000); // small values lie apart
     assert!(usage_of(|| step(1 << 20)).total > 12 << 20);
     let later = usage_of(|| [1 << 20, 1000, 700_000, 1 << 20].into_iter().for_each(step));
     assert!(later.total < 64 << 10, "{} more bytes", later.total);

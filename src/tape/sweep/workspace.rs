@@ -1,11 +1,11 @@
 //! The memory of a sweep, which the next one reuses.
 
-use std::collections::BinaryHeap;
 use std::ptr;
 
-use super::link::Link;
+use super::pending::Pending;
 use crate::memory::{FreeList, Usage};
 use crate::prim::Handle;
+use crate::tape::link::Link;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -48,8 +48,7 @@ impl Slot {
 pub struct Workspace<C> {
     /// By node. All are empty between sweeps, so a sweep costs only the nodes that it reaches.
     pub slots: Vec<Slot>,
-    /// The nodes whose pullbacks have yet to run, by id.
-    pub pending: BinaryHeap<(u32, Link)>,
+    pub pending: Pending,
     /// The other nodes whose slots are not empty.
     pub touched: Vec<Link>,
     pub free: FreeList<Handle>,
@@ -59,7 +58,7 @@ pub struct Workspace<C> {
 impl<C> Workspace<C> {
     /// The memory of its lists, on a tape of this many nodes.
     pub fn usage(&self, nodes: usize) -> Usage {
-        let each = size_of::<Slot>();
+        let each = size_of::<Slot>() + size_of::<Link>();
         Usage { held: self.slots.capacity() * each + self.touched.capacity() * size_of::<Link>(), used: nodes * each }
     }
 }
