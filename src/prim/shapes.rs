@@ -120,7 +120,7 @@ impl<'a> Prim<'a> {
 }
 
 /// The layout of as many rows with another length.
-#[inline]
+#[inline(always)]
 #[track_caller]
 fn with_last<'a>(op: &str, shape: &[usize], len: usize, arena: &'a Arena) -> &'a Layout<'a> {
     match *shape {

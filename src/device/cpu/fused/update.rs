@@ -95,6 +95,7 @@ fn splat<L: Lanes>(zero: L, settings: &[L::Float; Settings::LEN]) -> [L; Setting
     lanes
 }
 
+#[inline(always)]
 fn update<T: Float, const N: usize>(
     how: impl Fn() -> Update + Copy + Sync,
     settings: &[T; Settings::LEN],

@@ -79,12 +79,15 @@ fn quickest<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>, kernels: Kernels) -> K
     let (a_is_transposed, b_is_transposed) = (a.column_step() != 1, b.column_step() != 1);
     // The other kernels want exactly one factor transposed, with its columns contiguous.
     let has_choice = a_is_transposed != b_is_transposed && if a_is_transposed { a } else { b }.row_step() == 1;
+    if a.columns() < 16 {
+        return tiled::multiply;
+    }
     let [m, k, n, lanes] = [a.rows(), a.columns(), b.columns(), Isa::current().lanes::<T>()].map(|len| len as u64);
     // A few columns past the last whole vector would cost as much as a vector of them.
     let has_rest = k >= 32 && n > lanes && (1..=lanes / 4).contains(&(n & (lanes - 1))) && m >= 32;
     let splits = has_rest && kernels == Kernels::Dense && (!a_is_transposed || a.row_step() == 1);
     let tiled: Kernel<T> = if splits { thin::tiled_with_rest } else { tiled::multiply };
-    if k < 16 || !has_choice {
+    if !has_choice {
         return tiled;
     }
     // Each step is a power of two, which spares `next_multiple_of` its division.

@@ -225,7 +225,10 @@ impl Loop {
     /// Takes the elements in row-major order. An input that lies in another order is transposed first.
     fn run_by_rows(self, inputs: &[View<'_>], out: Target<'_>) {
         let (over, accumulate) = (out.layout(), out.accumulate);
-        let (mut elements, mut copies) = (elements_of(inputs, over), SmallVec::<[Scratch<f64>; MAX_INPUTS]>::new());
+        // Filled where it lies, since moving the list would take as long as a small op.
+        let mut elements = SmallVec::<[Elements; MAX_INPUTS]>::new();
+        elements.extend(elements_of(inputs, over));
+        let mut copies = SmallVec::<[Scratch<f64>; MAX_INPUTS]>::new();
         for (&input, elements) in inputs.iter().zip(&mut elements).filter(|(input, _)| !input.layout().contiguous) {
             let strides = dense_strides(over.shape);
             let dense = Layout::new(over.shape, &strides);
@@ -334,8 +337,8 @@ impl Loop {
     }
 }
 
-fn elements_of(inputs: &[View<'_>], over: &Layout<'_>) -> SmallVec<[Elements; MAX_INPUTS]> {
-    inputs.iter().map(|input| Elements::new(input.data(), input.dtype(), input.layout(), over)).collect()
+fn elements_of(inputs: &[View<'_>], over: &Layout<'_>) -> impl Iterator<Item = Elements> {
+    inputs.iter().map(|input| Elements::new(input.data(), input.dtype(), input.layout(), over))
 }
 
 /// Copies or adds between contiguous tensors of one length and type, on this thread.
@@ -372,7 +375,7 @@ impl<'a> Lazy<'a> {
     pub fn new(functor: Option<Loop>, inputs: &[View<'a>], dtype: DType) -> Self {
         assert!(functor.is_none_or(|functor| inputs.len() >= functor.arity));
         let over = inputs[0].layout();
-        Self { functor, inputs: elements_of(inputs, over), over, dtype }
+        Self { functor, inputs: elements_of(inputs, over).collect(), over, dtype }
     }
 
     /// Some of the values, in row-major order. The range counts floats, of which a complex value is two.

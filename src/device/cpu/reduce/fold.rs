@@ -32,13 +32,16 @@ const FEW_PAIRS: usize = 8;
 #[inline]
 pub fn reduce(fold: Fold, x: View<'_>, axes: u32, divisor: f64, out: Target<'_>) {
     let (len, width) = (x.len(), out.layout().len);
-    // A few rows folded to one, as for the gradient of a bias, are not worth planning.
-    let is_short = width > 1 && (1..=RUN * width).contains(&len) && (axes & axes.wrapping_add(1)) == 0;
+    // A few rows folded to one, as for the gradient of a bias, and a few numbers, as for a loss, are not worth planning.
+    let is_short = match width {
+        1 => (1..=RUN * WIDE / size_of::<f64>()).contains(&len) && !out.dtype().is_complex(),
+        _ => (1..=RUN * width).contains(&len) && (axes & axes.wrapping_add(1)) == 0,
+    };
     if is_short && x.layout().contiguous && x.dtype() == out.dtype() && !threads::is_large(len) {
         let finish = Finish { divisor, accumulate: out.accumulate, resume: false };
-        return with_float!(x.dtype(), T => {
-            let (x, out) = (x.slice::<T>(), out.slice());
-            fold_blocks(fold, x, x.len(), out.len(), out, finish);
+        return with_float!(x.dtype(), T => match (x.slice::<T>(), out.slice()) {
+            (x, out @ [_]) => fold_each_row(fold, x, x.len(), out, finish),
+            (x, out) => fold_blocks(fold, x, x.len(), out.len(), out, finish),
         });
     }
     reduce_mapped(fold, None, &[x], axes, divisor, out);
@@ -162,13 +165,17 @@ fn fold_axis<T: Float>(fold: Fold, read: Read<'_, T>, shape: Around, out: &mut [
         let together = (PIECE / size_of::<T>() / each.max(1) + 1).next_multiple_of(grain);
         for (slab, out) in slabs.step_by(together).zip(out.chunks_mut(together * inner)) {
             read(slab * each..slab * each + out.len() * len, &mut |x| match inner {
-                1 => with_monoid!(fold, M => with_lanes!(T, |zero| each_row::<_, M>(zero, x, each, out, finish))),
+                1 => fold_each_row(fold, x, each, out, finish),
                 _ if in_pairs && (1..=FEW_PAIRS).contains(&len) => each_short_row_of_pairs(x, len, out, finish),
                 _ if in_pairs => with_lanes!(T, |zero| each_row_of_pairs(zero, x, each, out, finish)),
                 _ => fold_blocks(fold, x, each, inner, out, finish),
             });
         }
     });
+}
+
+fn fold_each_row<T: Float>(fold: Fold, x: &[T], width: usize, out: &mut [T], finish: Finish) {
+    with_monoid!(fold, M => with_lanes!(T, |zero| each_row::<_, M>(zero, x, width, out, finish)))
 }
 
 #[inline(always)]
