@@ -98,7 +98,12 @@ impl<'t, T: Kind> Var<'t, T> {
     /// The node that it stands in for, or else itself.
     #[inline(always)]
     pub(crate) fn original(self) -> Tensor<'t> {
-        self.node.previous.filter(|_| self.node.is_stand_in).unwrap_or(self.erased())
+        // A branch, since a sweep would have to wait for a choice without one.
+        #[cold]
+        fn stood_for<'t>(node: &Node<'t>) -> Tensor<'t> {
+            node.previous.expect("it stands for a node")
+        }
+        if self.node.is_stand_in { stood_for(self.node) } else { self.erased() }
     }
 
     /// This node and those before it, newest first.

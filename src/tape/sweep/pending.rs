@@ -6,6 +6,8 @@ use crate::tape::link::Link;
 /// over the stretches of a tape that a sweep does not reach.
 #[derive(Default)]
 pub struct Pending {
+    /// The newest node, if it is known. It is then not among the others, and most nodes never get there.
+    newest: Option<(u32, Link)>,
     nodes: Vec<Option<Link>>,
     words: Vec<u64>,
     /// A bit for each word that is not 0.
@@ -27,6 +29,25 @@ impl Pending {
 
     #[inline(always)]
     pub fn insert(&mut self, id: u32, node: Link) {
+        match self.newest {
+            Some((newest, _)) if id == newest => {}
+            Some((newest, other)) if id > newest => {
+                self.newest = Some((id, node));
+                self.mark(newest, other);
+            }
+            None if self.len == 0 || self.is_above_all(id) => self.newest = Some((id, node)),
+            _ => self.mark(id, node),
+        }
+    }
+
+    #[inline(always)]
+    fn is_above_all(&self, id: u32) -> bool {
+        let word = id as usize / 64;
+        word > self.top || (word == self.top && self.words[word] >> (id % 64) == 0)
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, id: u32, node: Link) {
         let (word, bit) = (id as usize / 64, 1 << (id % 64));
         self.nodes[id as usize] = Some(node);
         self.len += usize::from(self.words[word] & bit == 0);
@@ -38,6 +59,10 @@ impl Pending {
     /// Takes the newest node, if it is one from `first` on.
     #[inline(always)]
     pub fn pop_from(&mut self, first: u32) -> Option<Link> {
+        if let Some((id, node)) = self.newest {
+            self.newest = self.newest.filter(|_| id < first);
+            return (id >= first).then_some(node);
+        }
         if self.len == 0 {
             return None;
         }
@@ -56,5 +81,30 @@ impl Pending {
         let node = self.nodes[id];
         self.top = if self.len == 0 { 0 } else { self.top };
         node
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn it_gives_what_an_ordered_set_does() {
+        let (nodes, mut random) = ([0_u8; 20_000], fastrand::Rng::with_seed(0));
+        let (mut pending, mut set) = (Pending::default(), BTreeSet::new());
+        pending.reserve(nodes.len());
+        for round in 0..100_000 {
+            let id = random.u32(..[20_000, 200, 5][round / 100 % 3]);
+            if random.u8(..5) < 2 {
+                pending.insert(id, Link::to(&nodes[id as usize]));
+                set.insert(id);
+            } else {
+                let first = if random.bool() { 0 } else { id };
+                let newest = set.last().copied().filter(|&newest| newest >= first && set.remove(&newest));
+                assert!(pending.pop_from(first) == newest.map(|id| Link::to(&nodes[id as usize])));
+            }
+        }
     }
 }

@@ -200,7 +200,8 @@ impl<'t> Sweep<'t> {
         match donee {
             Some(donee) => {
                 self.reach(donee);
-                (self.slot(donee).buffer, self.slot(donee).state) = (slot.buffer, State::Owned);
+                let own = self.slot(donee);
+                (own.buffer, own.state) = (slot.buffer, State::Owned);
             }
             None if slot.is_target => {}
             None => self.give_buffer(slot.buffer, y.len() * y.dtype().compute().size()),
@@ -234,21 +235,27 @@ impl<'t> Sweep<'t> {
     ) -> Option<Tensor<'t>> {
         let (g, mut donee) = (self.number_in(y, slot.buffer), None);
         let args: [_; 4] = std::array::from_fn(|i| if i <= N { x.get(i).unwrap_or(&y).node().value } else { g });
-        for (which, &input) in x.iter().enumerate() {
-            if !self.needs(input) {
-                continue;
-            }
-            let is_alone = donee.is_none() && !slot.is_target && (N == 1 || x[0].link() != x[N - 1].link());
-            if map.row.passes >> which & 1 == 1 && is_alone && self.slot(input).state == State::Empty {
-                donee = Some(input);
-            } else {
-                self.scratch().run_on_numbers(
-                    &map.row.backward[which],
-                    map.fast,
-                    args,
-                    self.out(input, Layout::SCALAR),
-                );
-            }
+        let can_donate = !slot.is_target && (N == 1 || x[0].link() != x[N - 1].link());
+        let mut pull = std::convert::identity(
+            #[inline(always)]
+            |which: usize| {
+                let input = x[which];
+                if !self.needs(input) {
+                } else if map.row.passes >> which & 1 == 1
+                    && can_donate
+                    && donee.is_none()
+                    && self.slot(input).state == State::Empty
+                {
+                    donee = Some(input);
+                } else {
+                    let out = self.out_in(input, Layout::SCALAR, g.dtype());
+                    self.scratch().run_on_numbers(&map.row.backward[which], map.fast, args, out);
+                }
+            },
+        );
+        pull(0);
+        if N > 1 {
+            pull(N - 1);
         }
         donee
     }

@@ -266,9 +266,16 @@ impl<'t> Sweep<'t> {
     /// contiguous one of its length. The caller must fill it before it asks for it again.
     #[inline(always)]
     pub(super) fn out<'a>(&mut self, input: Tensor<'t>, layout: &'a Layout<'a>) -> Out<'a> {
+        self.out_in(input, layout, input.dtype().compute())
+    }
+
+    /// The same for a caller that knows the type in which `input` computes.
+    #[inline(always)]
+    pub(super) fn out_in<'a>(&mut self, input: Tensor<'t>, layout: &'a Layout<'a>, dtype: DType) -> Out<'a> {
         assert!(layout.len == input.len() && self.mode == Mode::InPlace);
+        debug_assert!(dtype == input.dtype().compute());
         self.reach(input);
-        let (dtype, slot) = (input.dtype().compute(), *self.slot(input));
+        let slot = *self.slot(input);
         let (buffer, state) = match slot.state {
             State::Empty => {
                 probe::tell(|| Event::Filling(layout.len * dtype.size()));
@@ -277,7 +284,10 @@ impl<'t> Sweep<'t> {
             State::Reserved => (slot.buffer, State::Lent),
             state => (slot.buffer, state),
         };
-        (self.slot(input).buffer, self.slot(input).state) = (buffer, state);
+        if state != slot.state {
+            let own = self.slot(input);
+            (own.buffer, own.state) = (buffer, state);
+        }
         // SAFETY: the buffer has that size, and only this slot names it.
         unsafe { Out::new(Value::in_program(self.program, buffer, layout, dtype), slot.state == state) }
     }
