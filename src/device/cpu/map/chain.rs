@@ -20,9 +20,8 @@ use crate::rules::{Add, Mul, Rule};
 use crate::shape::{Layout, Strided};
 
 /// The elements in a block. With fewer, calling the loops would take as long as running them; with more, a long chain's
-/// blocks would leave the first-level cache. A link with a strided stream takes longer to call.
+/// blocks would leave the first-level cache.
 const BLOCK: usize = 1024;
-const STRIDED_BLOCK: usize = 4096;
 /// How many of the latest packets a number may share.
 const SHARED: usize = 16;
 
@@ -97,6 +96,17 @@ enum Way {
     Staged,
     /// It has no loop, and sees whether its input is finite.
     Test,
+}
+
+impl Way {
+    /// The block that it needs. A copy is over sooner than a loop, and a strided stream takes longer to set up.
+    fn block(self) -> usize {
+        match self {
+            Self::Direct(_) | Self::Test => BLOCK,
+            Self::Halves(..) | Self::Copy(..) => 2 * BLOCK,
+            Self::Gather(_) | Self::Staged => 4 * BLOCK,
+        }
+    }
 }
 
 /// One pass over a block.
@@ -302,7 +312,7 @@ impl<'a> Chain<'a> {
             // SAFETY: the result is one mask.
             unsafe { self.streams[link.streams.end - 1].data.write(1) };
         }
-        let (chain, block) = (&*self, if self.strided.is_empty() { BLOCK } else { STRIDED_BLOCK });
+        let (chain, block) = (&*self, self.links.iter().fold(BLOCK, |most, link| most.max(link.way.block())));
         threads::split(len, MAX_PACKET, len.saturating_mul(self.cost), |range| {
             let mut room = Scratch::<f64>::new((chain.width + chain.spare) * block / size_of::<f64>());
             let blocks = Blocks { data: room.as_mut_ptr().cast(), len: block, packets: chain.packets_start() };

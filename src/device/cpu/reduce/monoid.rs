@@ -63,12 +63,15 @@ pub trait Monoid {
     /// Each of the first `L::LEN` vectors joined, one in each lane.
     #[inline(always)]
     fn across_each<L: Lanes>(mut vectors: [L; SQUARE]) -> L {
-        for round in 1..=L::LEN.ilog2() {
-            for i in 0..L::LEN >> round {
+        // Each round has a fixed length, so that the vectors stay in registers.
+        macro_rules! rounds {
+            ($($round:literal)*) => {$(for i in 0..L::LEN >> $round {
                 let (even, odd) = vectors[2 * i].deinterleave(vectors[2 * i + 1]);
                 vectors[i] = Self::join(even, odd);
-            }
+            })*};
         }
+        const { assert!(SQUARE == 1 << 4) };
+        rounds!(1 2 3 4);
         vectors[0]
     }
 
@@ -76,8 +79,15 @@ pub trait Monoid {
     #[inline(always)]
     fn of_rows<L: Lanes>(witness: L, x: &[L::Float], width: usize) -> L {
         let mut rows = [witness.lit(Self::IDENTITY); SQUARE];
-        for (lanes, row) in rows[..L::LEN].iter_mut().zip(x.chunks(width.max(1))) {
-            *lanes = Self::lanes_of(witness, row);
+        // Here one mask serves all the rows.
+        if width < L::LEN && x.len() >= L::LEN * width {
+            for (i, lanes) in rows[..L::LEN].iter_mut().enumerate() {
+                *lanes = Self::term(lanes.load(&x[i * width..][..width]));
+            }
+        } else {
+            for (lanes, row) in rows[..L::LEN].iter_mut().zip(x.chunks(width.max(1))) {
+                *lanes = Self::lanes_of(witness, row);
+            }
         }
         Self::across_each(rows)
     }
