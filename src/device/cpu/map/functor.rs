@@ -294,7 +294,7 @@ impl Loop {
         };
         let mut room = BLOCKS.try_with(Cell::take).ok().flatten().unwrap_or_else(Blocks::new);
         let blocks = room.0.each_mut().map(|block| block.as_mut_ptr());
-        // What each block holds, as a phase in its input's period and a count: a bias is gathered only once.
+        // What each block holds, as an address, or a phase in its input's period and a count: a bias is gathered only once.
         let mut held = [(usize::MAX, 0); MAX_INPUTS];
         let mut start = range.start;
         let mut row_end = if by_rows { start - start % row + row } else { usize::MAX };
@@ -306,12 +306,20 @@ impl Loop {
                     job.inputs[i] = match accesses[i] {
                         Access::InPlace => input.at(start),
                         Access::SameAs(earlier) => job.inputs[earlier],
-                        access => {
+                        Access::Repeating => {
+                            let number = input.at(start);
+                            if held[i].0 != number.addr() {
+                                let to = self.stream_type(input.dtype);
+                                converter(input.dtype, to)(number, 0, blocks[i], 1, range.len().min(MAX_PACKET));
+                                held[i].0 = number.addr();
+                            }
+                            blocks[i]
+                        }
+                        Access::Buffered => {
                             let phase = if start < periods[i] { start } else { start % periods[i] };
-                            let needed = if access == Access::Repeating { job.len.min(MAX_PACKET) } else { job.len };
-                            if held[i].0 != phase || held[i].1 < needed {
-                                input.gather(start, needed, blocks[i], self.stream_type(input.dtype));
-                                held[i] = (phase, needed);
+                            if held[i].0 != phase || held[i].1 < job.len {
+                                input.gather(start, job.len, blocks[i], self.stream_type(input.dtype));
+                                held[i] = (phase, job.len);
                             }
                             blocks[i]
                         }
