@@ -340,7 +340,7 @@ impl Program {
         self.recipes += usize::from(self.buffers[first.buffer().number()].lifetime == Lifetime::Value);
     }
 
-    /// Forgets a sweep's instructions, which have run or must not.
+    /// Forgets a sweep's instructions, which have run or must not, and the values that it wanted.
     pub fn drop_sweep(&mut self) {
         let start = self.instructions.get(self.recipes).map_or(self.operands.len(), |first| first.operands.start);
         for i in start..self.operands.len() {
@@ -352,6 +352,7 @@ impl Program {
         }
         self.operands.truncate(start);
         self.instructions.truncate(self.recipes);
+        self.wanted.clear();
         self.is_spoilt = false;
     }
 

@@ -99,12 +99,14 @@ enum Way {
 }
 
 impl Way {
-    /// The block that it needs. A copy is over sooner than a loop, and a strided stream takes longer to set up.
-    fn block(self) -> usize {
+    /// The block that it needs for a result of this type. A copy is over sooner than a loop, and a strided stream takes
+    /// longer to set up.
+    fn block(self, dtype: DType) -> usize {
         match self {
             Self::Direct(_) | Self::Test => BLOCK,
-            Self::Halves(..) | Self::Copy(..) => 2 * BLOCK,
-            Self::Gather(_) | Self::Staged => 4 * BLOCK,
+            Self::Halves(..) | Self::Copy(..) => 8 * BLOCK / dtype.size().max(4),
+            Self::Gather(_) => 16 * BLOCK / dtype.size().max(4),
+            Self::Staged => 4 * BLOCK,
         }
     }
 }
@@ -312,7 +314,8 @@ impl<'a> Chain<'a> {
             // SAFETY: the result is one mask.
             unsafe { self.streams[link.streams.end - 1].data.write(1) };
         }
-        let (chain, block) = (&*self, self.links.iter().fold(BLOCK, |most, link| most.max(link.way.block())));
+        let needed = self.links.iter().map(|link| link.way.block(self.streams[link.streams.end - 1].dtype));
+        let (chain, block) = (&*self, needed.fold(BLOCK, usize::max));
         threads::split(len, MAX_PACKET, len.saturating_mul(self.cost), |range| {
             let mut room = Scratch::<f64>::new((chain.width + chain.spare) * block / size_of::<f64>());
             let blocks = Blocks { data: room.as_mut_ptr().cast(), len: block, packets: chain.packets_start() };
