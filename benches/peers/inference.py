@@ -1,4 +1,4 @@
-"""PyTorch's side of `cargo bench --bench inference`: the memory of a BERT-sized encoder under `inference_mode`."""
+"""PyTorch's side of `cargo bench --bench inference`: the memory of a BERT-sized encoder."""
 
 import re
 import sys
@@ -20,7 +20,9 @@ def main(depth: int) -> None:
     torch.set_num_threads(1)
     width = SHAPE[2]
     blocks = [
-        torch.nn.TransformerEncoderLayer(width, HEADS, 4 * width, activation="gelu", batch_first=True, norm_first=True)
+        torch.nn.TransformerEncoderLayer(
+            width, HEADS, 4 * width, activation="gelu", batch_first=True, norm_first=True
+        )
         for _ in range(depth)
     ]
     model, tokens = torch.nn.Sequential(*blocks).eval(), torch.randn(SHAPE)
@@ -28,7 +30,8 @@ def main(depth: int) -> None:
         model(tokens[:1, :8])  # loads the kernels
         before = resident("VmRSS")
         model(tokens)
-    print(f"an encoder of {depth} blocks: {resident('VmHWM') - before:.0f} MB beyond its weights and input")
+    peak = resident("VmHWM") - before
+    print(f"an encoder of {depth} blocks: {peak:.0f} MB beyond its weights and input")
 
 
 if __name__ == "__main__":
