@@ -113,13 +113,13 @@ pub trait Body {
     fn complex<L: Lanes>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L>;
 }
 
-/// A [`Body`]'s loop in each type that it exists for.
+/// A `Body`'s loop in each type that it exists for.
 pub struct Functor {
     /// For `F32`, `F64`, `C32` and `C64`.
     kernels: [Option<Kernel>; 4],
     fast: Option<Kernel>,
     halves: Option<HalfKernel>,
-    /// See [`Body::COST`].
+    /// See `Body::COST`.
     pub cost: usize,
     mixes: bool,
     arity: usize,

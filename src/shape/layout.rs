@@ -18,7 +18,7 @@ pub type Strides = SmallVec<[isize; 8]>;
 
 /// Where each element of a tensor lies, relative to the first.
 ///
-/// Kernels trust its [`Fields`] to agree, so anyone can read them and only this file can set them.
+/// Kernels trust its fields to agree, so anyone can read them and only this file can set them.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout<'a>(Fields<'a>);
 

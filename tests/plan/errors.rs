@@ -59,9 +59,12 @@ fn a_tape_can_be_swept_again_after_a_planned_sweep_has_panicked() {
     let tape = Tape::new();
     let x = tape.var(ramp(LARGE));
     let loss = (x.softmax(0) * 0.0 + x.map(Fragile)).sum();
-    IS_BROKEN.store(true, Relaxed);
-    assert!(catch_unwind(AssertUnwindSafe(|| loss.backward())).is_err());
-    assert_eq!(x.abs().max().item(), 1.0);
-    IS_BROKEN.store(false, Relaxed);
-    assert_eq!(loss.backward().wrt(x), (ramp(LARGE) * 2.0).into_dyn());
+    // The first sweep panics as it traces the formula, and the second as it runs it.
+    for _ in 0..2 {
+        IS_BROKEN.store(true, Relaxed);
+        assert!(catch_unwind(AssertUnwindSafe(|| loss.backward())).is_err());
+        assert_eq!(x.abs().max().item(), 1.0);
+        IS_BROKEN.store(false, Relaxed);
+        assert_eq!(loss.backward().wrt(x), (ramp(LARGE) * 2.0).into_dyn());
+    }
 }
