@@ -353,7 +353,6 @@ impl Program {
         self.operands.truncate(start);
         self.instructions.truncate(self.recipes);
         self.wanted.clear();
-        self.wanted.clear();
         self.is_spoilt = false;
     }
 
