@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 #[derive(Clone, Copy)]
 pub enum Backend {
     #[cfg(target_arch = "x86_64")]
-    Avx512(super::avx512::Avx512),
+    Avx512(super::x86::Avx512),
     #[cfg(target_arch = "x86_64")]
-    Avx2(fearless_simd::Avx2),
+    Avx2(super::x86::Avx2),
     #[cfg(target_arch = "aarch64")]
     Neon(fearless_simd::Neon),
     Portable,
@@ -37,9 +37,9 @@ impl Isa {
     pub fn available() -> Vec<Self> {
         let candidates = [
             #[cfg(target_arch = "x86_64")]
-            super::avx512::Avx512::detect().map(Backend::Avx512),
+            super::x86::Avx512::detect().map(Backend::Avx512),
             #[cfg(target_arch = "x86_64")]
-            fearless_simd::Level::new().as_avx2().map(Backend::Avx2),
+            super::x86::Avx2::detect().map(Backend::Avx2),
             #[cfg(target_arch = "aarch64")]
             fearless_simd::Level::new().as_neon().map(Backend::Neon),
             Some(Backend::Portable),
@@ -113,25 +113,38 @@ macro_rules! with_lanes {
     ($T:ty, $FAST:tt, |$zero:ident| $body:expr) => {
         match $crate::num::Isa::current().0 {
             #[cfg(target_arch = "x86_64")]
-            $crate::num::Backend::Avx512(proof) => proof.vectorize(#[inline(always)] || {
-                let $zero = proof.zeros::<$T, $FAST>();
-                $body
-            }),
+            $crate::num::Backend::Avx512(proof) => proof.vectorize(
+                #[inline(always)]
+                || {
+                    let $zero = proof.zeros::<$T, $FAST>();
+                    $body
+                },
+            ),
             #[cfg(target_arch = "x86_64")]
-            $crate::num::Backend::Avx2(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
+            $crate::num::Backend::Avx2(proof) => proof.vectorize(
+                #[inline(always)]
+                || {
+                    let $zero = proof.zeros::<$T, $FAST>();
+                    $body
+                },
+            ),
             #[cfg(target_arch = "aarch64")]
-            $crate::num::Backend::Neon(simd) => $crate::num::with_lanes!(@ simd, $T, $FAST, $zero, $body),
-            $crate::num::Backend::Portable => $crate::num::Backend::out_of_line(#[inline(always)] || {
-                let $zero = $crate::num::Plain::<$T, $FAST>::default();
-                $body
-            }),
+            $crate::num::Backend::Neon(simd) => fearless_simd::Simd::vectorize(
+                simd,
+                #[inline(always)]
+                || {
+                    let $zero = $crate::num::Vector::<_, $T, $FAST>::zero(simd);
+                    $body
+                },
+            ),
+            $crate::num::Backend::Portable => $crate::num::Backend::out_of_line(
+                #[inline(always)]
+                || {
+                    let $zero = $crate::num::Plain::<$T, $FAST>::default();
+                    $body
+                },
+            ),
         }
-    };
-    (@ $simd:ident, $T:ty, $FAST:tt, $zero:ident, $body:expr) => {
-        fearless_simd::Simd::vectorize($simd, #[inline(always)] || {
-            let $zero = $crate::num::Vector::<_, $T, $FAST>::zero($simd);
-            $body
-        })
     };
 }
 pub(crate) use with_lanes;

@@ -7,8 +7,6 @@
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
-use fearless_simd::SimdFloatElement;
-
 use super::RealElement;
 
 /// Defines methods that are all inlined, one to a line.
@@ -21,7 +19,7 @@ macro_rules! inlined {
 pub(crate) use inlined;
 
 /// `f32` or `f64`: what SIMD lanes hold.
-pub trait Float: RealElement + SimdFloatElement + ndarray::NdFloat + Avx512Float {
+pub trait Float: RealElement + ndarray::NdFloat + From<u8> + Vectors {
     /// Whether this is `f32`.
     #[doc(hidden)]
     const SINGLE: bool;
@@ -43,15 +41,22 @@ macro_rules! floats {
             }
         }
         #[cfg(not(target_arch = "x86_64"))]
-        impl Avx512Float for $type {}
+        impl Vectors for $type {}
     )*};
 }
 floats! { f32, u32; f64, u64; }
 
-/// What `SimdFloatElement` is to the other instruction sets.
-pub trait Avx512Float {
-    /// A vector of zeros.
-    ///
+/// A float that this architecture has vectors of.
+#[cfg(target_arch = "aarch64")]
+pub trait Vectors: fearless_simd::SimdFloatElement {}
+
+/// A float that this architecture has vectors of, if it has any.
+#[cfg(not(target_arch = "aarch64"))]
+pub trait Vectors {
+    /// # Safety
+    /// The machine must have AVX2.
+    #[cfg(target_arch = "x86_64")]
+    unsafe fn avx2_zeros<const FAST: bool>() -> impl Lanes<Float = Self>;
     /// # Safety
     /// The machine must have AVX-512.
     #[cfg(target_arch = "x86_64")]

@@ -1,20 +1,20 @@
 //! The ground floor: element types, SIMD lanes and the elementary functions on them.
 
-#[cfg(target_arch = "x86_64")]
-mod avx512;
 pub mod complex;
 mod element;
 mod fallback;
 mod halves;
 mod isa;
 mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod plain;
 mod random;
 pub mod real;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-mod simd;
 pub mod stream;
 mod twin;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 pub use complex::Cx;
 pub use element::{DType, Dynamic, Element, Kind, Numeric, RealElement, RealNumeric, Stored};
@@ -24,8 +24,8 @@ pub(crate) use isa::with_lanes;
 pub use isa::{Backend, Isa};
 pub use lanes::{Arithmetic, Float, Lanes, OrConstant, select};
 pub(crate) use lanes::{constant_operators, inlined};
+#[cfg(target_arch = "aarch64")]
+pub use neon::Vector;
 pub use plain::Plain;
 pub use random::Random;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub use simd::Vector;
 pub use twin::Twin;

@@ -1,4 +1,4 @@
-//! The vectors of AVX2 or NEON as a [`Lanes`].
+//! The vectors of NEON as [`Lanes`].
 
 #![expect(unsafe_code)]
 
@@ -57,7 +57,7 @@ impl<S: Simd, T: Float, const FAST: bool> Lanes for Vector<S, T, FAST> {
     type Float = T;
     const LEN: usize = <T::Native<S> as SimdBase<S>>::LEN;
     const FAST: bool = FAST;
-    const REGISTERS: usize = if size_of::<Self>() == 32 { 16 } else { 32 };
+    const REGISTERS: usize = 32;
     inlined! {
         splat(self, value: T) -> Self = Self(SimdBase::splat(self.0.token(), value));
         sqrt(self) -> Self = Self(self.0.sqrt());
@@ -107,100 +107,14 @@ impl<S: Simd, T: Float, const FAST: bool> Lanes for Vector<S, T, FAST> {
 
     #[inline(always)]
     unsafe fn read_first(mut self, from: *const T, count: usize) -> Self {
-        // SAFETY: the caller vouches for `count` floats, and `self` for its instruction set.
-        unsafe { masked::read(&mut self, from, count) };
+        // SAFETY: both sides hold at least `count` floats.
+        unsafe { from.copy_to_nonoverlapping((&raw mut self).cast(), count) };
         self
     }
 
     #[inline(always)]
     unsafe fn write_first(self, to: *mut T, count: usize) {
         // SAFETY: as for `read_first`.
-        unsafe { masked::write(&self, to, count) }
-    }
-}
-
-/// Partial loads and stores of AVX2's vectors, in 32-bit words.
-///
-/// AMD's manual lets a lane that is masked off fault, and under QEMU it does. So the words of a vector that would run
-/// into the next page pass through the stack.
-#[cfg(target_arch = "x86_64")]
-mod masked {
-    use std::arch::asm;
-    use std::arch::x86_64::*;
-    use std::mem::{MaybeUninit, transmute_copy};
-
-    const PAGE: usize = 4096;
-
-    /// Whether the vector at `start` might touch a page that none of its first `words` is in.
-    #[inline(always)]
-    fn may_stray(start: *const f32, words: usize) -> bool {
-        #[cold]
-        #[inline]
-        fn rarely() {}
-        let may_stray = (start.addr() % PAGE > PAGE - 32) | (words == 0);
-        if may_stray {
-            rarely();
-        }
-        may_stray
-    }
-
-    /// A `memcpy` that is no call, around which the caller would have to save its vectors.
-    #[inline(always)]
-    unsafe fn copy(from: *const f32, to: *mut f32, words: usize) {
-        if words > 0 {
-            // SAFETY: the caller vouches for both runs of words.
-            unsafe {
-                asm!("rep movsd", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") words => _, options(nostack, preserves_flags))
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn first(words: usize) -> __m256i {
-        // SAFETY: the caller has AVX2.
-        unsafe { _mm256_cmpgt_epi32(_mm256_set1_epi32(words as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) }
-    }
-
-    #[inline(always)]
-    pub unsafe fn read<V, T>(vector: &mut V, from: *const T, count: usize) {
-        let (mut from, words, mut spare) =
-            (from.cast::<f32>(), count * size_of::<T>() / 4, MaybeUninit::<[f32; 8]>::uninit());
-        // SAFETY: only the caller's words are read, in pages that hold one, and the vectors are of one size.
-        unsafe {
-            if may_stray(from, words) {
-                copy(from, spare.as_mut_ptr().cast(), words);
-                from = spare.as_ptr().cast();
-            }
-            let (loaded, mask) = (_mm256_maskload_ps(from, first(words)), _mm256_castsi256_ps(first(words)));
-            *vector = transmute_copy(&_mm256_blendv_ps(transmute_copy(vector), loaded, mask));
-        }
-    }
-
-    #[inline(always)]
-    pub unsafe fn write<V, T>(vector: &V, to: *mut T, count: usize) {
-        let (to, words) = (to.cast::<f32>(), count * size_of::<T>() / 4);
-        // SAFETY: as for `read`.
-        unsafe {
-            if may_stray(to, words) {
-                copy(transmute_copy::<V, [f32; 8]>(vector).as_ptr(), to, words);
-            } else {
-                _mm256_maskstore_ps(to, first(words), transmute_copy(vector));
-            }
-        }
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-mod masked {
-    #[inline(always)]
-    pub unsafe fn read<V, T>(vector: &mut V, from: *const T, count: usize) {
-        // SAFETY: both sides hold at least `count` floats.
-        unsafe { from.copy_to_nonoverlapping(std::ptr::from_mut(vector).cast(), count) }
-    }
-
-    #[inline(always)]
-    pub unsafe fn write<V, T>(vector: &V, to: *mut T, count: usize) {
-        // SAFETY: both sides hold at least `count` floats.
-        unsafe { to.copy_from_nonoverlapping(std::ptr::from_ref(vector).cast(), count) }
+        unsafe { to.copy_from_nonoverlapping((&raw const self).cast(), count) }
     }
 }
