@@ -6,10 +6,8 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use safetensors::tensor::TensorInfo;
-
 use super::CheckpointError::{self, Damaged, HeaderTooLarge, Io, UnknownFormat};
-use super::header::{self, Header};
+use super::header::{self, Header, TensorInfo};
 use super::replace::replace;
 use super::tensor::Saved;
 use super::{Checkpoint, PYTORCH_LAYOUT, RESERVED, reserved};

@@ -14,8 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use error::{CheckpointError, Mismatch};
 use header::METADATA;
-use safetensors::Dtype;
-use tensor::Saved;
+use tensor::{Dtype, Saved};
 
 use crate::optim::Resumable;
 use crate::store::{Entry, Params, Role};
@@ -177,8 +176,13 @@ impl PartialEq for Checkpoint {
 
 impl fmt::Debug for Checkpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shapes: BTreeMap<_, _> = self.shapes().collect();
-        f.debug_struct("Checkpoint").field("shapes", &shapes).field("metadata", &self.metadata).finish()
+        struct Shapes<'a>(&'a Checkpoint);
+        impl fmt::Debug for Shapes<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_map().entries(self.0.shapes()).finish()
+            }
+        }
+        f.debug_struct("Checkpoint").field("shapes", &Shapes(self)).field("metadata", &self.metadata).finish()
     }
 }
 

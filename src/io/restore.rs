@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use safetensors::Dtype;
-
-use super::tensor::{Saved, saved_type};
+use super::tensor::{Dtype, Saved, saved_type};
 use super::{Checkpoint, CheckpointError, Mismatch, RESERVED, is_batch_count, reserved, state_name};
 use crate::num::DType;
 use crate::optim::{Memory, Resumable};
@@ -87,7 +85,9 @@ impl<'a> Reader<'a> {
 
     fn among(checkpoint: &'a Checkpoint, wanted: impl Fn(&str) -> bool, exact: bool) -> Self {
         let all = checkpoint.tensors.iter().map(|(name, saved)| (name.as_str(), saved));
-        Self { unread: all.filter(|(name, _)| wanted(name)).collect(), exact, mismatch: Mismatch::default() }
+        let mut unread = BTreeMap::new();
+        unread.extend(all.filter(|(name, _)| wanted(name)));
+        Self { unread, exact, mismatch: Mismatch::default() }
     }
 
     fn finish(self) -> Mismatch {

@@ -1,10 +1,44 @@
 //! Tensors as a file holds them, and their conversion to and from the store's.
 
+use std::fmt;
+
 use half::{bf16, f16};
-use safetensors::Dtype;
 
 use crate::num::DType;
 use crate::store::Dense;
+
+macro_rules! dtypes {
+    ($($bits:literal: $($name:ident)*;)*) => {
+        /// The element types of the safetensors format. A file holds the later ones first.
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        #[expect(non_camel_case_types, clippy::upper_case_acronyms, reason = "the names are the format's")]
+        pub enum Dtype { $($($name,)*)* }
+
+        impl Dtype {
+            pub const ALL: &[Self] = &[$($(Self::$name,)*)*];
+            pub const NAMES: &[&str] = &[$($(stringify!($name),)*)*];
+
+            pub fn bits(self) -> usize {
+                match self { $($(Self::$name => $bits,)*)* }
+            }
+        }
+    };
+}
+dtypes! {
+    8: BOOL;
+    4: F4;
+    6: F6_E2M3 F6_E3M2;
+    8: U8 I8 F8_E5M2 F8_E4M3 F8_E8M0 F8_E4M3FNUZ F8_E5M2FNUZ;
+    16: I16 U16 F16 BF16;
+    32: I32 U32 F32;
+    64: C64 F64 I64 U64;
+}
+
+impl fmt::Display for Dtype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMES[*self as usize])
+    }
+}
 
 /// Row-major, little-endian elements. There are as many as the shape has.
 #[derive(Clone, PartialEq)]

@@ -83,6 +83,34 @@ fn a_header_is_accepted_only_if_its_tensors_fill_the_file_once() {
 }
 
 #[test]
+fn a_tensor_is_described_as_the_safetensors_crate_requires() {
+    let agreed = |fields: &str, bytes: usize| {
+        let file = [with_header(&format!(r#"{{"w":{{{fields}}}}}"#)), vec![0; bytes]].concat();
+        let is_accepted = Checkpoint::from_bytes(&file).is_ok();
+        assert_eq!(is_accepted, safetensors::SafeTensors::deserialize(&file).is_ok(), "{fields}");
+        is_accepted
+    };
+    let names = "BOOL F4 F6_E2M3 F6_E3M2 U8 I8 F8_E5M2 F8_E4M3 F8_E8M0 F8_E4M3FNUZ F8_E5M2FNUZ I16 U16 F16 BF16 I32 U32 F32 \
+                 C64 F64 I64 U64";
+    for name in names.split(' ') {
+        let fits =
+            |&bytes: &usize| agreed(&format!(r#""dtype":"{name}","shape":[8],"data_offsets":[0,{bytes}]"#), bytes);
+        assert_eq!([4, 6, 8, 16, 32, 64].into_iter().filter(fits).count(), 1, "{name}");
+    }
+    assert!(agreed(r#""data_offsets":[0,1],"more":{"a":[]},"sh\u0061pe":[],"dtype":"U8""#, 1));
+    for fields in [
+        r#""shape":[],"data_offsets":[0,1]"#,
+        r#""dtype":"U8","data_offsets":[0,1]"#,
+        r#""dtype":"U8","shape":[]"#,
+        r#""dtype":"u8","shape":[],"data_offsets":[0,1]"#,
+        r#""dtype":"U8","shape":[],"shape":[],"data_offsets":[0,1]"#,
+        r#""dtype":"U8","shape":[],"data_offsets":[0,1,1]"#,
+    ] {
+        assert!(!agreed(fields, 1), "{fields}");
+    }
+}
+
+#[test]
 fn a_step_count_that_would_overflow_is_refused() {
     let metadata = [("format", "1"), ("optimizer", "Adam"), ("seed", "0"), ("steps", "STEPS"), ("streams", "0")];
     let resume = |steps: u64| {
