@@ -200,24 +200,30 @@ impl<'a, 'env> Subject<'a, 'env> {
     }
 
     fn record<R>(&self, store: &Params, widened: bool, read: impl for<'t> FnOnce(&[Tensor<'t>], Tensor<'t>) -> R) -> R {
-        self.evaluations.set(self.evaluations.get() + 1);
         Tape::lend(store, |tape| {
-            tape.core().change_context(|context| context.widened = widened);
-            tape.set_seed(self.seed);
-            let x: Vec<_> = self.variables.iter().map(|variable| tape.core().param(variable.key)).collect();
-            let mut y = (self.program)(tape, &x);
-            assert!(std::ptr::eq(y.core(), tape.core()), "the function under test gave a variable of another tape");
-            y = y.converted(tape.core().held(y.dtype().compute()));
-            let mut random = Random::new(self.seed).branch(0);
-            for _ in 1..self.order {
-                let draw = |_| Complex64::new(generic(&mut random), generic(&mut random));
-                let gradients = recorded_gradients(&x, y, y.core().generate(y.shape(), y.dtype(), draw));
-                let dtype = gradients.iter().fold(DType::F32, |dtype, gradient| dtype.promote(gradient.dtype()));
-                let flat: Vec<_> = gradients.iter().map(|gradient| gradient.converted(dtype).flatten()).collect();
-                y = crate::ops::concat(&flat, 0);
-            }
+            let (x, y) = self.record_on(tape, widened);
             read(&x, y)
         })
+    }
+
+    /// The inputs and the result.
+    fn record_on<'t>(&self, tape: &'t Tape<'env>, widened: bool) -> (Vec<Tensor<'t>>, Tensor<'t>) {
+        self.evaluations.set(self.evaluations.get() + 1);
+        tape.core().change_context(|context| context.widened = widened);
+        tape.set_seed(self.seed);
+        let x: Vec<_> = self.variables.iter().map(|variable| tape.core().param(variable.key)).collect();
+        let mut y = (self.program)(tape, &x);
+        assert!(std::ptr::eq(y.core(), tape.core()), "the function under test gave a variable of another tape");
+        y = y.converted(tape.core().held(y.dtype().compute()));
+        let mut random = Random::new(self.seed).branch(0);
+        for _ in 1..self.order {
+            let draw = |_| Complex64::new(generic(&mut random), generic(&mut random));
+            let gradients = recorded_gradients(&x, y, y.core().generate(y.shape(), y.dtype(), draw));
+            let dtype = gradients.iter().fold(DType::F32, |dtype, gradient| dtype.promote(gradient.dtype()));
+            let flat: Vec<_> = gradients.iter().map(|gradient| gradient.converted(dtype).flatten()).collect();
+            y = crate::ops::concat(&flat, 0);
+        }
+        (x, y)
     }
 
     /// Runs the function in `f64`, and lends `read` its inputs and its result.

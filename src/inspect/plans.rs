@@ -1,11 +1,10 @@
 //! What the planner has made of a program.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::table::{size, write_table};
+use super::table::{size, sorted, write_table};
 use crate::plan::{PlanStep, watch};
 
 /// What [`plan`] saw. It prints as a summary, the fused steps and the time by line, the slowest first. A precision, as
@@ -76,9 +75,7 @@ impl Plan {
 fn slowest_first<K: Ord>(times: impl Iterator<Item = (K, Duration)>) -> Vec<(K, Duration)> {
     let mut sums = BTreeMap::<K, Duration>::new();
     times.for_each(|(key, time)| *sums.entry(key).or_default() += time);
-    let mut rows: Vec<_> = sums.into_iter().collect();
-    rows.sort_by_key(|&(_, time)| Reverse(time));
-    rows
+    sorted(sums.into_iter().collect(), |a, b| b.1.cmp(&a.1))
 }
 
 /// The names of a fused step's ops. Those of pullbacks have a prime.

@@ -1,7 +1,6 @@
 //! Time and memory, by op and by line.
 
 use std::cell::RefCell;
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
@@ -10,7 +9,7 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::table::{size, write_table};
+use super::table::{size, sorted, write_table};
 use crate::tape::Tensor;
 use crate::tape::probe::{Event, listen};
 
@@ -135,10 +134,8 @@ impl Profile {
         for (&(op, line), costs) in &self.costs {
             sums.entry(key(op, line)).or_default().iter_mut().zip(costs).for_each(|(sum, &cost)| *sum += cost);
         }
-        let mut rows: Vec<_> =
-            sums.into_iter().map(|(key, [forward, backward])| ProfileRow { key, forward, backward }).collect();
-        rows.sort_by_key(|row| (Reverse(row.time()), row.key.clone()));
-        rows
+        let rows = sums.into_iter().map(|(key, [forward, backward])| ProfileRow { key, forward, backward }).collect();
+        sorted(rows, |a, b| b.time().cmp(&a.time()).then_with(|| a.key.cmp(&b.key)))
     }
 
     fn write_rows<K>(

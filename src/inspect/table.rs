@@ -1,5 +1,6 @@
 //! Text in columns.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 /// Writes one row to a line. The first `right` columns are flush right, and the others flush left.
@@ -28,4 +29,16 @@ pub(super) fn size(bytes: u64) -> String {
         0 => format!("{bytes} B"),
         power => format!("{:.1} {}", bytes as f64 / f64::from(1 << (10 * power)), ["KiB", "MiB", "GiB"][power - 1]),
     }
+}
+
+/// A stable sort whose code is built once for all types of row.
+pub(super) fn sorted<T>(rows: Vec<T>, compare: impl Fn(&T, &T) -> Ordering) -> Vec<T> {
+    fn order(len: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..len);
+        order.sort_by(|&a, &b| compare(a, b));
+        order
+    }
+    let order = order(rows.len(), &|a, b| compare(&rows[a], &rows[b]));
+    let mut rows = Vec::from_iter(rows.into_iter().map(Some));
+    order.iter().filter_map(|&position| rows[position].take()).collect()
 }

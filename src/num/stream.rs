@@ -68,7 +68,6 @@ trait Packet: Arithmetic {
     fn to_floats(self) -> Self::Floats;
     /// The reverse of [`to_floats`](Self::to_floats).
     fn from_floats(floats: Self::Floats) -> Self;
-    fn evaluate<B: Body>(inputs: [Self; MAX_INPUTS]) -> Self;
 }
 
 impl<L: Lanes> Packet for L {
@@ -78,11 +77,6 @@ impl<L: Lanes> Packet for L {
         to_floats(self) -> L = self;
         from_floats(floats: L) -> L = floats;
     }
-
-    #[inline(always)]
-    fn evaluate<B: Body>(inputs: [L; MAX_INPUTS]) -> L {
-        B::real(inputs)
-    }
 }
 
 impl<L: Lanes> Packet for Cx<L> {
@@ -91,11 +85,6 @@ impl<L: Lanes> Packet for Cx<L> {
     inlined! {
         to_floats(self) -> Twin<L> = { let (low, high) = self.re.interleave(self.im); Twin(low, high) };
         from_floats(floats: Twin<L>) -> Self = { let (re, im) = floats.0.deinterleave(floats.1); Self { re, im } };
-    }
-
-    #[inline(always)]
-    fn evaluate<B: Body>(inputs: [Self; MAX_INPUTS]) -> Self {
-        B::complex(inputs)
     }
 }
 
@@ -210,7 +199,7 @@ trait Kernels<B: Body> {
     unsafe fn complex<T: Float>(job: &Job) {
         // SAFETY: passed on from the caller.
         with_lanes!(T, |zero| unsafe {
-            if const { B::MIXES } { run_mixed::<_, B>(zero, job) } else { run::<_, B>(Cx::from_real(zero), job) }
+            if const { B::MIXES } { run_mixed::<_, B>(zero, job) } else { run_complex::<_, B>(zero, job) }
         })
     }
 }
@@ -234,24 +223,38 @@ unsafe fn run_real<L: Lanes, B: Body>(zero: L, job: &Job) {
 
 /// Runs `B` over a job.
 ///
-/// This is built some two thousand times, so its size decides how long the library takes to build. That is why whole
+/// This is built some thousand times, so its size decides how long the library takes to build. That is why whole
 /// packets and the masked tail share one copy of the body, and why the rest is generic over the packet alone.
 ///
 /// # Safety
-/// The job's pointers must be valid for its length, in elements of `P`.
+/// The job's pointers must be valid for its length, in floats of `L`.
 #[inline(always)]
-unsafe fn run<P: Packet, B: Body>(witness: P, job: &Job) {
-    const { assert!(P::WIDTH <= MAX_PACKET) };
+unsafe fn run<L: Lanes, B: Body>(zero: L, job: &Job) {
+    const { assert!(L::LEN <= MAX_PACKET) };
     // Field by field, since reading the flag as a word would wait for the caller's store of one byte.
     let (job, mut done) = (Job { accumulate: job.accumulate, ..*job }, 0);
     while done < job.len {
         // SAFETY: passed on from the caller.
-        unsafe { emit(P::evaluate::<B>(fetch(witness, &job, done, const { B::READS[P::PARTS - 1] })), &job, done) };
-        done += P::WIDTH;
+        unsafe { emit(B::real(fetch(zero, &job, done, const { B::READS[0] })), &job, done) };
+        done += L::LEN;
     }
 }
 
-/// Like [`run`] on complex numbers, for a function between those and real ones: it takes the job's `reals` as they are.
+/// Like [`run`], on complex numbers.
+///
+/// # Safety
+/// As for [`run`], with complex elements.
+#[inline(always)]
+unsafe fn run_complex<L: Lanes, B: Body>(zero: L, job: &Job) {
+    let (job, mut done) = (Job { accumulate: job.accumulate, ..*job }, 0);
+    while done < job.len {
+        // SAFETY: passed on from the caller.
+        unsafe { emit(B::complex(fetch(Cx::new(zero, zero), &job, done, const { B::READS[1] })), &job, done) };
+        done += L::LEN;
+    }
+}
+
+/// Like [`run_complex`], for a function between complex numbers and real ones: it takes the job's `reals` as they are.
 ///
 /// # Safety
 /// As for [`run`], with real elements in those streams.
@@ -262,13 +265,9 @@ unsafe fn run_mixed<L: Lanes, B: Body>(zero: L, job: &Job) {
     while done < job.len {
         // SAFETY: passed on from the caller.
         unsafe {
-            let mut inputs = fetch(Cx::from_real(zero), &job, done, reads & !job.reals);
+            let mut inputs = fetch(Cx::new(zero, zero), &job, done, reads & !job.reals);
             let reals = fetch(zero, &job, done, reads & job.reals);
-            for i in 0..MAX_INPUTS {
-                if reads & job.reals & 1 << i != 0 {
-                    inputs[i] = Cx::from_real(reals[i]);
-                }
-            }
+            each_input!(reads & job.reals, |I| inputs[I] = Cx::new(reals[I], zero));
             let results = B::complex(inputs);
             if job.reals >> MAX_INPUTS == 0 { emit(results, &job, done) } else { emit(results.re, &job, done) }
         }
@@ -284,7 +283,7 @@ unsafe fn run_mixed<L: Lanes, B: Body>(zero: L, job: &Job) {
 unsafe fn run_halves<L: Lanes, B: Body>(zero: L, job: &Job, types: Types) {
     if const { converts(L::LEN) } {
         let (job, mut done) = (*job, 0);
-        let sizes = types.map(|dtype| if dtype.is_half() { 2 } else { 4 });
+        let sizes = sizes_of(types);
         while done < job.len {
             let (start, mut inputs) = (done.min(job.len - 2 * L::LEN), [Twin(zero, zero); MAX_INPUTS]);
             // SAFETY: an advancing stream has two vectors from there on, and a repeating one has a packet.
@@ -299,6 +298,12 @@ unsafe fn run_halves<L: Lanes, B: Body>(zero: L, job: &Job, types: Types) {
     } else {
         unreachable!("the instruction set has no vectors of half types");
     }
+}
+
+/// It is not generic, and so is optimized once for all loops.
+#[inline]
+fn sizes_of(types: Types) -> [usize; MAX_INPUTS + 1] {
+    types.map(|dtype| if dtype.is_half() { 2 } else { 4 })
 }
 
 /// Runs a job of less than a packet on copies that fill one.

@@ -109,7 +109,7 @@ impl Program {
         let inputs: SmallVec<[_; 8]> = inputs.iter().map(|&&input| self.located(input)).collect();
         let inputs: SmallVec<[_; 8]> = inputs.iter().collect();
         // SAFETY: all now lie in host memory.
-        cpu::run(prim, unsafe { Call::new(&inputs, outs) })
+        cpu::run_any(prim, unsafe { Call::new(&inputs, outs) })
     }
 
     #[inline]
@@ -235,7 +235,8 @@ impl Program {
             }
             let inputs: SmallVec<[_; 10]> = inputs.iter().collect();
             // SAFETY: all lie in host memory.
-            cpu::run(&instruction.prim, unsafe { Call::new(&inputs, &mut outs) }).expect("its indices were checked");
+            cpu::run_any(&instruction.prim, unsafe { Call::new(&inputs, &mut outs) })
+                .expect("its indices were checked");
         }
         if let (true, Work::Elementwise { len, .. }) = (run.is_chain, outline.work(ops[0])) {
             // SAFETY: the links have this length, and share memory only element by element.

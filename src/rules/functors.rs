@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use super::{Domain, Number, Rule, Symbol};
+use super::{Domain, Rule, Symbol};
 use crate::num::stream::{Body, Functor, MAX_INPUTS};
 use crate::num::{Cx, Element, Lanes};
 
@@ -62,7 +62,9 @@ impl<const N: usize> Compiled<N> {
             is_staircase: F::IS_STAIRCASE,
             passes: F::PASSES,
             arity: N,
-            pull: |which, x, y, g| F::pullback_in_any_domain(which, std::array::from_fn(|i| x[i]), y, g),
+            pull: |which, x, y, g| {
+                F::pullback_in_any_domain(which, *x.first_chunk().expect("it has N arguments"), y, g)
+            },
             forward: functor::<F, N, FORWARD>(),
             backward: [functor::<F, N, 0>(), functor::<F, N, 1>(), functor::<F, N, 2>()],
         })
@@ -73,7 +75,9 @@ impl<const N: usize> Compiled<N> {
 const fn functor<F: Rule<N>, const N: usize, const WHICH: usize>() -> Functor {
     if WHICH == FORWARD || (WHICH < N && (F::PASSES | F::CONSTANTS) >> WHICH & 1 == 0) {
         let (real, complex) = (!matches!(F::DOMAIN, Domain::ToComplex), !matches!(F::DOMAIN, Domain::Real));
-        Functor::of::<F, Evaluation<F, N, WHICH>>(real, complex, F::HAS_FAST_FORM)
+        // A slope that reads only the result is plain arithmetic.
+        let fast = F::HAS_FAST_FORM && (WHICH == FORWARD || F::READS_INPUT);
+        Functor::of::<F, Evaluation<F, N, WHICH>>(real, complex, fast)
     } else if WHICH < N && F::PASSES >> WHICH & 1 == 1 {
         Functor::of::<(), Cotangent<N>>(true, true, false)
     } else {
@@ -89,16 +93,6 @@ impl<F: Rule<N>, const N: usize, const WHICH: usize> Evaluation<F, N, WHICH> {
         let arguments = (1 << N) - 1;
         if WHICH == FORWARD { arguments } else { (arguments * input as u8) | (output as u8) << N | 1 << (N + 1) }
     }
-
-    #[inline(always)]
-    fn at<R: Number>(inputs: [R; MAX_INPUTS]) -> R {
-        let Some(&x) = inputs.first_chunk() else { unreachable!() };
-        if const { WHICH == FORWARD } {
-            R::apply::<F, N>(x)
-        } else {
-            R::pull::<F, N>(WHICH, x, inputs[N], inputs[N + 1])
-        }
-    }
 }
 
 impl<F: Rule<N>, const N: usize, const WHICH: usize> Body for Evaluation<F, N, WHICH> {
@@ -110,12 +104,18 @@ impl<F: Rule<N>, const N: usize, const WHICH: usize> Body for Evaluation<F, N, W
 
     #[inline(always)]
     fn real<L: Lanes>(inputs: [L; MAX_INPUTS]) -> L {
-        Self::at(inputs)
+        let Some(&x) = inputs.first_chunk() else { unreachable!() };
+        if const { WHICH == FORWARD } { F::value(x) } else { F::pullback(WHICH, x, inputs[N], inputs[N + 1]) }
     }
 
     #[inline(always)]
     fn complex<L: Lanes>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L> {
-        Self::at(inputs)
+        let Some(&z) = inputs.first_chunk() else { unreachable!() };
+        if const { WHICH == FORWARD } {
+            F::complex_value(z)
+        } else {
+            F::complex_pullback(WHICH, z, inputs[N], inputs[N + 1])
+        }
     }
 }
 

@@ -26,11 +26,13 @@ pub struct Symbol<'a> {
 }
 
 impl Symbol<'_> {
+    #[inline(never)]
     fn record(row: &'static Functors, args: &[Self], is_test: bool) -> Self {
         let ids: [usize; 3] = std::array::from_fn(|i| args[i % args.len()].id);
         Self { id: args[0].recorder.apply(row, &ids[..args.len()], is_test), ..args[0] }
     }
 
+    #[inline(never)]
     fn real_part(self) -> Self {
         if self.is_complex() { self.real() } else { self }
     }
@@ -39,6 +41,7 @@ impl Symbol<'_> {
 impl Arithmetic for Symbol<'_> {
     type Mask = Self;
 
+    #[inline(never)]
     fn lit(self, value: f64) -> Self {
         Self { id: self.recorder.literal(self.id, value), ..self }
     }
@@ -65,6 +68,7 @@ impl Arithmetic for Symbol<'_> {
 }
 
 impl Number for Symbol<'_> {
+    #[inline(never)]
     fn is_complex(self) -> bool {
         self.recorder.dtype(self.id).is_complex()
     }

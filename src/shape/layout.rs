@@ -102,7 +102,13 @@ impl<'a> Layout<'a> {
     /// The axes from the longest stride to the shortest. Those that repeat one element come first.
     pub fn memory_order(&self) -> Dims {
         let mut order: Dims = (0..self.shape.len()).collect();
-        order.sort_unstable_by_key(|&axis| (self.strides[axis].unsigned_abs().wrapping_neg(), axis));
+        let rank = |axis: usize| self.strides[axis].unsigned_abs().wrapping_neg();
+        // By insertion, since there are few, and the library's sort is much code to build.
+        for axis in 1..order.len() {
+            let place = order[..axis].partition_point(|&earlier| rank(earlier) <= rank(axis));
+            order.copy_within(place..axis, place + 1);
+            order[place] = axis;
+        }
         order
     }
 

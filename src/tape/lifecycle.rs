@@ -52,6 +52,7 @@ fn give(mut core: Box<Core>, usage: Usage) {
 
 impl Tape<'_> {
     /// An empty tape on the device of `like`, or else on the CPU.
+    #[inline(never)]
     pub(super) fn begin(context: Context, like: Option<&Core>) -> Self {
         let mut core = take();
         core.device = like.and_then(|like| like.device.clone());
@@ -64,6 +65,7 @@ impl Tape<'_> {
 
 impl Core {
     /// Ends its tape.
+    #[inline(never)]
     pub(super) fn retire(mut self: Box<Self>) {
         let usage = self.program.borrow_mut().recycle();
         let usage = usage + self.recycle();

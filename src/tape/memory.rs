@@ -131,7 +131,7 @@ impl Core {
     pub(super) fn run_for_each(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) {
         let outcome = match self.route.get() {
             // SAFETY: on the direct route a tape's values are the CPU's.
-            Route::Direct => cpu::run(prim, unsafe { Call::new(inputs, outs) }),
+            Route::Direct => cpu::run_any(prim, unsafe { Call::new(inputs, outs) }),
             _ => self.send(prim, inputs, outs),
         };
         outcome.expect("no input is of indices");
@@ -201,7 +201,8 @@ impl Core {
             (results[i], outs[i]) = (value, Some(out));
         }
         // SAFETY: they are the CPU's.
-        if let Err(bad) = cpu::run(prim, unsafe { Call::new(inputs, &mut outs) }) {
+        let call = unsafe { Call::new(inputs, &mut outs) };
+        if let Err(bad) = if const { N == 1 } { cpu::run(prim, call) } else { cpu::run_any(prim, call) } {
             bad_index(self.arena.alloc(*prim), inputs[0].shape(), bad);
         }
         results

@@ -14,6 +14,6 @@ pub use fused::run::is_finite;
 pub use map::chain::{Chain, Stream};
 pub use memory::scratch::{Scratch, free_idle_scratch};
 pub use memory::view::{Call, Target, View, with_array, with_call};
-pub use run::run;
+pub use run::{run, run_any};
 
 pub(crate) use crate::num::with_float;

@@ -6,7 +6,7 @@ use super::fused;
 use super::gemm::matmul::{Factor, batched, matmul};
 use super::map::dropout::Dropout;
 use super::map::index::{Picks, check_indices, gather, scatter_add};
-use super::map::{Loop, copy, draw, with_dense};
+use super::map::{Loop, copy, copy_inlined, draw, with_dense};
 use super::memory::scratch::Scratch;
 use super::memory::temporary::Temporary;
 use super::memory::view::{Call, Target, View};
@@ -38,7 +38,7 @@ pub fn run(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex> 
                 move |i| map.dtype.is_complex() | if i + 1 < last { map.row.reads_input } else { map.row.reads_output };
             Loop::of(prim).run_on(last + 1, move |i| inputs.input(if reads(i) { i } else { last }), out);
         }
-        Prim::Convert(_) => copy(call.input(0), call.out(0).expect("a copy has a result")),
+        Prim::Convert(_) => copy_inlined(call.input(0), call.out(0).expect("a copy has a result")),
         Prim::Fused(Fused::Step(step)) => fused::update::run(step, call),
         Prim::Matmul(how) => product(how, [call.input(0), call.input(1)], call.out(0).expect("a product has a result")),
         Prim::Fused(Fused::Layer(how)) => {
@@ -48,6 +48,12 @@ pub fn run(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex> 
         _ => return run_other(prim, call),
     }
     Ok(())
+}
+
+/// [`run`], compiled once for the callers that do not know the primitive or can spare a call.
+#[inline(never)]
+pub fn run_any(prim: &Prim<'_>, call: Call<'_, '_, '_>) -> Result<(), BadIndex> {
+    run(prim, call)
 }
 
 #[inline(never)]
@@ -134,11 +140,11 @@ fn assemble(parts: &Assemble<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) 
     for (place, input) in parts.parts().skip(done) {
         let part = call.input(input);
         match place {
-            Place::Whole => copy(part, out.reborrow()),
+            Place::Whole => copy_inlined(part, out.reborrow()),
             Place::Window(window) => out.with_part(
                 window,
                 #[inline(always)]
-                |out| copy(part, out),
+                |out| copy_inlined(part, out),
             ),
             Place::Picked(pick) => {
                 let source = Around::axis(parts.layout.shape, pick.axis);

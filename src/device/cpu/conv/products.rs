@@ -87,14 +87,31 @@ impl<T: Float> Sums<'_, T> {
             store_tile(sums, Onto::output_if(self.adds), &mut out.part(top..bottom, left..right), [0, 0]);
         } else {
             // A copy, so that indexing at run time does not keep the sums out of registers.
-            for (row, sums) in (top..rows).zip(&{ sums }) {
-                for (sum, to) in sums.iter().zip(out.row(row)[left..].chunks_mut(L::LEN)) {
-                    sum.put(to, self.adds);
-                }
-            }
+            store_at_edge({ sums }.as_flattened(), VECTORS, self.adds, out, corner);
         }
         ROWS
     }
+}
+
+/// Stores or adds what lies within `out` of a tile whose rows are `width` vectors. Tiles of all shapes share it.
+#[inline(always)]
+fn store_at_edge<L: Lanes>(
+    sums: &[L],
+    width: usize,
+    adds: bool,
+    out: &mut MatrixMut<'_, L::Float>,
+    [top, left]: [usize; 2],
+) {
+    sums[0].out_of_line(
+        #[inline(always)]
+        move || {
+            for (row, sums) in (top..out.shape()[0]).zip(sums.chunks(width)) {
+                for (sum, to) in sums.iter().zip(out.row(row)[left..].chunks_mut(L::LEN)) {
+                    sum.put(to, adds);
+                }
+            }
+        },
+    );
 }
 
 /// Adds the dot product of `g[i]` and `x[k]` to `out[i, k]`.

@@ -9,8 +9,14 @@ use crate::device::cpu::{Scratch, Target, View};
 use crate::num::{DType, Float, Lanes, Plain, with_stored};
 
 /// Copies or adds `from` to `out`, broadcasting it and converting its type. A real type takes the real part.
-#[inline(always)]
+#[inline(never)]
 pub fn copy(from: View<'_>, out: Target<'_>) {
+    copy_inlined(from, out);
+}
+
+/// [`copy`] for the ops of small models, which cannot spare a call.
+#[inline(always)]
+pub fn copy_inlined(from: View<'_>, out: Target<'_>) {
     #[inline(always)]
     fn one<T: Float>(from: View<'_>, out: Target<'_>) {
         let accumulate = out.accumulate;

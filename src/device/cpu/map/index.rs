@@ -145,7 +145,8 @@ pub fn keep_diagonals(x: View<'_>, [lowest, highest]: [isize; 2], out: Target<'_
         threads::split_rows([out], x.len() / columns, 1, x.len(), |range, [out]| {
             let row_numbers = (0..rows as isize).cycle().skip(range.start % rows);
             for ((x, out), row) in x.chunks(columns).skip(range.start).zip(out.chunks_mut(columns)).zip(row_numbers) {
-                let [start, end] = diagonals.map(|first| row.saturating_add(first).clamp(0, columns as isize) as usize);
+                let column = |diagonal| row.saturating_add(diagonal).clamp(0, columns as isize) as usize;
+                let (start, end) = (column(diagonals[0]), column(diagonals[1]));
                 out[..start].fill(T::default());
                 out[start..end].copy_from_slice(&x[start..end]);
                 out[end..].fill(T::default());

@@ -12,7 +12,7 @@ pub mod slices;
 mod strided;
 pub mod transpose;
 
-pub use copy::{copy, dense_copy, with_dense};
+pub use copy::{copy, copy_inlined, dense_copy, with_dense};
 pub use functor::{Lazy, Loop};
 pub use sin_cos::sin_cos;
 pub use strided::with_order_of_all;

@@ -107,7 +107,7 @@ fn run<T: Stored, W: Wide>(
 ) {
     let (each, first) = (len * inner, if reverse { len - 1 } else { 0 });
     threads::split_rows([out], outer, 1, 4 * inputs[0].len(), |slabs, [out]| {
-        let from = |slab: usize| inputs.map(|input| &input[slab * each..]);
+        let from = |slab: usize| [&inputs[0][slab * each..], &inputs[1][slab * each..]];
         if inner == 1 {
             let mut groups = out.chunks_exact_mut(TOGETHER * len);
             for (out, row) in groups.by_ref().zip(slabs.clone().step_by(TOGETHER)) {
@@ -134,23 +134,31 @@ fn run<T: Stored, W: Wide>(
     });
 }
 
+#[inline(always)]
+fn rows<T, const N: usize>(x: &[T], len: usize) -> [&[T]; N] {
+    from_fn(|row| &x[row * len..][..len])
+}
+
+#[inline(always)]
+fn rows_mut<T, const N: usize>(mut x: &mut [T], len: usize) -> [&mut [T]; N] {
+    from_fn(|_| &mut x.split_off_mut(..len).expect("there are N rows")[..len])
+}
+
 /// Scans the first `N` rows.
 #[inline(always)]
 fn lanes<T: Stored, W: Wide, const N: usize>(
     [terms, factors]: [&[T]; 2],
     len: usize,
     reverse: bool,
-    mut out: &mut [T],
+    out: &mut [T],
     advance: &impl Fn(W, W, W) -> W,
 ) {
     let first = if reverse { len - 1 } else { 0 };
-    let terms: [&[T]; N] = from_fn(|row| &terms[row * len..][..len]);
-    let factors: [&[T]; N] = from_fn(|row| &factors[row * len..][..len]);
-    let out: [&mut [T]; N] = from_fn(|_| &mut out.split_off_mut(..len).expect("there are N rows")[..len]);
-    let mut states: [W; N] = from_fn(|row| {
-        out[row][first] = terms[row][first];
-        cast(terms[row][first])
-    });
+    let (terms, factors, out) = (rows::<T, N>(terms, len), rows::<T, N>(factors, len), rows_mut::<T, N>(out, len));
+    let mut states = [W::default(); N];
+    for row in 0..N {
+        (states[row], out[row][first]) = (cast(terms[row][first]), terms[row][first]);
+    }
     for (at, link) in steps(len, reverse) {
         for row in 0..N {
             states[row] = advance(states[row], cast(terms[row][at]), cast(factors[row][link]));

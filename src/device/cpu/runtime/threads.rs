@@ -114,7 +114,11 @@ pub fn split_rows<T: Send, const N: usize>(
     work: impl Fn(Range<usize>, [&mut [T]; N]) + Sync,
 ) {
     if is_large(cost) && rows > 0 {
-        let widths = outputs.each_ref().map(|output| output.len() / rows);
+        // A closure here would be built anew for each kind of work.
+        let mut widths = [0; N];
+        for i in 0..N {
+            widths[i] = outputs[i].len() / rows;
+        }
         split_chunks(outputs, widths, rows, grain, cost, &work)
     } else {
         work(0..rows, outputs)
@@ -136,7 +140,8 @@ pub fn split_chunks<T: Send, const N: usize>(
     let outputs = outputs.map(Disjoint::new);
     split_erased(count, grain, cost, &|range| {
         let own = std::array::from_fn(|i| {
-            let [start, end] = [range.start, range.end].map(|chunk| chunk.saturating_mul(sizes[i]).min(outputs[i].len));
+            let offset = |chunk: usize| chunk.saturating_mul(sizes[i]).min(outputs[i].len);
+            let (start, end) = (offset(range.start), offset(range.end));
             // SAFETY: the ranges are disjoint.
             unsafe { outputs[i].part(start, end - start) }
         });

@@ -24,7 +24,11 @@ pub fn transpose<L: Lanes>(square: &mut [L; SQUARE]) {
 /// 0, 1, 2 and so on.
 #[inline(always)]
 pub fn positions<L: Lanes>(zero: L) -> L {
-    zero.load(&std::array::from_fn::<_, SQUARE, _>(|i| (i as u8).into()))
+    #[inline]
+    fn counting<T: Float>() -> [T; SQUARE] {
+        std::array::from_fn(|i| (i as u8).into())
+    }
+    zero.load(&counting())
 }
 
 /// `count` floats, or a whole vector if there are more; the other lanes are those of `zero`.
@@ -128,15 +132,20 @@ impl<const BYTES: usize> Panel<BYTES> {
 pub fn pack_scaled<L: Lanes>(scale: L, from: Matrix<'_, L::Float>, to: &mut [L::Float]) {
     let step = from.columns().next_multiple_of(L::LEN);
     assert!((from.column_step() == 1 || from.columns() == 1) && from.rows().saturating_mul(step) <= to.len());
-    for column in (0..step).step_by(L::LEN) {
-        for row in 0..from.rows() {
-            // SAFETY: the reads are of elements, and the writes within the length that was checked.
-            unsafe {
-                let values = read_up_to(scale.lit(0.0), from.at(row, column), from.columns() - column);
-                (values * scale).write(to.as_mut_ptr().add(row * step + column));
+    scale.out_of_line(
+        #[inline(always)]
+        move || {
+            for column in (0..step).step_by(L::LEN) {
+                for row in 0..from.rows() {
+                    // SAFETY: the reads are of elements, and the writes within the length that was checked.
+                    unsafe {
+                        let values = read_up_to(scale.lit(0.0), from.at(row, column), from.columns() - column);
+                        (values * scale).write(to.as_mut_ptr().add(row * step + column));
+                    }
+                }
             }
-        }
-    }
+        },
+    );
 }
 
 /// The reverse of [`pack_scaled`], with a scale for each row. It sets `to`, or adds to it.
@@ -151,13 +160,19 @@ pub fn unpack_scaled<L: Lanes>(
     let ([rows, columns], (origin, to_step)) = (to.shape(), to.parts());
     let step = columns.next_multiple_of(L::LEN);
     assert!(rows.saturating_mul(step) <= from.len());
-    for column in (0..step).step_by(L::LEN) {
-        for row in 0..rows {
-            // SAFETY: the reads are within the length that was checked, and the writes are of elements.
-            unsafe {
-                let to = std::slice::from_raw_parts_mut(origin.add(row * to_step + column), columns - column);
-                (zero.read(from.as_ptr().add(row * step + column)) * zero.splat(scale(row))).put(to, accumulate);
+    zero.out_of_line(
+        #[inline(always)]
+        move || {
+            for column in (0..step).step_by(L::LEN) {
+                for row in 0..rows {
+                    // SAFETY: the reads are within the length that was checked, and the writes are of elements.
+                    unsafe {
+                        let to = std::slice::from_raw_parts_mut(origin.add(row * to_step + column), columns - column);
+                        (zero.read(from.as_ptr().add(row * step + column)) * zero.splat(scale(row)))
+                            .put(to, accumulate);
+                    }
+                }
             }
-        }
-    }
+        },
+    );
 }

@@ -50,7 +50,6 @@ impl At {
 
 /// Scratch slices of at least these lengths, each starting on a cache line. `room` holds their memory.
 pub fn carve<T: Float, const N: usize>(room: &mut Option<Scratch<T>>, lens: [usize; N]) -> [&mut [T]; N] {
-    let lens = lens.map(|len| len.next_multiple_of(SQUARE));
-    let mut rest = &mut room.insert(Scratch::new(lens.iter().sum()))[..];
-    lens.map(|len| rest.split_off_mut(..len).expect("the lengths add up"))
+    let mut rest = &mut room.insert(Scratch::new(lens.iter().map(|len| len.next_multiple_of(SQUARE)).sum()))[..];
+    lens.map(|len| rest.split_off_mut(..len.next_multiple_of(SQUARE)).expect("the lengths add up"))
 }

@@ -25,8 +25,10 @@ fn backward<T: Float>(problem: &Problem<'_, T>, [y, g, statistics]: [&[T]; 3], o
         add: bool,
     ) {
         let (count, scale, one) = (head.keys.rows(), head.problem.scale, zero.lit(1.0));
-        let [size, value_size] = [head.keys.columns(), head.values.columns()].map(|size| size.next_multiple_of(L::LEN));
-        let [across, value_across] = [size, value_size].map(|size| BLOCK * size.next_multiple_of(SQUARE));
+        let [size, value_size] = head.padded_sizes(L::LEN);
+        let [across, value_across] = head.padded_sizes(SQUARE);
+        let (across, value_across) = (BLOCK * across, BLOCK * value_across);
+        let all = |scale: f64| move |_| Stored::of(scale);
         let mut rooms = [None, None, None];
         let [room, key_room, value_room] = &mut rooms;
         let [weights, d_scores, means, mask] = carve(room, [TILE, TILE, BLOCK, 2 * TILE]);
@@ -83,8 +85,8 @@ fn backward<T: Float>(problem: &Problem<'_, T>, [y, g, statistics]: [&[T]; 3], o
                 if let Some(dropped) = dropped {
                     multiply(zero, weights, dropped);
                 }
-                let [weights, d_scores] =
-                    [&*weights, d_scores].map(|tiled| Matrix::new(tiled, [tile.keys.len(), rows], width));
+                let shape = [tile.keys.len(), rows];
+                let (weights, d_scores) = (Matrix::new(weights, shape, width), Matrix::new(d_scores, shape, width));
                 let (first, own) = (tile.keys.start, &(0..rows));
                 gemm(
                     weights,
@@ -96,16 +98,10 @@ fn backward<T: Float>(problem: &Problem<'_, T>, [y, g, statistics]: [&[T]; 3], o
                 gemm(d_scores, rows_of(queries, own, size, size), &mut d_keys[first * size..], size, Onto::Output);
                 gemm(d_scores.t(), rows_of(keys, &tile.keys, size, size), d_queries, size, Onto::output_if(first > 0));
             }
-            unpack_scaled(
-                zero,
-                d_queries,
-                |_| Stored::of(scale),
-                queries_out.part(block, 0..head.queries.columns()),
-                add,
-            );
+            unpack_scaled(zero, d_queries, all(scale), queries_out.part(block, 0..head.queries.columns()), add);
         }
-        unpack_scaled(zero, d_keys, |_| Stored::of(1.0), keys_out, add);
-        unpack_scaled(zero, d_values, |_| Stored::of(1.0), values_out, add);
+        unpack_scaled(zero, d_keys, all(1.0), keys_out, add);
+        unpack_scaled(zero, d_values, all(1.0), values_out, add);
     }
     let [y, g] = [y, g].map(|all| Matrix::new(all, problem.result(), problem.result()[1]));
     problem.for_heads(out, 5, |head, out| {

@@ -27,7 +27,7 @@ pub fn forward<T: Float>(how: &Attention, call: &Call<'_, '_, '_>, out: &mut [T]
         careful: bool,
     ) -> bool {
         let (count, scale, one) = (head.keys.rows(), head.problem.scale, zero.lit(1.0));
-        let [size, value_size] = [head.keys.columns(), head.values.columns()].map(|size| size.next_multiple_of(L::LEN));
+        let [size, value_size] = head.padded_sizes(L::LEN);
         let (mut room, across) = (None, BLOCK * size.next_multiple_of(SQUARE));
         let [keys, values, queries, queries_t, sums, weights, peaks, totals, fades, mask] = carve(
             &mut room,

@@ -96,6 +96,12 @@ impl<T: Float> Head<'_, T> {
         (0..count).step_by(block).map(move |first| first..count.min(first + block))
     }
 
+    /// The sizes of a key and of a value, rounded up to a multiple of `lanes`.
+    #[inline(always)]
+    pub fn padded_sizes(&self, lanes: usize) -> [usize; 2] {
+        [self.keys.columns().next_multiple_of(lanes), self.values.columns().next_multiple_of(lanes)]
+    }
+
     /// How many keys the causal mask leaves a query.
     #[inline(always)]
     pub fn horizon(&self, query: usize) -> usize {
