@@ -1,8 +1,10 @@
 //! Replacing a file in one step.
 
 use std::fs::{self, File, Metadata};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process;
 
 /// Fills a new file beside `path`, flushes it to the disk, and only then gives it that name.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -13,13 +15,15 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     };
     let path = behind_links(path)?;
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut new = tempfile::Builder::new().prefix(".wengert-").make_in(folder, |name| match &old {
-        Some(old) => create_like(name, old),
-        None => File::create_new(name),
-    })?;
-    new.as_file_mut().write_all(bytes)?;
-    new.as_file().sync_all()?;
-    new.persist(&path)?;
+    // The keys of a hasher are random, but a forked process has its parent's.
+    let name = folder.join(format!(".wengert-{:016x}", RandomState::new().hash_one(process::id())));
+    let mut new = match &old {
+        Some(old) => create_like(&name, old),
+        None => File::create_new(&name),
+    }?;
+    let written = new.write_all(bytes).and_then(|()| new.sync_all());
+    drop(new);
+    written.and_then(|()| fs::rename(&name, &path)).inspect_err(|_| _ = fs::remove_file(&name))?;
     // The new name is part of the folder. Not every folder can be flushed, and the file has been replaced either way.
     _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
