@@ -63,7 +63,12 @@ impl<const N: usize> Compiled<N> {
             passes: F::PASSES,
             arity: N,
             pull: |which, x, y, g| {
-                F::pullback_in_any_domain(which, *x.first_chunk().expect("it has N arguments"), y, g)
+                let x = *x.first_chunk().expect("it has N arguments");
+                if const { matches!(F::DOMAIN, Domain::Real) } {
+                    F::pullback(which, x, y, g)
+                } else {
+                    F::pullback_in_any_domain(which, x, y, g)
+                }
             },
             forward: functor::<F, N, FORWARD>(),
             backward: [functor::<F, N, 0>(), functor::<F, N, 1>(), functor::<F, N, 2>()],
