@@ -106,10 +106,8 @@ impl<'t> Sweep<'t> {
         let only_copies =
             || matches!(root.prim(), Some(Prim::View(_) | Prim::Assemble(_) | Prim::Fused(Fused::Triangle(_))));
         let dtype = root.dtype().compute();
-        if seed.dtype().compute() == dtype && (seed.dtype() == dtype || self.mode == Mode::InPlace && only_copies()) {
-            return seed;
-        }
-        let seed = seed.converted(dtype);
+        let is_ready = seed.dtype().compute() == dtype && self.mode == Mode::InPlace && only_copies();
+        let seed = if is_ready { seed } else { seed.converted(dtype) };
         // A sweep that began before anything was put off reads only what is in memory.
         let is_unreadable = self.mode == Mode::InPlace && self.scratch().route.get() == Route::Direct;
         if is_unreadable && seed.node().value.is_deferred() {
