@@ -65,7 +65,7 @@ pub struct Trial<'a> {
     pub inputs: Vec<Values>,
     pub dtypes: Vec<DType>,
     pub random: Random,
-    on_cpu: bool,
+    pub on_cpu: bool,
 }
 
 impl Trial<'_> {

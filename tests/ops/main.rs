@@ -6,6 +6,7 @@ mod judge;
 mod kernels;
 #[path = "../support/plain_device/mod.rs"]
 mod plain_device;
+mod planned;
 mod products;
 mod programs;
 mod pytorch;
