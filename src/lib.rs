@@ -39,6 +39,7 @@ mod store;
 mod tape;
 mod transform;
 
+pub use device::Device;
 pub use device::cpu::map::slices;
 pub use device::cpu::runtime::threads::{set_threads, threads};
 pub use half::{self, bf16, f16};
@@ -58,7 +59,7 @@ pub use transform::{CustomOp, Gradients, Vars, Wrt, checkpoint, custom, value_an
 /// What a device of one's own is written against. It may change in any release.
 #[doc(hidden)]
 pub mod seam {
-    pub use crate::device::{BadIndex, Device};
+    pub use crate::device::{Backend, BadIndex, Link};
     pub use crate::ops::beside_definition;
     pub use crate::plan::planning_from;
     pub use crate::prim::*;

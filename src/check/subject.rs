@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use num_complex::Complex64;
 
 use super::Position;
+use crate::device::Device;
 use crate::device::cpu::View;
 use crate::num::{DType, Stored, with_stored};
 use crate::store::{Dense, Entry, Key, Params, Random};
@@ -169,6 +170,7 @@ pub struct Subject<'a, 'env> {
 impl<'a, 'env> Subject<'a, 'env> {
     pub fn new(program: &'a Program<'a, 'env>, narrow: Params, variables: Vec<Variable<'a>>, seed: u64) -> Self {
         let mut wide = narrow.clone();
+        wide.move_to(&Device::cpu());
         for entry in wide.entries.values_mut() {
             entry.value = widened(entry.value.view(&entry.value.layout()));
         }

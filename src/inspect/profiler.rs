@@ -50,6 +50,10 @@ pub struct ProfileRow<K> {
 pub struct Profile {
     /// How long the closure ran. What the rows do not add up to passed outside ops, as in an optimizer's update.
     pub elapsed: Duration,
+    /// How many times a value came back from a GPU: to be read, tested for being finite, or worked on by the CPU.
+    pub downloads: u64,
+    /// The bytes of those values.
+    pub downloaded_bytes: u64,
     /// Forward, then backward.
     costs: HashMap<(&'static str, Line), [Cost; 2]>,
 }
@@ -96,6 +100,10 @@ impl Meter {
             (Event::Filling(bytes), _) => {
                 self.bytes += bytes as u64;
                 self.start.get_or_insert_with(Instant::now);
+            }
+            (Event::Downloading(bytes), _) => {
+                self.profile.downloads += 1;
+                self.profile.downloaded_bytes += bytes as u64;
             }
             (Event::Recorded(y), 0) if y.node().result == 0 => self.charge(y, false),
             (Event::Pulled(y), 1) => {
@@ -180,6 +188,9 @@ impl fmt::Display for Profile {
             [0, 1].map(|pass| self.costs.values().map(|costs| costs[pass].time).sum::<Duration>());
         let (all, outside) = (self.elapsed, self.elapsed.saturating_sub(forward + backward));
         writeln!(f, "{all:.1?}: {forward:.1?} forward, {backward:.1?} backward, {outside:.1?} outside ops")?;
+        if self.downloads > 0 {
+            writeln!(f, "trips to the host: {}, of {} in all", self.downloads, size(self.downloaded_bytes))?;
+        }
         self.write_rows(f, "op", &self.by_op(), ToString::to_string)?;
         self.write_rows(f, "line", &self.by_line(), |(file, line)| format!("{file}:{line}"))
     }

@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use super::stack;
-use crate::num::{Arithmetic, DType};
-use crate::prim::{Real, StepOp, Update, is_sound};
+use crate::num::{Arithmetic, DType, with_float};
+use crate::prim::{Fused, Prim, Real, Settings, StepOp, Update, is_sound};
 use crate::tape::Tensor;
 
 impl Real for Tensor<'_> {
@@ -37,10 +37,7 @@ pub fn define<'t>(step: StepOp, result: usize, inputs: &[Tensor<'t>]) -> Tensor<
         StepOp::Bound => x.abs().sum(),
         StepOp::SumOfSquares => (x.cast_to(DType::F64) * number(0)).square().sum(),
         StepOp::Rescale => (x.cast_to(DType::F64) * number(0) * number(1)).cast_to(x.dtype()),
-        StepOp::Clip => {
-            let limit = number(0).cast_to(x.dtype());
-            Tensor::select(x.abs().lt(infinity), x.clamp(-limit, limit), x)
-        }
+        StepOp::Clip => clip_finite(x, number(0).cast_to(x.dtype())),
         StepOp::Follow => Tensor::select(x.cast_to(first.dtype()).equals(first), x, first.cast_to(x.dtype())),
     }
 }
@@ -48,4 +45,24 @@ pub fn define<'t>(step: StepOp, result: usize, inputs: &[Tensor<'t>]) -> Tensor<
 fn updated<'t>(update: Update, inputs: &[Tensor<'t>]) -> [Tensor<'t>; 4] {
     let tensors = from_fn(|i| inputs[(2 + i).min(inputs.len() - 1)]);
     update.apply(&from_fn(|i| inputs[0].index_axis(0, i)), tensors, inputs[1])
+}
+
+/// Holds the finite elements within `±limit`.
+pub fn clip_finite<'t>(x: Tensor<'t>, limit: Tensor<'t>) -> Tensor<'t> {
+    Tensor::select(x.abs().lt(f64::INFINITY), x.clamp(-limit, limit), x)
+}
+
+impl<'t> Tensor<'t> {
+    /// Updates a weight and its moments, given this gradient.
+    pub(crate) fn descend(self, update: Update, settings: Settings, tensors: &mut [Self]) {
+        let (core, fused) = (self.core(), Fused::Step(StepOp::Update(update)));
+        let settings = with_float!(self.dtype(), T => self.tape().copy(settings.to_array::<T>()).erased());
+        let inputs = [&[settings, self], &*tensors].concat();
+        if core.supports(&fused) {
+            let first = core.apply(Prim::Fused(fused), &inputs);
+            tensors.iter_mut().enumerate().for_each(|(i, tensor)| *tensor = first.result(i));
+        } else {
+            tensors.copy_from_slice(&updated(update, &inputs)[..inputs.len() - 2]);
+        }
+    }
 }

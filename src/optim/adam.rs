@@ -3,10 +3,10 @@
 use super::Optimizer;
 use super::ranges::{below_one, positive};
 use super::state::resumable;
-use super::stepper::Stepper;
+use super::stepper::{Stepper, Weights};
 use crate::inspect::NotFinite;
 use crate::prim::{Method, Settings};
-use crate::store::{Grads, Params};
+use crate::store::Grads;
 
 macro_rules! adams {
     ($($(#[$doc:meta])* $Name:ident { decoupled: $decoupled:literal, weight_decay: $decay:literal })*) => {$(
@@ -47,7 +47,7 @@ macro_rules! adams {
                 &mut self.stepper
             }
 
-            fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
+            fn update(&mut self, params: Weights<'_>, grads: &mut Grads) -> Result<(), NotFinite> {
                 self.stepper.run::<3>(Method::Adam, self.rate, params, grads, settings(self.betas, self.epsilon))
             }
         }

@@ -6,6 +6,7 @@ use super::state::resumable;
 use crate::num::with_float;
 use crate::prim::{Method, Settings, Update};
 use crate::store::{Grads, Params, Role};
+use crate::tape::Tape;
 
 /// Keeps a clone of a store at the exponential moving average of the original: a target network, or averaged weights.
 ///
@@ -43,18 +44,24 @@ impl MovingAverage {
         let update = Update { method: Method::Average, decays: false };
         let settings = Settings { memory: below_one("decay", self.decay), ..Settings::default() };
         average.check_twin(source);
+        let tape = (!average.device().is_cpu()).then(|| Tape::on(average.device()));
         for (own, other) in average.entries.values_mut().zip(source.entries.values()) {
             if other.role == Role::Buffer || self.decay == 0.0 {
                 own.value.copy_from(&other.value, false);
                 continue;
             }
-            let mut goal = &other.value;
+            let (state, mut goal) = (self.memory.of(own.key), &other.value);
+            if let Some(core) = tape.as_ref().map(Tape::core) {
+                let mut new = state.fetch(core, 0, &own.value);
+                core.fetch_reals(goal).computable().descend(update, settings, &mut new);
+                state.store(&new, new[0], &mut own.value);
+                continue;
+            }
             if goal.dtype().is_half() {
                 let widened = &mut self.widened.gradients.of(other).value;
                 widened.copy_from(goal, false);
                 goal = widened;
             }
-            let state = self.memory.of(own.key);
             state.ready(0, own);
             with_float!(goal.dtype(), T => state.update::<T, 1>(update, &settings.to_array(), own, goal));
             own.value.set_bound(f64::INFINITY);

@@ -1,13 +1,11 @@
 //! Optimizers whose rule is a user's tensor ops.
 
-use super::state::overflow_threshold;
-use super::stepper::Stepper;
+use super::stepper::{Stepper, Weights};
 use super::{Memory, Optimizer, Resumable};
 use crate::inspect::NotFinite;
-use crate::num::{Random, RealElement, with_float};
-use crate::prim::is_sound;
-use crate::store::{Grads, Params};
-use crate::tape::{Tape, Tensor, Var};
+use crate::num::{RealElement, with_float};
+use crate::store::Grads;
+use crate::tape::Var;
 
 /// The update of an optimizer of your own, which keeps `N` moments: tensors shaped like each parameter.
 ///
@@ -101,11 +99,17 @@ impl<R: UpdateRule<N>, const N: usize> Optimizer for CustomOptimizer<R, N> {
         &mut self.stepper
     }
 
-    fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
-        self.stepper.run_on_tape(self.rate, params, grads, &|tensors, gradient, rate, number| {
+    fn update(&mut self, params: Weights<'_>, grads: &mut Grads) -> Result<(), NotFinite> {
+        self.stepper.run_on_tape(self.rate, params, grads, N, &mut |tensors, mut gradient, own, number| {
+            if own.penalty != 0.0 {
+                gradient += tensors[0] * own.penalty;
+            }
+            if own.shrink != 0.0 {
+                tensors[0] -= tensors[0] * own.shrink;
+            }
             with_float!(gradient.dtype(), T => {
                 let moments = std::array::from_fn(|i| tensors[1 + i].typed());
-                let mut step = Update { weight: tensors[0].typed::<T>(), moments, gradient: gradient.typed(), rate, number };
+                let mut step = Update { weight: tensors[0].typed::<T>(), moments, gradient: gradient.typed(), rate: own.rate, number };
                 self.rule.update(&mut step);
                 tensors[0] = step.weight.erased();
                 tensors[1..].copy_from_slice(&step.moments.map(Var::erased));
@@ -121,56 +125,5 @@ impl<R, const N: usize> Resumable for CustomOptimizer<R, N> {
 
     fn memory_mut(&mut self) -> &mut Memory {
         &mut self.stepper.memory
-    }
-}
-
-/// Replaces a weight and its moments, given the gradient, the rate and the number of the update.
-type Rule<'a> = dyn for<'t> Fn(&mut [Tensor<'t>], Tensor<'t>, f64, u64) + 'a;
-
-impl Stepper {
-    /// One step, all or nothing.
-    #[track_caller]
-    fn run_on_tape(
-        &mut self,
-        rate: f64,
-        params: &mut Params,
-        grads: &mut Grads,
-        rule: &Rule<'_>,
-    ) -> Result<(), NotFinite> {
-        let (rates, tape) = (self.begin(rate, params, grads), Tape::new());
-        let (core, moments) = (tape.core(), self.memory.moment_names.len());
-        let (seeds, mut results) =
-            (Random::new(params.seed).branch(u64::MAX - 2).branch(self.memory.steps), Vec::new());
-        for (key, gradient) in grads.gradients.iter() {
-            let own = self.settings_for(key, rates);
-            let (state, entry) = (self.memory.of(key), params.entry_mut(key));
-            state.ready(moments, entry);
-            let old: Vec<_> = state.all_tensors(entry).map(|tensor| core.fetch_reals(tensor)).collect();
-            let (mut new, mut gradient) = (old.clone(), core.fetch_reals(gradient));
-            if own.penalty != 0.0 {
-                gradient += old[0] * own.penalty;
-            }
-            if own.shrink != 0.0 {
-                new[0] = old[0] - old[0] * own.shrink;
-            }
-            tape.set_seed(seeds.branch(key.index as u64).bits());
-            rule(&mut new, gradient, own.rate, state.steps + 1);
-            for (position, (&old, &new)) in old.iter().zip(&new).enumerate() {
-                let (what, shape) = (|| self.describe(position, entry), new.shape());
-                assert!(shape == old.shape(), "{} has the shape {shape:?}, not {:?}", what(), old.shape());
-                let limit = if position == 0 { overflow_threshold(entry.value.dtype()) } else { f64::INFINITY };
-                if is_sound(old, new, old.lit(limit)).count() < old.len() {
-                    return Err(NotFinite::in_value(what(), new));
-                }
-            }
-            results.push((key, new));
-        }
-        for (key, new) in results {
-            let (state, entry) = (self.memory.of(key), params.entry_mut(key));
-            state.all_tensors(entry).zip(new).for_each(|(tensor, new)| core.store_reals(new.node().value, tensor));
-            state.finish(entry);
-        }
-        self.end(params, grads);
-        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The training step, and the settings that every first-order optimizer takes.
 
 use super::ranges::non_negative;
-use super::stepper::{Group, Stepper};
+use super::stepper::{Group, Stepper, Weights};
 use super::{Resumable, Schedule};
 use crate::device::cpu::runtime::pace;
 use crate::inspect::NotFinite;
@@ -28,10 +28,10 @@ pub trait Optimizer: Resumable {
     #[doc(hidden)]
     fn stepper(&mut self) -> &mut Stepper;
 
-    /// Updates each parameter that has a gradient, which the caller has found finite, or else changes nothing.
+    /// Updates each parameter that has a gradient, or else changes nothing. The stepper must then be told to end.
     #[doc(hidden)]
     #[track_caller]
-    fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite>;
+    fn update(&mut self, params: Weights<'_>, grads: &mut Grads) -> Result<(), NotFinite>;
 
     /// One training step: records `loss` on a new tape in training mode, sweeps it and updates the parameters that it
     /// reached. Returns the loss before the update.
@@ -54,12 +54,17 @@ pub trait Optimizer: Resumable {
         let _step = pace::Step::begin();
         let (mut grads, streams) = (std::mem::take(&mut params.spare), *params.streams.get_mut());
         grads.clear();
-        let outcome = match grads.accumulate(params, loss) {
-            Ok(loss) => self.update(params, &mut grads).map(|()| loss),
-            error => error,
+        let mut early = None;
+        let loss =
+            grads.accumulate_and(params, loss, &mut |grads| early = Some(self.update(Weights::Lent(params), grads)));
+        let outcome = match (loss, early) {
+            (Ok(loss), Some(early)) => early.map(|()| loss),
+            (Ok(loss), None) => self.update(Weights::Own(params), &mut grads).map(|()| loss),
+            (error, _) => error,
         };
-        if outcome.is_err() {
-            *params.streams.get_mut() = streams;
+        match outcome {
+            Ok(_) => self.stepper().end(params, &grads),
+            Err(_) => *params.streams.get_mut() = streams,
         }
         params.spare = grads;
         outcome
@@ -78,8 +83,11 @@ pub trait Optimizer: Resumable {
     fn apply(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
         let outcome = match grads.first_not_finite() {
             Some(key) => Err(NotFinite::new(format!("the gradient of {:?}", params.name(key)), None, true)),
-            None => self.update(params, grads),
+            None => self.update(Weights::Own(params), grads),
         };
+        if outcome.is_ok() {
+            self.stepper().end(params, grads);
+        }
         grads.clear();
         outcome
     }

@@ -3,10 +3,10 @@
 use super::Optimizer;
 use super::ranges::{below_one, non_negative, positive};
 use super::state::resumable;
-use super::stepper::Stepper;
+use super::stepper::{Stepper, Weights};
 use crate::inspect::NotFinite;
 use crate::prim::{Method, Settings};
-use crate::store::{Grads, Params};
+use crate::store::Grads;
 
 /// RMSprop: `w -= rate * g / (√v + epsilon)`, where `v` is a running mean of `g²`.
 #[derive(Clone)]
@@ -58,7 +58,7 @@ impl Optimizer for RmsProp {
         &mut self.stepper
     }
 
-    fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
+    fn update(&mut self, params: Weights<'_>, grads: &mut Grads) -> Result<(), NotFinite> {
         let (memory, epsilon) = (below_one("alpha", self.alpha), positive("epsilon", self.epsilon));
         let (momentum, centered) = (non_negative("momentum", self.momentum), self.centered);
         let settings = |rate, _| Settings { rate, momentum, memory, epsilon, ..Settings::default() };

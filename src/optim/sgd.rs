@@ -3,10 +3,10 @@
 use super::Optimizer;
 use super::ranges::non_negative;
 use super::state::resumable;
-use super::stepper::Stepper;
+use super::stepper::{Stepper, Weights};
 use crate::inspect::NotFinite;
 use crate::prim::{Method, Settings};
-use crate::store::{Grads, Params};
+use crate::store::Grads;
 
 /// Stochastic gradient descent: `w -= rate * g`, or with momentum `v = momentum * v + g` and `w -= rate * v`.
 #[derive(Clone)]
@@ -43,7 +43,7 @@ impl Optimizer for Sgd {
         &mut self.stepper
     }
 
-    fn update(&mut self, params: &mut Params, grads: &mut Grads) -> Result<(), NotFinite> {
+    fn update(&mut self, params: Weights<'_>, grads: &mut Grads) -> Result<(), NotFinite> {
         let (momentum, nesterov) = (non_negative("momentum", self.momentum), self.nesterov);
         let settings = |rate, _| Settings { rate, momentum, ..Settings::default() };
         if momentum == 0.0 {

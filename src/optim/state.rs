@@ -2,8 +2,9 @@
 
 use super::bound::Bound;
 use crate::num::{DType, Float};
-use crate::prim::{Settings, Update};
+use crate::prim::{Fused, Settings, StepOp, Update};
 use crate::store::{Dense, Entry, Key};
+use crate::tape::{Core, Tensor};
 
 /// The state of one parameter.
 #[derive(Clone)]
@@ -128,15 +129,30 @@ impl State {
         gradient: &Dense,
     ) {
         Dense::update(update, settings, self.tensors::<N>(entry), gradient);
-        self.finish(entry);
-    }
-
-    /// Counts an update, and rounds a half-precision parameter's copy into it.
-    #[inline]
-    pub fn finish(&mut self, entry: &mut Entry) {
         if let Some(master) = &self.master {
             entry.value.copy_from(master, false);
         }
+        self.steps += 1;
+    }
+
+    /// The real numbers of a weight, in the precision of its updates, and of this many moments.
+    pub fn fetch<'t>(&mut self, core: &'t Core, moments: usize, weight: &Dense) -> Vec<Tensor<'t>> {
+        self.moments.resize_with(self.moments.len().max(moments), || weight.computable_zeros());
+        let weight = match (core.fetch_reals(weight), &self.master) {
+            (weight, Some(master)) => core.fuse(Fused::Step(StepOp::Follow), &[weight, core.fetch(master)]),
+            (weight, None) => weight.computable(),
+        };
+        [weight].into_iter().chain(self.moments[..moments].iter().map(|moment| core.fetch_reals(moment))).collect()
+    }
+
+    /// Ends an update of what was [fetched](Self::fetch). `rounded` is the first of `new` in the weight's own precision.
+    pub fn store(&mut self, new: &[Tensor<'_>], rounded: Tensor<'_>, weight: &mut Dense) {
+        let store = |new: Tensor<'_>, tensor: &mut Dense| new.core().store_reals(new.node().value, tensor);
+        if weight.dtype().is_half() {
+            store(new[0], self.master.get_or_insert_with(|| weight.computable_zeros()));
+        }
+        store(rounded, weight);
+        self.moments.iter_mut().zip(&new[1..]).for_each(|(moment, &new)| store(new, moment));
         self.steps += 1;
     }
 
@@ -149,13 +165,8 @@ impl State {
 
     /// The weight, in the precision of its updates, and the moments.
     #[inline(always)]
-    pub fn all_tensors<'a>(&'a mut self, entry: &'a mut Entry) -> impl Iterator<Item = &'a mut Dense> {
-        std::iter::once(self.master.as_mut().unwrap_or(&mut entry.value)).chain(&mut self.moments)
-    }
-
-    #[inline(always)]
     fn tensors<'a, const N: usize>(&'a mut self, entry: &'a mut Entry) -> [&'a mut Dense; N] {
-        let mut all = self.all_tensors(entry);
+        let mut all = std::iter::once(self.master.as_mut().unwrap_or(&mut entry.value)).chain(&mut self.moments);
         std::array::from_fn(|_| all.next().expect("there are enough moments"))
     }
 }

@@ -1,11 +1,12 @@
 //! What surrounds an update rule: which parameters it meets, at what rate, with what decay and clipping.
 
 use super::ranges::non_negative;
+use super::state::State;
 use super::{Memory, Schedule};
 use crate::inspect::NotFinite;
 use crate::num::with_float;
 use crate::prim::{Method, Settings, Update};
-use crate::store::{Entry, Grads, Key, Params, Role};
+use crate::store::{Dense, Entry, Grads, Key, Params, Role};
 
 /// Parameters whose settings differ from their optimizer's. See [`with_group`](super::Optimizer::with_group).
 #[derive(Clone, Debug)]
@@ -45,6 +46,22 @@ struct Overrides {
     chosen: bool,
 }
 
+/// The parameters that an update is for.
+pub enum Weights<'a> {
+    Own(&'a mut Params),
+    /// A tape still reads them, so their new values wait for [`Stepper::end`].
+    Lent(&'a Params),
+}
+
+impl Weights<'_> {
+    pub(super) fn get(&self) -> &Params {
+        match self {
+            Self::Own(params) => params,
+            Self::Lent(params) => params,
+        }
+    }
+}
+
 /// The part that all first-order optimizers have in common.
 #[derive(Clone)]
 pub struct Stepper {
@@ -59,6 +76,8 @@ pub struct Stepper {
     settings: Vec<Option<(Key, Overrides)>>,
     /// Whether only the chosen parameters are updated.
     restricted: bool,
+    /// The new state and value of each parameter that was [lent](Weights::Lent).
+    pub(super) proposed: Vec<(State, Dense)>,
 }
 
 impl Stepper {
@@ -72,6 +91,7 @@ impl Stepper {
             clip_value: None,
             settings: Vec::new(),
             restricted: false,
+            proposed: Vec::new(),
         }
     }
 
@@ -105,14 +125,13 @@ impl Stepper {
         }
     }
 
-    /// One step of a method that changes `N` tensors, all or nothing. `settings` is given a parameter's rate and the
-    /// number of this update of it, from 1.
+    /// One step on the CPU of a method that changes `N` tensors, all or nothing. `settings` is given a parameter's rate
+    /// and the number of this update of it, from 1.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn run<const N: usize>(
+    pub(super) fn run_in_place<const N: usize>(
         &mut self,
-        method: Method,
-        rate: f64,
+        (method, rate): (Method, f64),
         params: &mut Params,
         grads: &mut Grads,
         mut settings: impl FnMut(f64, u64) -> Settings,
@@ -123,8 +142,8 @@ impl Stepper {
             for (key, gradient) in grads.gradients.iter() {
                 let own = self.settings_for(key, rates);
                 let (state, entry) = (self.memory.of(key), params.entry_mut(key));
-                let update = Update { method, decays: own.penalty != 0.0 || own.shrink != 0.0 };
-                let own = Settings { penalty: own.penalty, shrink: own.shrink, ..settings(own.rate, state.steps + 1) };
+                let update = Update { method, decays: own.decays() };
+                let own = settings(own.rate, state.steps + 1).with_decay_of(own);
                 with_float!(gradient.dtype(), T => if commits {
                     state.update::<T, N>(update, &own.to_array(), entry, gradient);
                 } else if let Some(position) = state.first_overflow::<T, N>(update, &own.to_array(), entry, gradient) {
@@ -132,7 +151,6 @@ impl Stepper {
                 });
             }
         }
-        self.end(params, grads);
         Ok(())
     }
 
@@ -152,15 +170,20 @@ impl Stepper {
         format!("the new {tensor} of {:?}", entry.name)
     }
 
-    /// Ends a step that has updated its parameters.
+    /// Ends a step whose update has succeeded.
     pub(super) fn end(&mut self, params: &mut Params, grads: &Grads) {
+        for (state, value) in self.proposed.drain(..) {
+            let key = state.key;
+            (*self.memory.of(key), params.entry_mut(key).value) = (state, value);
+        }
         grads.commit_buffers(params);
         self.memory.steps += 1;
     }
 
     /// Leaves in `grads` just what is to be applied. Returns the rate and the schedule's factor.
     #[track_caller]
-    pub(super) fn begin(&self, rate: f64, params: &Params, grads: &mut Grads) -> (f64, f64) {
+    pub(super) fn begin(&mut self, rate: f64, params: &Params, grads: &mut Grads) -> (f64, f64) {
+        self.proposed.clear();
         let rates = (non_negative("learning rate", rate), self.schedule.factor(self.memory.steps));
         // A group of another store would otherwise lend its settings to whatever has the same index.
         self.settings.iter().flatten().for_each(|&(key, _)| _ = params.entry(key));
@@ -171,7 +194,7 @@ impl Stepper {
             grads.clip_value(limit);
         }
         if let Some(limit) = self.clip_norm {
-            grads.clip_norm(limit);
+            grads.limit_norm(limit, false);
         }
         grads.expect_gradient();
         rates

@@ -12,7 +12,7 @@ const PLANS: usize = 64;
 const OPS: usize = 1 << 16;
 
 pub struct Plan {
-    outline: Outline,
+    pub outline: Outline,
     pub order: Order,
     pub storage: Storage,
 }

@@ -1,6 +1,7 @@
 //! Puts ops in an order in which elementwise ones stand together, as chains.
 //!
-//! One chain is open at a time. Any other op moves before it if it can, and otherwise waits behind it.
+//! A product starts a chain if that is where its result goes next. One chain is open at a time. Any other op moves
+//! before it if it can, and otherwise waits behind it.
 
 use super::outline::{Outline, Use, Work};
 
@@ -68,14 +69,27 @@ impl Group {
     }
 }
 
+/// For each op, whether it is a product whose result is next used by an op that can follow it.
+fn heads(outline: &Outline) -> Vec<bool> {
+    let (mut heads, mut next) = (vec![false; outline.ops.len()], vec![None::<Work>; outline.buffers.len()]);
+    for op in (0..outline.ops.len() as u32).rev() {
+        let (work, uses) = (outline.work(op), outline.uses_of(op));
+        if let (Work::Product { .. }, Some(result)) = (work, uses.last()) {
+            heads[op as usize] = next[result.buffer as usize].is_some_and(|next| next.follows(work));
+        }
+        uses.iter().for_each(|used| next[used.buffer as usize] = used.is_aligned.then_some(work));
+    }
+    heads
+}
+
 impl Order {
     pub fn of(outline: &Outline) -> Self {
         let [mut chain, mut behind] = [(); 2].map(|()| Group::new(outline.buffers.len()));
         let (mut order, mut hoisted, mut postponed) = (Self::default(), 0, 0);
-        for op in 0..outline.ops.len() as u32 {
+        for (op, is_head) in (0..).zip(heads(outline)) {
             let (work, uses) = (outline.work(op), outline.uses_of(op));
-            if let Work::Elementwise { .. } = work {
-                let fits = chain.ops.first().is_some_and(|&first| outline.work(first).chains_with(work));
+            if is_head || matches!(work, Work::Elementwise { .. }) {
+                let fits = chain.ops.first().is_some_and(|&first| work.follows(outline.work(first)));
                 let is_ready = || chain.dependencies(uses).all(|by_element| by_element) && !behind.precedes(uses);
                 if !(fits && postponed < POSTPONED && is_ready()) {
                     order.close(&mut chain, &mut behind);
@@ -84,7 +98,7 @@ impl Order {
                 chain.push(op, uses);
                 continue;
             }
-            let weight = usize::from(work == Work::Large);
+            let weight = usize::from(work != Work::Small);
             if chain.ops.is_empty() || !(hoisted + weight > HOISTED || chain.precedes(uses) || behind.precedes(uses)) {
                 order.push([op]);
                 hoisted += weight;

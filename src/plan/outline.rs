@@ -13,12 +13,26 @@ pub enum Work {
         /// Whether its result may lie where an input does.
         in_place: bool,
     },
+    /// A product, at whose end a chain can take over the elements of its result.
+    Product {
+        len: usize,
+        lanes: u8,
+    },
 }
 
 impl Work {
-    pub fn chains_with(self, other: Self) -> bool {
-        use Work::Elementwise;
-        matches!((self, other), (Elementwise { len: a, lanes: b, .. }, Elementwise { len: c, lanes: d, .. }) if (a, b) == (c, d))
+    /// The length and the lanes that it shares with the rest of a chain.
+    #[inline]
+    pub fn extent(self) -> Option<(usize, u8)> {
+        match self {
+            Self::Elementwise { len, lanes, .. } | Self::Product { len, lanes } => Some((len, lanes)),
+            Self::Small | Self::Large => None,
+        }
+    }
+
+    /// Whether it can come after `first` in a chain.
+    pub fn follows(self, first: Self) -> bool {
+        matches!(self, Self::Elementwise { .. }) && self.extent() == first.extent()
     }
 }
 

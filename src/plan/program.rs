@@ -3,11 +3,13 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::panic::Location;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::lessons::mix;
 use super::outline::{Outline, Work};
 use crate::device::cpu::Chain;
+use crate::device::{Allocation, Device};
 use crate::memory::{self, FreeList, GUARDED, LINE, Region, Usage};
 use crate::num::{DType, Isa};
 use crate::prim::{Fused, Handle, Out, Prim, Value};
@@ -69,6 +71,13 @@ pub(super) struct Buffer {
     pub local: (u64, u32),
 }
 
+impl Buffer {
+    #[inline]
+    fn is_filled_by(&self, value: &Value<'_>) -> bool {
+        value.offset() == 0 && value.bytes() == self.bytes
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
     Read,
@@ -125,6 +134,8 @@ pub(super) struct Selection {
     pub locals: Vec<Local>,
     pub outline: Outline,
     pub chain: Chain<'static>,
+    /// On a device, the memory of each local that ends within the run, from its first use to its last.
+    pub passing: Vec<Option<Allocation>>,
 }
 
 /// Memory for numbers, or for masks.
@@ -156,7 +167,10 @@ pub struct Program {
     pub(super) runs: u64,
     /// Whether a sweep's instructions were cut short by a panic.
     pub(super) is_spoilt: bool,
+    pub(super) device: Device,
     pub(super) memory: [Memory; 2],
+    /// On a device, the memory of the buffers, by their numbers.
+    allocations: Vec<Option<Arc<Allocation>>>,
     /// The bytes that have been taken for lasting buffers.
     pub(super) lasting: usize,
     /// The bytes that it held when it was last recycled.
@@ -179,9 +193,10 @@ impl Program {
     }
 
     /// Readies it for a tape's first buffer.
-    pub fn begin(&mut self, threshold: usize) {
+    pub fn begin(&mut self, threshold: usize, device: &Device) {
         static BEGUN: AtomicU32 = AtomicU32::new(0);
         (self.id, self.threshold) = (BEGUN.fetch_add(1, Relaxed) | 1 << 31, threshold);
+        self.device.clone_from(device);
     }
 
     /// A buffer that has no memory yet.
@@ -215,8 +230,10 @@ impl Program {
     pub(super) fn vacate_if_done(&mut self, number: usize) {
         let buffer = &mut self.buffers[number];
         if buffer.lifetime == Lifetime::Released && buffer.waiting == 0 {
-            if let Some(address) = buffer.address.take() {
-                self.memory[usize::from(buffer.is_mask)].free.give(address, buffer.bytes);
+            match (buffer.address.take(), self.allocations.get_mut(number)) {
+                (_, Some(allocation)) => *allocation = None,
+                (Some(address), None) => self.memory[usize::from(buffer.is_mask)].free.give(address, buffer.bytes),
+                (None, None) => {}
             }
             self.vacant.push(number);
         }
@@ -233,6 +250,12 @@ impl Program {
     #[track_caller]
     pub(super) fn allocate(&mut self, number: usize) -> Handle {
         let Buffer { bytes, is_mask, lifetime, .. } = self.buffers[number];
+        if let Some(backend) = self.device.backend() {
+            let Some(allocation) = Allocation::new(backend, bytes) else { out_of_memory(bytes) };
+            self.lasting += bytes;
+            self.allocations.resize(self.buffers.len(), None);
+            return self.allocations[number].insert(Arc::new(allocation)).handle();
+        }
         let memory = &mut self.memory[usize::from(is_mask)];
         let reused = if lifetime == Lifetime::Value { Err(bytes) } else { memory.free.take(bytes) };
         let size = match reused {
@@ -242,6 +265,12 @@ impl Program {
         self.lasting += bytes;
         let Some(address) = memory.lasting.take(size, LINE) else { out_of_memory(bytes) };
         Handle(address)
+    }
+
+    /// The memory of a value that has been computed on a device, if the value is all of it.
+    pub fn allocation_of(&self, value: &Value<'_>) -> Option<Arc<Allocation>> {
+        let number = self.number_of(value).filter(|&number| self.buffers[number].is_filled_by(value))?;
+        self.allocations.get(number)?.clone()
     }
 
     /// Whether a sweep's instructions have yet to run.
@@ -302,25 +331,26 @@ impl Program {
         }));
         let values = self.operands[start..].iter().map(|operand| &operand.value);
         let is_large = values.clone().any(|value| value.bytes() >= self.threshold);
-        let mut over = Chain::extent(&prim, values.take(inputs.len()), &first).filter(|_| is_large);
-        let fills = |value: &Value<'_>, buffer: &Buffer| value.offset() == 0 && value.bytes() == buffer.bytes;
-        over = over.filter(|_| fills(&first, &self.buffers[first.buffer().number()]));
+        let is_product = matches!(prim, Prim::Matmul(_) | Prim::Conv(_) | Prim::Fused(Fused::Layer(_)));
+        let over = match is_product {
+            true => Some(first.layout()).filter(|own| own.contiguous && own.len > 0 && !self.device.is_cpu()),
+            false => Chain::extent(&prim, values.take(inputs.len()), &first),
+        };
+        let over = over.filter(|_| is_large && self.buffers[first.buffer().number()].is_filled_by(&first));
         for i in start..self.operands.len() {
             let Some(number) = self.number_of(&self.operands[i].value).and(self.operands[i].buffer()) else { continue };
             let (operand, buffer) = (&mut self.operands[i], &mut self.buffers[number]);
-            operand.is_aligned =
-                over.is_some_and(|over| fills(&operand.value, buffer) && operand.value.layout().lies_as(over));
+            operand.is_aligned = !(is_product && operand.access == Access::Read)
+                && over.is_some_and(|over| buffer.is_filled_by(&operand.value) && operand.value.layout().lies_as(over));
             buffer.waiting += 1;
             if operand.access != Access::Read {
                 buffer.writer = Some(index);
             }
         }
+        let lanes = isa.lanes::<f32>() as u8;
         let work = match over {
-            Some(over) => Work::Elementwise {
-                len: over.len,
-                lanes: isa.lanes::<f32>() as u8,
-                in_place: Chain::is_one_pass(&prim),
-            },
+            Some(over) if is_product => Work::Product { len: over.len, lanes },
+            Some(over) => Work::Elementwise { len: over.len, lanes, in_place: Chain::is_one_pass(&prim) },
             None if is_large => Work::Large,
             None => Work::Small,
         };
@@ -368,6 +398,8 @@ impl Program {
         let each = size_of::<Instruction>() + 3 * size_of::<Operand>() + size_of::<Buffer>();
         let lists = Usage { held: self.instructions.capacity() * each, used: self.instructions.len() * each };
         (self.id, self.recipes, self.small_ops, self.is_spoilt, self.lasting) = Default::default();
+        self.device = Device::cpu();
+        self.allocations.clear();
         self.buffers.clear();
         self.vacant.clear();
         self.instructions.clear();

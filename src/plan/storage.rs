@@ -29,6 +29,8 @@ pub struct Run {
 pub struct Storage {
     pub homes: Vec<Home>,
     pub runs: Vec<Run>,
+    /// The last op that uses each buffer.
+    pub last_ops: Vec<u32>,
     /// The bytes of the pool of numbers, and of that of masks.
     pub pools: [usize; 2],
 }
@@ -112,8 +114,8 @@ impl Placing<'_> {
             return;
         }
         let is_aligned = span.unaligned != self.step;
-        self.homes[buffer] = match work {
-            Work::Elementwise { len, .. } if is_aligned && span.last == self.step => {
+        self.homes[buffer] = match work.extent() {
+            Some((len, _)) if is_aligned && span.last == self.step => {
                 let size = need.bytes / len;
                 Home::Block(self.blocks[size.ilog2() as usize].pop().unwrap_or_else(|| {
                     self.run.width += size;
@@ -139,8 +141,8 @@ impl Placing<'_> {
                 continue;
             }
             span.last_op = u32::MAX;
-            match (self.homes[buffer], self.outline.work(op)) {
-                (Home::Block(offset), Work::Elementwise { len, .. }) => {
+            match (self.homes[buffer], self.outline.work(op).extent()) {
+                (Home::Block(offset), Some((len, _))) => {
                     self.blocks[(need.bytes / len).ilog2() as usize].push(offset);
                 }
                 (Home::Pool(offset), _) => self.vacated.push((offset, need, span.unaligned != self.step)),
@@ -168,11 +170,19 @@ impl Placing<'_> {
 }
 
 impl Storage {
+    /// Where a buffer that never leaves its chain lies among the blocks.
+    #[inline]
+    pub fn block_of(&self, buffer: usize) -> usize {
+        let Home::Block(offset) = self.homes[buffer] else { unreachable!("any other has memory") };
+        offset
+    }
+
     pub fn of(outline: &Outline, order: &Order) -> Self {
         let (gaps, step, run, blocks, vacated) = Default::default();
         let (spans, homes) = (spans(outline, order), vec![Home::Own; outline.buffers.len()]);
+        let last_ops = spans.iter().map(|span| span.last_op).collect();
         let mut placing = Placing { outline, spans, homes, gaps, step, run, blocks, vacated };
         let runs = order.steps().map(|ops| placing.place_step(ops)).collect();
-        Self { runs, homes: placing.homes, pools: placing.gaps.map(|gaps| gaps.top) }
+        Self { runs, last_ops, homes: placing.homes, pools: placing.gaps.map(|gaps| gaps.top) }
     }
 }

@@ -97,6 +97,16 @@ pub struct Settings {
 impl Settings {
     pub const LEN: usize = 8;
 
+    #[inline(always)]
+    pub fn decays(self) -> bool {
+        self.penalty != 0.0 || self.shrink != 0.0
+    }
+
+    #[inline(always)]
+    pub fn with_decay_of(self, Self { penalty, shrink, .. }: Self) -> Self {
+        Self { penalty, shrink, ..self }
+    }
+
     /// As the vector that an update takes. `1 - x` is part of it, since it would lose digits in `f32`.
     #[inline(always)]
     pub fn to_array<T: Float>(self) -> [T; Self::LEN] {

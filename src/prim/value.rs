@@ -31,7 +31,25 @@ pub struct Value<'a> {
     program: u32,
 }
 
+/// The mark of values that have no memory. No program has it.
+const LOCAL: u32 = 1;
+
 impl<'a> Value<'a> {
+    /// A tensor at the start of a buffer of a device other than the CPU, whose handles are not addresses.
+    pub(crate) fn on_device(buffer: Handle, layout: &'a Layout<'a>, dtype: DType) -> Self {
+        Self { buffer, offset: 0, layout, dtype, program: 0 }
+    }
+
+    /// The same tensor, where it exists only within a chain.
+    pub(crate) fn made_local(self, number: usize) -> Self {
+        Self { buffer: Handle::from_number(number), program: LOCAL, ..self }
+    }
+
+    /// Whether it exists only within a chain. Its handle then tells it from the others there.
+    pub fn is_local(&self) -> bool {
+        self.program == LOCAL
+    }
+
     /// # Safety
     /// Every element that `layout` reaches from the start of `buffer` must be a `dtype` that lasts for `'a`, and that
     /// changes only through an [`Out`].
@@ -129,6 +147,11 @@ pub struct Out<'a> {
 }
 
 impl<'a> Out<'a> {
+    /// The place of a [value of another device](Value::on_device).
+    pub(crate) fn on_device(buffer: Handle, layout: &'a Layout<'a>, dtype: DType) -> Self {
+        Self { value: Value::on_device(buffer, layout, dtype), accumulate: false }
+    }
+
     /// # Safety
     /// The elements of `value` must be distinct and writable, and nothing else may use them while this lasts.
     #[inline(always)]

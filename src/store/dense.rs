@@ -1,7 +1,10 @@
-//! An owned tensor, and the store's side of the seam: the primitives that run on such tensors.
+//! An owned tensor, and the primitives that change one in place on the CPU.
 
+use std::sync::Arc;
+
+use super::copies::Copies;
 use crate::device::cpu::{self, Target, View, with_call};
-use crate::memory::Buffer;
+use crate::device::{Allocation, Backend};
 use crate::num::{DType, Element, Float, Numeric, Stored, with_float, with_stored};
 use crate::prim::{Convert, Fused, Prim, Settings, StepOp, Update};
 use crate::shape::{Dims, Layout, Strides, dense_strides};
@@ -9,7 +12,7 @@ use crate::shape::{Dims, Layout, Strides, dense_strides};
 /// A contiguous tensor of numbers whose type is a run-time value.
 #[derive(Clone)]
 pub struct Dense {
-    buffer: Buffer,
+    copies: Copies,
     dtype: DType,
     shape: Dims,
     strides: Strides,
@@ -24,7 +27,7 @@ impl Dense {
         assert!(dtype.is_numeric());
         let strides = dense_strides(shape);
         let len = Layout::made_by("a parameter", shape, &strides).len;
-        Self { buffer: Buffer::zeroed(len * dtype.size()), dtype, shape: shape.into(), strides, len, bound: 0.0 }
+        Self { copies: Copies::zeroed(len, dtype), dtype, shape: shape.into(), strides, len, bound: 0.0 }
     }
 
     pub fn dtype(&self) -> DType {
@@ -40,7 +43,7 @@ impl Dense {
     #[inline]
     pub fn view<'a>(&'a self, layout: &'a Layout<'a>) -> View<'a> {
         assert!(layout.len == self.len);
-        self.buffer.view(layout, self.dtype)
+        self.copies.host().view(layout, self.dtype)
     }
 
     /// Like [`view`](Self::view), to write to.
@@ -48,7 +51,7 @@ impl Dense {
     pub fn target<'a>(&'a mut self, layout: &'a Layout<'a>, accumulate: bool) -> Target<'a> {
         assert!(layout.len == self.len);
         self.bound = f64::INFINITY;
-        self.buffer.target(layout, self.dtype, accumulate)
+        self.copies.host_mut().target(layout, self.dtype, accumulate)
     }
 
     /// Copies or adds `from`, which may have another type and any layout.
@@ -60,7 +63,33 @@ impl Dense {
 
     /// Like [`assign`](Self::assign), from another of its kind.
     pub fn copy_from(&mut self, from: &Self, accumulate: bool) {
-        self.assign(from.view(&from.layout()), accumulate);
+        match from.allocation() {
+            Some(shared) if !accumulate && from.dtype == self.dtype => self.settle(Arc::clone(shared)),
+            _ => self.assign(from.view(&from.layout()), accumulate),
+        }
+    }
+
+    /// Its memory on a device, if it has any.
+    #[inline]
+    pub fn allocation(&self) -> Option<&Arc<Allocation>> {
+        self.copies.allocation()
+    }
+
+    /// Its memory on this device, where it is copied if need be. It has none there if it lies on another.
+    #[track_caller]
+    pub fn resident(&self, backend: &Arc<dyn Backend>) -> Option<&Arc<Allocation>> {
+        self.copies.resident(backend)
+    }
+
+    /// Takes the elements in a device's memory as its own.
+    pub fn settle(&mut self, allocation: Arc<Allocation>) {
+        self.bound = f64::INFINITY;
+        self.copies.settle(allocation);
+    }
+
+    /// Leaves it on the host alone.
+    pub fn bring_home(&mut self) {
+        self.copies.host_mut();
     }
 
     /// Zeros in the shape of this tensor, and in the type that it computes in.
@@ -85,7 +114,7 @@ impl Dense {
     /// Its real numbers, under any contiguous layout of as many.
     #[inline(always)]
     pub fn real_view<'a>(&'a self, layout: &'a Layout<'a>) -> View<'a> {
-        self.buffer.view(layout, self.dtype.real())
+        self.copies.host().view(layout, self.dtype.real())
     }
 
     /// Sets its real numbers from a tensor of their [shape](Self::real_shape).
@@ -93,7 +122,11 @@ impl Dense {
         let (dtype, strides) = (self.dtype.real(), dense_strides(from.shape()));
         let layout = Layout::new(from.shape(), &strides);
         self.bound = f64::INFINITY;
-        run(Prim::Convert(Convert { dtype, row_major: true }), [from], [self.buffer.target(&layout, dtype, false)]);
+        run(
+            Prim::Convert(Convert { dtype, row_major: true }),
+            [from],
+            [self.copies.host_mut().target(&layout, dtype, false)],
+        );
     }
 
     fn count<T: Stored>(&self) -> usize {
@@ -103,12 +136,13 @@ impl Dense {
 
     /// The elements, or their real and imaginary parts.
     pub fn slice<T: Numeric + Stored>(&self) -> &[T] {
-        self.buffer.slice(self.count::<T>())
+        self.copies.host().slice(self.count::<T>())
     }
 
     pub fn slice_mut<T: Element>(&mut self) -> &mut [T] {
         self.bound = f64::INFINITY;
-        self.buffer.slice_mut(self.count::<T>())
+        let count = self.count::<T>();
+        self.copies.host_mut().slice_mut(count)
     }
 
     /// A number that no part's magnitude exceeds. It is not finite if none is known.
@@ -126,7 +160,7 @@ impl Dense {
     #[inline]
     pub fn measure(&mut self) -> bool {
         with_float!(self.dtype, T => with_vector(self.real_len(), |all| {
-            let x = self.buffer.view(all, T::DTYPE);
+            let x = self.copies.host().view(all, T::DTYPE);
             self.bound = number::<T, 1>(Fused::Step(StepOp::Bound), [x]).as_f64();
             self.bound.is_finite() || number::<bool, 1>(Fused::AllFinite, [x])
         }))
@@ -143,7 +177,7 @@ impl Dense {
     /// Runs a primitive that takes some numbers and changes this tensor. The bound stays as it is.
     pub fn change(&mut self, step: StepOp, numbers: &[f64]) {
         with_vector(self.real_len(), |all| {
-            let target = self.buffer.target(all, self.dtype.real(), false);
+            let target = self.copies.host_mut().target(all, self.dtype.real(), false);
             with_vector(numbers.len(), |few| run(Prim::Fused(Fused::Step(step)), [View::of(numbers, few)], [target]));
         });
     }
@@ -166,10 +200,10 @@ impl Dense {
             gradient.real_len(),
             #[inline(always)]
             |all| {
-                let inputs = [View::of(settings, SETTINGS), gradient.buffer.view(all, T::DTYPE)];
+                let inputs = [View::of(settings, SETTINGS), gradient.copies.host().view(all, T::DTYPE)];
                 let targets = tensors.map(
                     #[inline(always)]
-                    |tensor| tensor.buffer.target(all, T::DTYPE, false),
+                    |tensor| tensor.copies.host_mut().target(all, T::DTYPE, false),
                 );
                 run(Prim::Fused(Fused::Step(StepOp::Update(update))), inputs, targets);
             },
@@ -226,7 +260,6 @@ fn with_vector<R>(len: usize, work: impl FnOnce(&Layout<'_>) -> R) -> R {
     work(&Layout::vector(&len))
 }
 
-/// Runs a primitive on the store's device, which is the CPU.
 #[inline(always)]
 fn run<const I: usize, const O: usize>(prim: Prim<'_>, inputs: [View<'_>; I], targets: [Target<'_>; O]) {
     with_call(

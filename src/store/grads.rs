@@ -5,7 +5,6 @@ use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn};
 use super::{Dense, Entry, Key, Param};
 use crate::device::cpu::View;
 use crate::num::Element;
-use crate::prim::StepOp;
 
 /// A tensor that belongs to one parameter, and whose memory is kept while it is not in use.
 #[derive(Clone)]
@@ -37,7 +36,7 @@ impl PerParam {
 
     #[inline(always)]
     #[track_caller]
-    fn like(&mut self, key: Key, model: &Dense) -> &mut Held {
+    pub fn like(&mut self, key: Key, model: &Dense) -> &mut Held {
         #[cold]
         fn add(all: &mut Vec<Option<Held>>, key: Key, model: &Dense) {
             all.resize(all.len().max(key.index + 1), None);
@@ -78,13 +77,6 @@ impl PerParam {
 
     pub fn clear(&mut self) {
         self.retain(|_| false);
-    }
-
-    #[track_caller]
-    fn take_from(&mut self, other: &Self, add: bool) {
-        for (key, value) in other.iter() {
-            self.like(key, value).set(value.view(&value.layout()), add);
-        }
     }
 }
 
@@ -127,82 +119,5 @@ impl Grads {
         let value = self.gradients.get_mut(param.into())?;
         let shape = IxDyn(value.layout().shape);
         Some(ArrayViewMutD::from_shape(shape, value.slice_mut()).expect("a dense tensor fills its shape"))
-    }
-
-    /// Adds the gradients of another set, such as one that another thread has filled. Where both have a new value for
-    /// a buffer, that of `other` stands.
-    ///
-    /// # Panics
-    /// If they are of unrelated stores.
-    #[track_caller]
-    pub fn add(&mut self, other: &Self) {
-        self.gradients.take_from(&other.gradients, true);
-        self.buffers.take_from(&other.buffers, false);
-        self.has_loss |= other.has_loss;
-    }
-
-    /// Multiplies every gradient by `factor`: by `1 / n` to turn the sum over `n` batches into their mean.
-    pub fn scale(&mut self, factor: f64) {
-        self.change(StepOp::Rescale, &[1.0, factor]);
-        self.gradients.iter_mut().for_each(|(_, value)| value.set_bound(f64::INFINITY));
-    }
-
-    /// The Euclidean norm of all the gradients as one vector. No square overflows or underflows on the way.
-    pub fn norm(&self) -> f64 {
-        let (norm, unit) = self.norm_in_units();
-        norm * unit
-    }
-
-    /// Scales the gradients by `limit / (norm + 1e-6)` if that is below 1, as PyTorch does, and returns the
-    /// [`norm`](Self::norm) from before. If one is not finite, all stay as they are, for the optimizer to refuse.
-    ///
-    /// For a limit below 1e-3, a thousandth of it takes the place of 1e-6, which would outweigh it.
-    ///
-    /// # Panics
-    /// If `limit` is negative or NaN.
-    #[track_caller]
-    pub fn clip_norm(&mut self, limit: f64) -> f64 {
-        assert!(limit >= 0.0, "clip_norm to {limit}: the limit must be 0 or more");
-        let (norm, unit) = self.norm_in_units();
-        let factor = limit / (norm + (limit / 1000.0).min(1e-6) / unit);
-        if norm.is_finite() && factor < unit {
-            self.change(StepOp::Rescale, &[unit.recip(), factor]);
-        }
-        norm * unit
-    }
-
-    /// Holds each element, or each part of a complex one, within `±limit`. One that is not finite stays so, for the
-    /// optimizer to refuse.
-    ///
-    /// # Panics
-    /// If `limit` is negative or NaN.
-    #[track_caller]
-    pub fn clip_value(&mut self, limit: f64) {
-        assert!(limit >= 0.0, "clip_value to {limit}: the limit must be 0 or more");
-        self.change(StepOp::Clip, &[limit]);
-    }
-
-    /// Keeps each gradient's bound, as suits a change that makes nothing larger.
-    fn change(&mut self, step: StepOp, numbers: &[f64]) {
-        self.gradients.iter_mut().for_each(|(_, value)| value.change(step, numbers));
-    }
-
-    /// The norm as a multiple of a power of two, which is 1 unless the squares would leave the range of `f64`.
-    fn norm_in_units(&self) -> (f64, f64) {
-        let squares =
-            |unit: f64| self.gradients.iter().fold(0.0, |total, (_, x)| total + x.sum_of_squares(unit.recip()));
-        let unit = match squares(1.0) {
-            ..1e-280 => 0.5_f64.powi(600),
-            f64::INFINITY => 2.0_f64.powi(600),
-            total => return (total.sqrt(), 1.0),
-        };
-        (squares(unit).sqrt(), unit)
-    }
-
-    /// The first parameter whose gradient, or buffer whose new value, holds an infinity or a NaN. The same pass
-    /// measures the bounds that an update starts from.
-    pub(crate) fn first_not_finite(&mut self) -> Option<Key> {
-        let first = |all: &mut PerParam| all.iter_mut().find_map(|(key, value)| (!value.measure()).then_some(key));
-        first(&mut self.gradients).or_else(|| first(&mut self.buffers))
     }
 }

@@ -1,5 +1,6 @@
 //! Memory that outlives a pass: buffers, parameters, their gradients and the random streams.
 
+mod copies;
 mod dense;
 mod entry;
 mod grads;
@@ -8,5 +9,5 @@ mod params;
 pub use crate::num::Random;
 pub use dense::Dense;
 pub use entry::{Entry, Key, Param, Role};
-pub use grads::{Grads, Held};
+pub use grads::{Grads, Held, PerParam};
 pub use params::Params;

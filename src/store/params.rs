@@ -11,6 +11,7 @@ use slotmap::SlotMap;
 
 use super::entry::Slot;
 use super::{Dense, Entry, Grads, Key, Param, Random, Role};
+use crate::device::Device;
 use crate::num::{Element, Stored};
 
 /// The parameters of a model, with the seed of all its randomness.
@@ -24,6 +25,7 @@ pub struct Params {
     pub(crate) streams: AtomicU64,
     /// The gradients that an optimizer's step reuses.
     pub(crate) spare: Grads,
+    device: Device,
 }
 
 impl Params {
@@ -35,7 +37,30 @@ impl Params {
             seed,
             streams: AtomicU64::new(0),
             spare: Grads::new(),
+            device: Device::cpu(),
         }
+    }
+
+    /// Places the store on a device, with the tensors that it has and those that it will get. Its tapes run there, and
+    /// its gradients and its optimizers' state stay there. [`get`](Self::get) and checkpoints copy what they need.
+    ///
+    /// # Panics
+    /// If the device lacks the type of a tensor, as a GPU does `f64`.
+    #[track_caller]
+    pub fn move_to(&mut self, device: &Device) {
+        for entry in self.entries.values() {
+            device.expect_type(entry.value.dtype());
+        }
+        if self.device != *device {
+            self.entries.values_mut().for_each(|entry| entry.value.bring_home());
+            (self.device, self.spare) = (device.clone(), Grads::new());
+        }
+    }
+
+    /// Where its tapes run.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     /// Adds a trainable parameter with this value.
@@ -262,7 +287,8 @@ impl Params {
 impl Clone for Params {
     fn clone(&self) -> Self {
         let streams = AtomicU64::new(self.streams.load(Relaxed));
-        Self { entries: self.entries.clone(), names: self.names.clone(), seed: self.seed, streams, spare: Grads::new() }
+        let (entries, names, device) = (self.entries.clone(), self.names.clone(), self.device.clone());
+        Self { entries, names, seed: self.seed, streams, spare: Grads::new(), device }
     }
 }
 

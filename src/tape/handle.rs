@@ -1,11 +1,9 @@
 //! The tape as users hold it.
 
-use std::rc::Rc;
-
 use super::context::Context;
 use super::input::Input;
 use super::link::Link;
-use super::node::{Core, Leaf, Route, Tape, Var};
+use super::node::{Core, Leaf, Tape, Var};
 use crate::device::Device;
 use crate::num::{Element, Numeric};
 use crate::prim::Alias;
@@ -18,40 +16,39 @@ impl Default for Tape<'_> {
 }
 
 impl<'env> Tape<'env> {
-    /// An empty tape, in evaluation mode.
+    /// An empty tape on the CPU, in evaluation mode.
     pub fn new() -> Self {
-        Self::begin(Context::default(), None)
+        Self::on(&Device::cpu())
     }
 
-    /// An empty tape that reads these parameters, in evaluation mode.
+    /// An empty tape whose tensors lie on `device`, in evaluation mode. Inputs are copied there, and values back when
+    /// they are read.
+    pub fn on(device: &Device) -> Self {
+        Self::begin(Context::default(), device)
+    }
+
+    /// An empty tape that reads these parameters, on their device and in evaluation mode.
     pub fn with_params(params: &'env Params) -> Self {
-        Self::begin(Context { params: Some(Link::to(params)), ..Context::default() }, None)
+        Self::begin(Context { params: Some(Link::to(params)), ..Context::default() }, params.device())
     }
 
     /// Lends `work` a tape that reads `params`, although they do not live for `'env`.
     ///
     /// That is sound because the tape ends here, and hands out only borrows of itself.
     pub(crate) fn lend<R>(params: &Params, work: impl FnOnce(&Self) -> R) -> R {
-        work(&Self::begin(Context { params: Some(Link::to(params)), ..Context::default() }, None))
+        work(&Self::begin(Context { params: Some(Link::to(params)), ..Context::default() }, params.device()))
     }
 
     /// An empty tape that carries on where `outer` stands.
     pub(crate) fn within(outer: &'env Core) -> Self {
-        let tape = Self::begin(Context::default(), Some(outer));
+        let tape = Self::begin(Context::default(), outer.device());
         tape.core().context.set(tape.core().context_at(outer.moment()));
         tape
     }
 
-    /// An empty tape whose values lie on `device`, and that reads `params` if they are given.
-    #[doc(hidden)]
-    pub fn on(device: Rc<dyn Device>, params: Option<&'env Params>) -> Self {
-        let context = Context { params: params.map(Link::to), ..Context::default() };
-        Self::owning(Box::new(Core {
-            device: Some(device),
-            route: Route::Device.into(),
-            context: context.into(),
-            ..Core::default()
-        }))
+    /// Where its tensors lie.
+    pub fn device(&self) -> &Device {
+        self.core().device()
     }
 
     /// A variable: a tensor that has a gradient. See [`Input`] for what it can be made from.

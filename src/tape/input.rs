@@ -108,7 +108,7 @@ impl<'env, 'a: 'env, T: Kind> Input<'env> for Var<'a, T> {
         self.core().observe(self.erased());
         match tape.core() {
             core if ptr::eq(core, self.core()) => self.node().value,
-            core if core.shares_device(self.core()) => self.core().resolved(self.node().value),
+            core if core.device() == self.core().device() => self.core().resolved(self.node().value),
             core => core.import(self.host()),
         }
     }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use super::context::Context;
 use super::node::{Core, Route, Tape};
+use crate::device::Device;
 use crate::device::cpu::free_idle_scratch;
 use crate::memory::Usage;
 use crate::plan::{self, Lifetime};
@@ -51,14 +52,16 @@ fn give(mut core: Box<Core>, usage: Usage) {
 }
 
 impl Tape<'_> {
-    /// An empty tape on the device of `like`, or else on the CPU.
     #[inline(never)]
-    pub(super) fn begin(context: Context, like: Option<&Core>) -> Self {
+    pub(super) fn begin(context: Context, device: &Device) -> Self {
         let mut core = take();
-        core.device = like.and_then(|like| like.device.clone());
-        core.route.set(if core.device.is_some() { Route::Device } else { Route::Direct });
-        core.threshold = plan::threshold();
         core.context.set(context);
+        core.threshold = plan::threshold();
+        if !device.is_cpu() {
+            // Any op is worth putting off where each costs a dispatch.
+            (core.device, core.threshold) = (device.clone(), 0);
+            core.begin_program();
+        }
         Self::owning(core)
     }
 }
@@ -93,9 +96,7 @@ impl Core {
         (self.last, self.count, self.largest_variable, self.epochs) = Default::default();
         self.bindings.get_mut().clear();
         self.workspaces.get_mut().iter_mut().for_each(|workspace| workspace.free.clear());
-        if let (Some(extras), Some(device)) = (self.extras.take(), &self.device) {
-            extras.buffers.into_iter().for_each(|buffer| device.free(buffer));
-        }
+        self.extras.take();
     }
 
     /// The memory of a scratch tape has to stay while instructions that point into it have yet to run.
@@ -123,7 +124,7 @@ impl Core {
         self.temporaries.get_mut().clear();
         self.clear();
         self.kept.get_mut().clear();
-        self.device = None;
+        self.device = Device::cpu();
         let own = self.arena.recycle() + self.numbers.recycle() + self.masks.recycle();
         let workspaces = self.workspaces.get_mut().iter_mut();
         workspaces.fold(own, |usage, workspace| usage + workspace.usage(nodes) + workspace.scratch.recycle())

@@ -9,13 +9,14 @@ use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::link::Link;
 use super::node::{Core, Owner, Route, Tape, Tensor};
 use super::probe::{self, Event};
 use crate::device::cpu::map::Loop;
 use crate::device::cpu::{self, Call, Target, View};
-use crate::device::{BadIndex, Device};
+use crate::device::{Allocation, Backend, BadIndex, Device};
 use crate::memory::{Buffer, GUARDED, LINE};
 use crate::num::DType;
 use crate::plan::{Lifetime, Origin};
@@ -39,18 +40,18 @@ pub(super) const fn convert(dtype: DType) -> Prim<'static> {
 
 impl Core {
     #[inline(always)]
-    pub fn is_on_cpu(&self) -> bool {
-        self.device.is_none()
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
-    pub(super) fn shares_device(&self, other: &Self) -> bool {
-        self.device.as_ref().map(|device| Rc::as_ptr(device).addr())
-            == other.device.as_ref().map(|device| Rc::as_ptr(device).addr())
+    #[inline(always)]
+    pub fn is_on_cpu(&self) -> bool {
+        self.device.is_cpu()
     }
 
     #[inline]
     pub fn supports(&self, fused: &Fused<'_>) -> bool {
-        self.device.as_ref().is_none_or(|device| device.supports(fused))
+        self.device.backend().is_none_or(|backend| backend.supports(fused))
     }
 
     /// Host memory, which holds zeros or what an earlier value left.
@@ -70,14 +71,14 @@ impl Core {
     #[track_caller]
     pub(super) fn allocate(&self, bytes: usize, layout: &Layout<'_>, dtype: DType) -> Handle {
         #[cold]
-        fn on(core: &Core, device: &dyn Device, bytes: usize) -> Option<Handle> {
-            let buffer = device.allocate(bytes)?;
-            core.extras.borrow_mut().get_or_insert_default().buffers.push(buffer);
-            Some(buffer)
+        #[track_caller]
+        fn on(core: &Core, backend: &Arc<dyn Backend>, bytes: usize, dtype: DType) -> Option<Handle> {
+            core.device.expect_type(dtype);
+            Some(core.keep(Allocation::new(backend, bytes)?).handle())
         }
-        let buffer = match &self.device {
+        let buffer = match self.device.backend() {
             None => self.host_bytes(bytes, dtype),
-            Some(device) => on(self, &**device, bytes),
+            Some(backend) => on(self, backend, bytes, dtype),
         };
         let Some(buffer) = buffer else { out_of_memory(layout, dtype) };
         buffer
@@ -168,13 +169,16 @@ impl Core {
     #[inline(never)]
     #[track_caller]
     fn send(&self, &prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) -> Result<(), BadIndex> {
-        if let Some(device) = &self.device {
-            return device.run(&prim, inputs, outs);
-        }
         let origin =
             Origin { site: self.site.get().unwrap_or(Location::caller()), is_training: self.context().training };
+        // A profiler times each op by itself.
+        let origin = Some(origin).filter(|_| !probe::is_listening());
         // SAFETY: the values are this tape's, and a tape keeps its memory while its program may need it.
-        unsafe { self.program.borrow_mut().submit(prim, inputs, outs, Some(origin).filter(|_| !probe::is_listening())) }
+        let outcome = unsafe { self.program.borrow_mut().submit(prim, inputs, outs, origin) };
+        if origin.is_none() {
+            self.device.wait();
+        }
+        outcome
     }
 
     /// Runs a primitive into new memory, or puts it off.
@@ -238,9 +242,10 @@ impl Core {
     #[track_caller]
     fn puts_off(&self, bytes: usize, inputs: &[&Value<'_>]) -> Option<Lifetime> {
         let lifetime = match self.route.get() {
-            _ if (bytes >= HUGE && Buffer::try_zeroed(bytes).map(black_box).is_none()) => return None,
+            _ if (bytes >= HUGE && self.is_on_cpu() && Buffer::try_zeroed(bytes).map(black_box).is_none()) => {
+                return None;
+            }
             _ if self.threshold == usize::MAX || probe::is_listening() => return None,
-            Route::Device => return None,
             Route::Program(lifetime) => lifetime,
             Route::Direct => {
                 self.begin_program();
@@ -250,8 +255,8 @@ impl Core {
         self.program.borrow_mut().puts_off(bytes, inputs, &[]).then_some(lifetime)
     }
 
-    fn begin_program(&self) {
-        self.program.borrow_mut().begin(self.threshold);
+    pub(super) fn begin_program(&self) {
+        self.program.borrow_mut().begin(self.threshold, &self.device);
         self.route.set(Route::Program(Lifetime::Value));
     }
 
@@ -266,12 +271,14 @@ impl Core {
     }
 
     /// Like [`unfilled`](Self::unfilled), in a buffer of the program.
+    #[track_caller]
     pub(super) fn deferred<'t>(
         &'t self,
         layout: &'t Layout<'t>,
         dtype: DType,
         lifetime: Lifetime,
     ) -> (Value<'t>, Out<'t>) {
+        self.device.expect_type(dtype);
         let program = &mut *self.program.borrow_mut();
         let buffer = program.buffer(layout.len * dtype.size(), dtype, lifetime);
         if self.route.get() == Route::Program(Lifetime::Temporary) {
@@ -321,14 +328,19 @@ impl Core {
     #[track_caller]
     pub fn read<'t>(&'t self, value: Value<'t>) -> View<'t> {
         #[cold]
-        fn download<'t>(core: &'t Core, device: &dyn Device, value: Value<'t>) -> View<'t> {
-            let value = if value.layout().contiguous { value } else { core.copy_of(value, value.dtype()) };
-            core.on_host(value.layout(), value.dtype(), |to| to.fill_with_bytes(|bytes| device.download(&value, bytes)))
+        #[track_caller]
+        fn download<'t>(core: &'t Core, backend: &dyn Backend, value: Value<'t>) -> View<'t> {
+            let value =
+                core.resolved(if value.layout().contiguous { value } else { core.copy_of(value, value.dtype()) });
+            probe::tell(|| Event::Downloading(value.bytes()));
+            core.on_host(value.layout(), value.dtype(), |to| {
+                to.fill_with_bytes(|bytes| backend.download(&value, bytes))
+            })
         }
-        match &self.device {
+        match self.device.backend() {
             // SAFETY: a tape's values are those of its device.
             None => unsafe { View::from_value(&self.resolved(value)) },
-            Some(device) => download(self, &**device, value),
+            Some(backend) => download(self, &**backend, value),
         }
     }
 }

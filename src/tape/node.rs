@@ -146,8 +146,7 @@ pub(super) enum Route {
     /// Straight to the CPU.
     #[default]
     Direct,
-    Device,
-    /// To its program, once a result has been large. The results that are put off have this lifetime.
+    /// To its program: on the CPU, once a result has been large. The results that are put off have this lifetime.
     Program(Lifetime),
 }
 
@@ -160,8 +159,7 @@ pub struct Core {
     pub(super) arena: Arena,
     pub(super) last: Cell<Option<Link>>,
     pub(super) count: Cell<u32>,
-    /// Where values lie and primitives run, if not on the CPU.
-    pub(super) device: Option<Rc<dyn Device>>,
+    pub(super) device: Device,
     pub(super) route: Cell<Route>,
     /// The bytes from which a result is put off. At `usize::MAX` none is, whatever its inputs.
     pub(super) threshold: usize,
@@ -185,7 +183,7 @@ pub struct Core {
     pub(super) workspaces: RefCell<Vec<Box<Workspace<Core>>>>,
     /// What few tapes need, and so is cleared only if it was used.
     pub(super) extras: RefCell<Option<Box<Extras>>>,
-    /// What nodes point at that needs dropping: owned arrays and users' callbacks.
+    /// What nodes point at that needs dropping: owned arrays, users' callbacks and a device's buffers.
     pub(super) kept: RefCell<Vec<Rc<dyn Any>>>,
     /// If it holds much memory, the count of its thread's tapes at which it is freed unless one has needed that.
     pub(super) expiry: Option<u64>,
@@ -193,8 +191,6 @@ pub struct Core {
 
 #[derive(Default)]
 pub(super) struct Extras {
-    /// The buffers that it has taken from its device.
-    pub buffers: Vec<Handle>,
     /// By node, a host copy that was lent to the user.
     pub lent: HashMap<Link, Link>,
     /// By node, what a careful sweep has found out.

@@ -11,6 +11,8 @@ use super::node::Tensor;
 pub enum Event<'t> {
     /// A kernel is about to fill this many bytes.
     Filling(usize),
+    /// This many bytes are about to come back from a device.
+    Downloading(usize),
     Recorded(Tensor<'t>),
     SweepStarted,
     /// The pullback of this node has returned.

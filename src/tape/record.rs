@@ -371,5 +371,8 @@ fn derived_if(tracked: bool) -> Tracking {
 #[cold]
 #[track_caller]
 pub fn mixed_tapes(op: &str) -> ! {
-    panic!("{op} of variables from different tapes: bring one over with `tape.constant(x)` or `tape.var(x)`")
+    panic!(
+        "{op} of variables from different tapes: bring one over with `tape.constant(x)` or `tape.var(x)`, which also \
+         moves it between devices"
+    )
 }

@@ -20,7 +20,7 @@ impl Core {
     /// A contiguous copy of a value of any tape.
     #[track_caller]
     pub fn copy_from<'t>(&'t self, x: Tensor<'_>) -> Value<'t> {
-        if !self.shares_device(x.core()) {
+        if self.device != x.core().device {
             return self.upload(x.host(), x.dtype());
         }
         let (from, (value, out)) =
@@ -38,25 +38,44 @@ impl Core {
     /// The same. If any value has been put off, `more` adds instructions to the run that computes them.
     #[track_caller]
     pub fn are_finite_along_with(&self, values: &[&Value<'_>], more: &mut dyn FnMut()) -> bool {
-        if values.iter().any(|value| value.is_deferred()) {
-            // One test for each, which can then join the chain that computes it.
-            values.iter().for_each(|value| self.want(value));
-            let test = |value: &&Value<'_>| {
-                let (flag, out) = self.deferred(Layout::SCALAR, DType::Bool, Lifetime::Temporary);
-                self.run(&Prim::Fused(Fused::AllFinite), &[value], out);
-                flag
-            };
-            let flags = self.collect(values.iter().map(test));
+        if self.is_on_cpu() && !values.is_empty() && values.iter().all(|value| !value.is_deferred()) {
+            let (flag, out) = self.unreported(Layout::SCALAR, DType::Bool);
+            self.run(&Prim::Fused(Fused::AllFinite), values, out);
+            return self.read(flag).slice()[0];
+        }
+        self.ask_if_finite(values, more)()
+    }
+
+    /// Starts that test, and returns the way to its answer. On a device the answer comes back with the next wait.
+    #[track_caller]
+    pub fn ask_if_finite<'a>(
+        &'a self,
+        values: &'a [&Value<'a>],
+        more: &mut dyn FnMut(),
+    ) -> impl Fn() -> bool + use<'a> {
+        values.iter().for_each(|value| self.want(value));
+        let (tested, seen) = values.split_at(if self.supports(&Fused::AllFinite) { values.len() } else { 0 });
+        // On the CPU each has a test of its own, which can join the chain that computes it.
+        let tests = tested.chunks(if self.is_on_cpu() { 1 } else { usize::MAX }).map(|values| {
+            let (flag, out) = self.deferred(Layout::SCALAR, DType::Bool, Lifetime::Temporary);
+            self.run(&Prim::Fused(Fused::AllFinite), values, out);
+            flag
+        });
+        let flags = &*self.collect(tests);
+        if seen.is_empty() {
             more();
-            self.program.borrow_mut().flush();
-            return flags.iter().all(|&flag| self.read(flag).slice()[0]);
         }
-        if values.is_empty() || !self.supports(&Fused::AllFinite) {
-            return values.iter().all(|&&value| cpu::is_finite(self.read(value)));
+        self.program.borrow_mut().flush();
+        flags.iter().for_each(|&flag| self.prefetch(flag));
+        move || {
+            flags.iter().all(|&flag| self.read(flag).slice()[0]) && seen.iter().all(|&&x| cpu::is_finite(self.read(x)))
         }
-        let (flag, out) = self.unreported(Layout::SCALAR, DType::Bool);
-        self.run(&Prim::Fused(Fused::AllFinite), values, out);
-        self.read(flag).slice()[0]
+    }
+
+    /// On a device, has one number come back with the next wait.
+    #[track_caller]
+    pub fn prefetch<'t>(&'t self, number: Value<'t>) {
+        self.device.backend().inspect(|backend| backend.prefetch(&self.resolved(number)));
     }
 
     /// Host data that outlives the tape, as a value: on the CPU, without a copy.
@@ -76,12 +95,24 @@ impl Core {
     #[inline(always)]
     #[track_caller]
     pub(super) fn upload_as<'t>(&'t self, view: View<'_>, layout: &'t Layout<'t>, dtype: DType) -> Value<'t> {
-        let (value, out) = self.unfilled(layout, dtype);
-        match &self.device {
-            None => self.run(&convert(dtype), &[&view.to_value()], out),
-            Some(device) => device.upload(self.on_host(layout, dtype, |to| copy(view, to)).bytes(), out),
+        if !self.is_on_cpu() {
+            return self.send_from_host(view, layout, dtype);
         }
+        let (value, out) = self.unfilled(layout, dtype);
+        self.run(&convert(dtype), &[&view.to_value()], out);
         value
+    }
+
+    #[cold]
+    #[track_caller]
+    fn send_from_host<'t>(&'t self, view: View<'_>, layout: &'t Layout<'t>, dtype: DType) -> Value<'t> {
+        // What is broadcast crosses only once.
+        let own = if view.len() == layout.len { layout } else { self.dense("a copy", view.shape()) };
+        let (value, out) = self.unfilled(own, dtype);
+        let is_ready = view.layout().contiguous && view.dtype() == dtype;
+        let bytes = if is_ready { view.bytes() } else { self.on_host(own, dtype, |to| copy(view, to)).bytes() };
+        self.device.backend().expect("it is not the CPU").upload(bytes, out);
+        if own.len == layout.len { value } else { self.compute(&convert(dtype), &[&value], [(layout, dtype)])[0] }
     }
 
     /// A node's value as the user sees it, in `dtype`. If that takes a copy, it is made only once.

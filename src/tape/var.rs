@@ -130,6 +130,7 @@ impl<'t, T: Kind> Var<'t, T> {
     #[track_caller]
     pub fn realize(self) -> Self {
         self.core().resolved(self.node.value);
+        self.core().device().wait();
         self
     }
 

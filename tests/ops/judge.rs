@@ -1,7 +1,7 @@
 //! What every entry of the table is put through, on the CPU and on the plain device.
 
 use std::panic::catch_unwind;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use wengert::ndarray::{IxDyn, Slice};
 use wengert::prelude::*;
@@ -70,7 +70,7 @@ pub struct Trial<'a> {
 
 impl Trial<'_> {
     pub fn tape<'env>(&self) -> Tape<'env> {
-        if self.on_cpu { Tape::new() } else { Tape::on(Rc::new(PlainDevice::default()), None) }
+        if self.on_cpu { Tape::new() } else { Tape::on(&Device::of(Arc::new(PlainDevice::default()))) }
     }
 
     fn record<'t>(&self, tape: &'t Tape<'_>, inputs: &[Values]) -> (Vec<Tensor<'t>>, Tensor<'t>) {

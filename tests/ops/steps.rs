@@ -1,6 +1,6 @@
 //! Whole training steps: on the plain device they agree with the CPU, and run again they give the bits of a fresh one.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use wengert::prelude::*;
 use wengert::seam::replay;
@@ -105,36 +105,31 @@ fn outputs<'t>(params: &Params, loss: Var<'t, f64>) -> Vec<Tensor<'t>> {
 
 #[test]
 fn the_plain_device_trains_as_the_cpu_does() {
-    const RATE: f64 = 0.1;
     for (name, build) in MODELS {
-        let ((mut on_cpu, loss), device) = (model(build), Rc::new(PlainDevice::default()));
+        let ((mut on_cpu, loss), device) = (model(build), Arc::new(PlainDevice::default()));
         let mut params = on_cpu.clone();
+        params.move_to(&Device::of(device.clone()));
+        let mut optimizers = [(); 2].map(|()| Sgd::new(0.1).with_momentum(0.5).with_clip_norm(0.5));
         for step in 0..3 {
-            let before = params.clone();
-            let (tape, cpu_tape) = (Tape::on(device.clone(), Some(&before)), Tape::with_params(&before));
-            let [value, cpu_value] = [&tape, &cpu_tape].map(|tape| {
-                let (x, labels) = batch(tape, step);
-                loss(x, labels)
+            let [got, want] = [params.clone(), on_cpu.clone()].map(|params| {
+                let tape = Tape::with_params(&params);
+                let (x, labels) = batch(&tape, step);
+                outputs(&params, loss(x, labels)).into_iter().map(read).collect::<Vec<_>>()
             });
-            for (got, want) in outputs(&before, value).into_iter().zip(outputs(&before, cpu_value)) {
-                assert_close(name, &read(got), &read(want), 1e-12);
+            got.iter().zip(&want).for_each(|(got, want)| assert_close(name, got, want, 1e-12));
+            for (optimizer, params) in optimizers.iter_mut().zip([&mut params, &mut on_cpu]) {
+                let stepped = optimizer.step(params, |tape| {
+                    let (x, labels) = batch(tape, step);
+                    loss(x, labels)
+                });
+                stepped.unwrap();
             }
-            let grads = value.backward();
-            for param in tensors(&before) {
-                let old = tape.param(param);
-                let new = if old.is_constant() { old } else { old - grads.of(old) * RATE };
-                params.get_mut(param).assign(&new.value());
-            }
-            let stepped = Sgd::new(RATE).step(&mut on_cpu, |tape| {
-                let (x, labels) = batch(tape, step);
-                loss(x, labels)
-            });
-            stepped.unwrap();
         }
         for param in tensors(&params) {
             let [got, want] = [&params, &on_cpu].map(|params| params.get(param).mapv(Complex64::from));
             assert_close(&format!("{name}: {}", params.name(param)), &got, &want, 1e-12);
         }
+        drop((params, optimizers));
         assert_eq!(device.buffers(), 0, "{name} leaves buffers behind");
     }
 }

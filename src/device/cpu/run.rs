@@ -19,7 +19,7 @@ use crate::prim::{Assemble, Distribution, Draw, Fold, Form, Fused, Matmul, Part,
 use crate::rules::{Add, Rule};
 use crate::shape::{Around, Dims, Reduced};
 
-/// Runs a primitive, as [`Device::run`](crate::device::Device::run) describes.
+/// Runs a primitive, as [`Backend::run`](crate::device::Backend::run) describes.
 ///
 /// Where the caller knows the primitive, those that small models are made of cost no dispatch.
 #[inline(always)]

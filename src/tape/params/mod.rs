@@ -77,12 +77,18 @@ impl Core {
                 None => {}
             }
         }
-        let view = entry.value.view(self.arena.alloc(entry.value.layout()));
-        let is_tracked = other.is_none() && entry.role == Role::Trainable;
+        let (layout, is_tracked) =
+            (self.arena.alloc(entry.value.layout()), other.is_none() && entry.role == Role::Trainable);
         // Each has a call of its own, so that on the CPU the value stays in registers.
-        let node = match self.is_on_cpu() {
-            true => self.leaf(Leaf::Param, view.to_value(), is_tracked),
-            false => self.leaf(Leaf::Param, self.upload(*self.arena.alloc(view), view.dtype()), is_tracked),
+        let node = match (self.is_on_cpu(), *store.device() == self.device) {
+            (true, true) => self.leaf(Leaf::Param, entry.value.view(layout).to_value(), is_tracked),
+            (false, true) => self.leaf(Leaf::Param, self.stored(&entry.value, layout, entry.value.dtype()), is_tracked),
+            (_, false) => panic!(
+                "{:?} lies on {} and this tape on {}: move its store with `params.move_to(tape.device())`",
+                entry.name,
+                store.device(),
+                self.device
+            ),
         };
         if other.is_none() {
             self.bindings.borrow_mut().set_leaf(key, node.link());

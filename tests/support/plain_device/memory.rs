@@ -12,6 +12,8 @@ use super::{Numbers, from_row_major};
 pub struct Memory {
     buffers: HashMap<usize, Vec<u8>>,
     allocated: usize,
+    /// Those that exist only within the chain that is running.
+    locals: HashMap<usize, Vec<u8>>,
 }
 
 impl Memory {
@@ -31,7 +33,14 @@ impl Memory {
         self.buffers.len()
     }
 
+    pub fn forget_locals(&mut self) {
+        self.locals.clear();
+    }
+
     fn buffer(&mut self, value: &Value<'_>) -> &mut [u8] {
+        if value.is_local() {
+            return self.locals.entry(value.buffer().number()).or_insert_with(|| vec![u8::MAX; value.bytes()]);
+        }
         self.buffers.get_mut(&value.buffer().number()).expect("a value lies in a buffer of this device")
     }
 

@@ -9,53 +9,90 @@ mod positions;
 mod random;
 mod sliding;
 
-use std::cell::RefCell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use memory::Memory;
 use wengert::ndarray::{ArrayD, IxDyn};
-use wengert::seam::{BadIndex, Device, Fused, Handle, Out, Prim, Value};
+use wengert::seam::{Backend, BadIndex, Fused, Handle, Link, Out, Prim, Value};
 use wengert::{Complex64, DType};
 
 /// What every loop computes on. A real number, a mask or an index has no imaginary part.
 type Numbers = ArrayD<Complex64>;
 
 #[derive(Default)]
-pub struct PlainDevice(RefCell<Memory>);
+pub struct PlainDevice(Mutex<Memory>);
 
 impl PlainDevice {
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// How many buffers have not been freed.
     pub fn buffers(&self) -> usize {
-        self.0.borrow().buffers()
+        self.memory().buffers()
     }
 }
 
-impl Device for PlainDevice {
+impl Backend for PlainDevice {
+    fn name(&self) -> &str {
+        "the plain device"
+    }
+
     fn allocate(&self, bytes: usize) -> Option<Handle> {
-        Some(self.0.borrow_mut().allocate(bytes))
+        Some(self.memory().allocate(bytes))
     }
 
     fn free(&self, buffer: Handle) {
-        self.0.borrow_mut().free(buffer);
+        self.memory().free(buffer);
     }
 
     fn upload(&self, from: &[u8], to: Out<'_>) {
         assert!(!to.accumulates());
-        self.0.borrow_mut().bytes(to.value()).copy_from_slice(from);
+        self.memory().bytes(to.value()).copy_from_slice(from);
     }
 
     fn download(&self, from: &Value<'_>, to: &mut [u8]) {
-        to.copy_from_slice(self.0.borrow_mut().bytes(from));
+        to.copy_from_slice(self.memory().bytes(from));
+    }
+
+    fn supports_type(&self, _: DType) -> bool {
+        true
     }
 
     fn supports(&self, _: &Fused<'_>) -> bool {
         false
     }
 
-    fn run(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) -> Result<(), BadIndex> {
+    fn check_indices(&self, indices: &Value<'_>, bound: usize) -> Result<(), BadIndex> {
+        let indices = self.memory().read(indices);
+        let bad = indices.iter().map(|index| index.re as usize).find(|&index| index >= bound);
+        bad.map_or(Ok(()), |index| Err(BadIndex { index, bound }))
+    }
+
+    fn run(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) {
+        let outs: Vec<_> = outs.iter().map(Option::as_ref).collect();
+        self.compute(prim, inputs, &outs).expect("the indices have been checked");
+    }
+
+    fn run_chain(&self, links: &[Link<'_>]) {
+        let len = links[0].out.value().layout().len;
+        for (position, Link { prim, inputs, out }) in links.iter().enumerate() {
+            let is_product = matches!(prim, Prim::Matmul(_) | Prim::Conv(_));
+            assert!(
+                out.value().layout().len == len && out.value().layout().is_dense() && (position == 0 || !is_product)
+            );
+            self.compute(prim, &inputs.iter().collect::<Vec<_>>(), &[Some(out)]).expect("no input is of indices");
+        }
+        self.memory().forget_locals();
+    }
+}
+
+impl PlainDevice {
+    fn compute(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &[Option<&Out<'_>>]) -> Result<(), BadIndex> {
         check_promises(prim, inputs);
-        let mut memory = self.0.borrow_mut();
+        let mut memory = self.memory();
         let x: Vec<_> = inputs.iter().map(|input| memory.read(input)).collect();
-        let first = outs[0].as_ref().expect("a plain primitive's first result is wanted").value();
+        let first = outs[0].expect("a plain primitive's first result is wanted").value();
         let results = match *prim {
             Prim::Map(map) => vec![arithmetic::map(map, &x)],
             Prim::Convert(_) if x[0].len() == first.layout().len => x,
@@ -74,7 +111,7 @@ impl Device for PlainDevice {
         };
         assert_eq!(results.len(), outs.len(), "the results of {}", prim.name(0));
         for (result, out) in results.iter().zip(outs) {
-            out.as_ref().inspect(|out| memory.write(result, out));
+            out.inspect(|out| memory.write(result, out));
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! L-BFGS. It works on the host, on copies of the parameters and gradients that `parts` and `set_parts` take and return.
 
-use super::Memory;
 use super::line_search::{Limits, Trial, search};
-use super::ranges::positive;
-use super::state::{overflow_threshold, resumable};
 use crate::inspect::NotFinite;
 use crate::num::{DType, RealElement, Stored, with_stored};
+use crate::optim::Memory;
+use crate::optim::ranges::positive;
+use crate::optim::state::{overflow_threshold, resumable};
 use crate::store::{Grads, Params, Role};
 use crate::tape::{Tape, Var};
 

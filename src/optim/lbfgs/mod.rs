@@ -1,0 +1,6 @@
+//! L-BFGS.
+
+mod descent;
+mod line_search;
+
+pub use descent::{Lbfgs, LbfgsStop};

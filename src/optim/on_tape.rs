@@ -1,0 +1,105 @@
+//! An update as ops on a tape: a user's rule anywhere, and any rule on a device.
+//!
+//! The new tensors are computed beside the old ones, so nothing changes before all are known to be sound.
+
+use super::state::overflow_threshold;
+use super::stepper::{Stepper, Weights};
+use crate::inspect::NotFinite;
+use crate::num::Random;
+use crate::prim::{Method, Settings, Update, is_sound};
+use crate::store::{Grads, Key, Params};
+use crate::tape::{Core, Tape, Tensor, values};
+
+/// Replaces a weight and its moments, given the gradient, the parameter's rate and decay, and the number of the update.
+type Rule<'a> = dyn for<'t> FnMut(&mut [Tensor<'t>], Tensor<'t>, Settings, u64) + 'a;
+
+/// One parameter's weight and moments, as [`State::fetch`](super::state::State::fetch) gives them.
+struct Change<'t> {
+    key: Key,
+    old: Vec<Tensor<'t>>,
+    new: Vec<Tensor<'t>>,
+    /// The new weight, in the parameter's own precision.
+    rounded: Tensor<'t>,
+}
+
+impl Stepper {
+    /// [`run_in_place`](Self::run_in_place) on any device.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn run<const N: usize>(
+        &mut self,
+        method: Method,
+        rate: f64,
+        params: Weights<'_>,
+        grads: &mut Grads,
+        mut settings: impl FnMut(f64, u64) -> Settings,
+    ) -> Result<(), NotFinite> {
+        match params {
+            Weights::Own(params) if params.device().is_cpu() => {
+                self.run_in_place::<N>((method, rate), params, grads, settings)
+            }
+            _ => self.run_on_tape(rate, params, grads, N - 1, &mut |tensors, gradient, own, number| {
+                let update = Update { method, decays: own.decays() };
+                gradient.descend(update, settings(own.rate, number).with_decay_of(own), tensors);
+            }),
+        }
+    }
+
+    /// One step of a rule that keeps this many moments, all or nothing.
+    #[track_caller]
+    pub(super) fn run_on_tape(
+        &mut self,
+        rate: f64,
+        mut params: Weights<'_>,
+        grads: &mut Grads,
+        moments: usize,
+        rule: &mut Rule<'_>,
+    ) -> Result<(), NotFinite> {
+        let (store, tape) = (params.get(), Tape::on(params.get().device()));
+        let (rates, core, mut changes) = (self.begin(rate, store, grads), tape.core(), Vec::new());
+        let seeds = Random::new(store.seed).branch(u64::MAX - 2).branch(self.memory.steps);
+        for (key, gradient) in grads.gradients.iter() {
+            let (own, state, entry) = (self.settings_for(key, rates), self.memory.of(key), store.entry(key));
+            let old = state.fetch(core, moments, &entry.value);
+            let mut new = old.clone();
+            tape.set_seed(seeds.branch(key.index as u64).bits());
+            rule(&mut new, core.fetch_reals(gradient), own, state.steps + 1);
+            if let Some(position) = (0..=moments).find(|&i| new[i].shape() != old[i].shape()) {
+                let (what, shape) = (self.describe(position, entry), new[position].shape());
+                panic!("{what} has the shape {shape:?}, not {:?}", old[position].shape());
+            }
+            changes.push(Change { key, rounded: new[0].converted(entry.value.dtype().real()), old, new });
+        }
+        self.check(core, &changes, store)?;
+        for Change { key, new, rounded, .. } in changes {
+            let state = self.memory.of(key);
+            match &mut params {
+                Weights::Own(params) => state.store(&new, rounded, &mut params.entry_mut(key).value),
+                Weights::Lent(params) => {
+                    let (mut state, mut value) = (state.clone(), params.entry(key).value.clone());
+                    state.store(&new, rounded, &mut value);
+                    self.proposed.push((state, value));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[track_caller]
+    fn check(&self, core: &Core, changes: &[Change<'_>], params: &Params) -> Result<(), NotFinite> {
+        changes.iter().for_each(|change| core.want(&change.new[0].node().value));
+        let stored = changes.iter().flat_map(|change| change.new[1..].iter().copied().chain([change.rounded]));
+        if core.are_finite(values(&stored.collect::<Vec<_>>())) {
+            return Ok(());
+        }
+        for (Change { old, new, .. }, entry) in changes.iter().map(|change| (change, params.entry(change.key))) {
+            for (position, (&old, &new)) in old.iter().zip(new).enumerate() {
+                let limit = if position == 0 { overflow_threshold(entry.value.dtype()) } else { f64::INFINITY };
+                if is_sound(old, new, old.lit(limit)).count() < old.len() {
+                    return Err(NotFinite::in_value(self.describe(position, entry), new));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! Where a stored tensor's elements lie: on the host, on a device, or on both.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::device::{Allocation, Backend};
+use crate::memory::Buffer;
+use crate::num::DType;
+use crate::prim::{Out, Value};
+use crate::shape::Layout;
+
+/// At least one copy is there, and the other is made when it is read. Writing to the host's drops the device's. That one
+/// is never written to, so tapes and clones share it.
+pub struct Copies {
+    host: OnceLock<Buffer>,
+    device: OnceLock<Arc<Allocation>>,
+    len: usize,
+    dtype: DType,
+}
+
+impl Copies {
+    #[track_caller]
+    pub fn zeroed(len: usize, dtype: DType) -> Self {
+        Self { host: Buffer::zeroed(len * dtype.size()).into(), device: OnceLock::new(), len, dtype }
+    }
+
+    #[inline(always)]
+    pub fn host(&self) -> &Buffer {
+        self.host.get_or_init(|| self.download())
+    }
+
+    #[inline(always)]
+    pub fn host_mut(&mut self) -> &mut Buffer {
+        #[cold]
+        fn leave_device(copies: &mut Copies) {
+            copies.host();
+            copies.device.take();
+        }
+        if self.device.get_mut().is_some() {
+            leave_device(self);
+        }
+        self.host.get_mut().expect("one copy is there")
+    }
+
+    #[cold]
+    fn download(&self) -> Buffer {
+        let (allocation, layout) = (self.allocation().expect("one copy is there"), &Layout::vector(&self.len));
+        let (mut buffer, from) =
+            (Buffer::zeroed(self.len * self.dtype.size()), Value::on_device(allocation.handle(), layout, self.dtype));
+        buffer.target(layout, self.dtype, false).fill_with_bytes(|bytes| allocation.backend().download(&from, bytes));
+        buffer
+    }
+
+    #[inline]
+    pub fn allocation(&self) -> Option<&Arc<Allocation>> {
+        self.device.get()
+    }
+
+    #[track_caller]
+    pub fn resident(&self, backend: &Arc<dyn Backend>) -> Option<&Arc<Allocation>> {
+        if self.allocation().is_none() {
+            let layout = &Layout::vector(&self.len);
+            let bytes = self.host().view(layout, self.dtype).bytes();
+            let Some(allocation) = Allocation::new(backend, bytes.len()) else {
+                panic!("out of memory on {} for a stored tensor of {} bytes", backend.name(), bytes.len())
+            };
+            backend.upload(bytes, Out::on_device(allocation.handle(), layout, self.dtype));
+            // Another thread may have been quicker.
+            _ = self.device.set(Arc::new(allocation));
+        }
+        self.allocation().filter(|own| Arc::ptr_eq(own.backend(), backend))
+    }
+
+    pub fn settle(&mut self, allocation: Arc<Allocation>) {
+        (self.host, self.device) = (OnceLock::new(), allocation.into());
+    }
+}
+
+impl Clone for Copies {
+    fn clone(&self) -> Self {
+        let device = self.device.clone();
+        Self { host: if device.get().is_some() { OnceLock::new() } else { self.host.clone() }, device, ..*self }
+    }
+}
