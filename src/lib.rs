@@ -42,6 +42,8 @@ mod transform;
 pub use device::Device;
 pub use device::cpu::map::slices;
 pub use device::cpu::runtime::threads::{set_threads, threads};
+#[cfg(feature = "gpu")]
+pub use device::gpu::{Gpu, GpuCounters, GpuError};
 pub use half::{self, bf16, f16};
 pub use ndarray;
 pub use num::{DType, Dynamic, Element, Float, Isa, Kind, Numeric, RealElement, RealNumeric, Stored};
@@ -59,6 +61,8 @@ pub use transform::{CustomOp, Gradients, Vars, Wrt, checkpoint, custom, value_an
 /// What a device of one's own is written against. It may change in any release.
 #[doc(hidden)]
 pub mod seam {
+    #[cfg(feature = "gpu")]
+    pub use crate::device::gpu::GpuOptions;
     pub use crate::device::{Backend, BadIndex, Link};
     pub use crate::ops::beside_definition;
     pub use crate::plan::planning_from;

@@ -74,7 +74,9 @@ fn an_import_is_seen_however_it_is_written() {
 fn no_files_import_each_other_in_a_circle() {
     let (src, read) = (root().join("src"), |path| fs::read_to_string(path).unwrap());
     let name = |path: &Path| path.strip_prefix(&src).unwrap().display().to_string().replace('\\', "/");
-    let sources: Vec<_> = files(src.clone()).into_iter().map(|path| (name(&path), read(path))).collect();
+    let is_rust = |path: &PathBuf| path.extension() == Some("rs".as_ref());
+    let sources: Vec<_> =
+        files(src.clone()).into_iter().filter(is_rust).map(|path| (name(&path), read(path))).collect();
     let pairs = Imports::read(sources.iter().map(|(name, text)| (name.as_str(), text.as_str()))).pairs();
     assert!(pairs.contains(&("nn::linear".into(), "tape::node".into())), "re-exports are followed");
     let unit = |module: String| {

@@ -2,6 +2,8 @@
 
 mod backend;
 pub mod cpu;
+#[cfg(feature = "gpu")]
+pub mod gpu;
 mod handle;
 
 pub use backend::{Allocation, Backend, BadIndex, Link};

@@ -1,0 +1,194 @@
+//! Choosing and opening an adapter, and what can go wrong with it.
+
+use std::error::Error;
+use std::fmt::{self, Display};
+use std::ops::Sub;
+use std::sync::{Arc, OnceLock};
+
+use wgpu::DeviceType;
+
+/// The bytes of arguments that one dispatch can see.
+pub const ARGUMENT_BYTES: usize = 16 << 10;
+/// Blocks of memory and the arguments of dispatches start at multiples of this.
+pub const ALIGNMENT: usize = 256;
+
+/// Why a `Gpu` could not be opened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GpuError {
+    /// No Vulkan, Metal or DirectX 12 adapter was found that can run the kernels.
+    NoAdapter,
+    /// The driver would not open the adapter.
+    Refused {
+        /// The adapter's name.
+        adapter: String,
+        /// What the driver said.
+        reason: String,
+    },
+}
+
+impl Display for GpuError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoAdapter => write!(f, "no GPU was found: a Vulkan, Metal or DirectX 12 driver is needed"),
+            Self::Refused { adapter, reason } => write!(f, "the GPU {adapter} could not be opened: {reason}"),
+        }
+    }
+}
+
+impl Error for GpuError {}
+
+/// Running totals of a `Gpu`. Subtract an earlier reading to measure a piece of work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GpuCounters {
+    /// Launches of a shader. Kernels that do not depend on each other share one.
+    pub dispatches: usize,
+    /// Batches of commands handed to the driver.
+    pub submissions: usize,
+    /// Times that the host has waited for the device.
+    pub waits: usize,
+    /// Bytes of tensors sent to the device.
+    pub bytes_up: usize,
+    /// Bytes of tensors brought back.
+    pub bytes_down: usize,
+    /// Shaders compiled.
+    pub shaders: usize,
+    /// Buffers created. Many tensors share one.
+    pub buffers: usize,
+}
+
+impl Sub for GpuCounters {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            dispatches: self.dispatches - earlier.dispatches,
+            submissions: self.submissions - earlier.submissions,
+            waits: self.waits - earlier.waits,
+            bytes_up: self.bytes_up - earlier.bytes_up,
+            bytes_down: self.bytes_down - earlier.bytes_down,
+            shaders: self.shaders - earlier.shaders,
+            buffers: self.buffers - earlier.buffers,
+        }
+    }
+}
+
+/// What tests change. No result depends on it.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct GpuOptions {
+    /// Whether different kernels may share a dispatch. Each combination is one more shader to compile.
+    pub shares_dispatches: bool,
+    /// The most bytes in a page, if the adapter allows that many.
+    pub page_bytes: usize,
+}
+
+impl Default for GpuOptions {
+    fn default() -> Self {
+        Self { shares_dispatches: true, page_bytes: 2 << 30 }
+    }
+}
+
+/// An open adapter.
+pub struct Adapter {
+    pub name: String,
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub limits: wgpu::Limits,
+    pub counters: GpuCounters,
+    /// Why the device was lost.
+    lost: Arc<OnceLock<String>>,
+}
+
+fn can_run_kernels(limits: &wgpu::Limits) -> bool {
+    limits.max_compute_workgroup_size_x.min(limits.max_compute_invocations_per_workgroup) >= 256
+        && limits.max_compute_workgroup_storage_size >= 32 << 10
+        && limits.max_storage_buffers_per_shader_stage >= 2
+        && limits.max_uniform_buffer_binding_size >= ARGUMENT_BYTES as u64
+        && limits.min_uniform_buffer_offset_alignment <= ALIGNMENT as u32
+}
+
+impl Adapter {
+    pub fn best() -> Result<Self, GpuError> {
+        let settings = wgpu::InstanceDescriptor::new_without_display_handle();
+        let settings = wgpu::InstanceDescriptor { flags: wgpu::InstanceFlags::empty(), ..settings }.with_env();
+        let backends = settings.backends;
+        let all = pollster::block_on(wgpu::Instance::new(settings).enumerate_adapters(backends));
+        let rank = |adapter: &wgpu::Adapter| match adapter.get_info().device_type {
+            DeviceType::DiscreteGpu => 0,
+            DeviceType::IntegratedGpu => 1,
+            DeviceType::VirtualGpu | DeviceType::Other => 2,
+            DeviceType::Cpu => 3,
+        };
+        let able = all.into_iter().filter(|adapter| can_run_kernels(&adapter.limits()));
+        let adapter = able.min_by_key(rank).ok_or(GpuError::NoAdapter)?;
+
+        let (name, limits) = (adapter.get_info().name, adapter.limits());
+        let request = wgpu::DeviceDescriptor { required_limits: limits.clone(), ..Default::default() };
+        let (device, queue) = pollster::block_on(adapter.request_device(&request))
+            .map_err(|error| GpuError::Refused { adapter: name.clone(), reason: error.to_string() })?;
+        let lost = Arc::new(OnceLock::new());
+        let reason = Arc::clone(&lost);
+        device.set_device_lost_callback(move |_, message| _ = reason.set(message));
+        device.on_uncaptured_error(Arc::new(|error| match error {
+            wgpu::Error::OutOfMemory { .. } => panic!("the GPU is out of memory"),
+            other => panic!("the GPU's driver refused a command: {other}"),
+        }));
+        Ok(Self { name, device, queue, limits, counters: GpuCounters::default(), lost })
+    }
+
+    /// A buffer, or `None` if there is no room.
+    pub fn buffer(&mut self, bytes: usize, usage: wgpu::BufferUsages) -> Option<wgpu::Buffer> {
+        let scope = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
+        let request = wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false };
+        let buffer = self.device.create_buffer(&request);
+        self.counters.buffers += 1;
+        pollster::block_on(scope.pop()).is_none().then_some(buffer)
+    }
+
+    /// Replaces a buffer that is missing or has fewer than `bytes`.
+    pub fn reserve<'b>(
+        &mut self,
+        buffer: &'b mut Option<wgpu::Buffer>,
+        bytes: usize,
+        usage: wgpu::BufferUsages,
+    ) -> &'b wgpu::Buffer {
+        buffer.take_if(|buffer| buffer.size() < bytes as u64);
+        buffer.get_or_insert_with(|| {
+            let bytes = bytes.next_power_of_two().max(1 << 20);
+            self.buffer(bytes, usage).unwrap_or_else(|| self.out_of_memory(bytes))
+        })
+    }
+
+    pub fn out_of_memory(&self, bytes: usize) -> ! {
+        panic!("the GPU {} is out of memory: it has no room for {bytes} more bytes", self.name)
+    }
+
+    pub fn encoder(&self) -> wgpu::CommandEncoder {
+        self.device.create_command_encoder(&Default::default())
+    }
+
+    pub fn submit(&mut self, encoder: wgpu::CommandEncoder) -> wgpu::SubmissionIndex {
+        self.counters.submissions += 1;
+        let submission = self.queue.submit([encoder.finish()]);
+        self.check();
+        submission.unwrap_or_else(|| panic!("the GPU {} was lost: it takes no more work", self.name))
+    }
+
+    pub fn wait(&mut self, submission: wgpu::SubmissionIndex) {
+        self.counters.waits += 1;
+        if let Err(error) = self.device.poll(wgpu::PollType::Wait { submission_index: Some(submission), timeout: None })
+        {
+            _ = self.lost.set(error.to_string());
+        }
+        self.check();
+    }
+
+    /// Panics if the device is lost, after which `wgpu` would drop commands in silence.
+    pub fn check(&self) {
+        if let Some(reason) = self.lost.get() {
+            panic!("the GPU {} was lost, and every value on it: {reason}", self.name);
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What kernels are written against: tensors, a description of a kernel, and the queue that runs them.
+
+mod adapter;
+mod blocks;
+mod heap;
+mod kernel;
+mod link;
+mod pages;
+mod queue;
+mod shaders;
+mod submission;
+mod tensor;
+
+pub use adapter::{GpuCounters, GpuError, GpuOptions};
+pub use kernel::{Kernel, LANES, Name};
+pub use queue::Queue;
+pub use tensor::Tensor;
