@@ -39,11 +39,12 @@ mod store;
 mod tape;
 mod transform;
 
-pub use device::Device;
 pub use device::cpu::map::slices;
 pub use device::cpu::runtime::threads::{set_threads, threads};
 #[cfg(feature = "gpu")]
-pub use device::gpu::{Gpu, GpuCounters, GpuError};
+#[doc(hidden)]
+pub use device::gpu::Gpu;
+pub use device::{Device, GpuCounters, GpuError};
 pub use half::{self, bf16, f16};
 pub use ndarray;
 pub use num::{DType, Dynamic, Element, Float, Isa, Kind, Numeric, RealElement, RealNumeric, Stored};

@@ -1,5 +1,7 @@
 //! Trains a small GPT on the characters of a text file, and writes some text of its own.
 
+#[path = "../common/device.rs"]
+mod device;
 mod model;
 
 use std::collections::BTreeSet;
@@ -15,6 +17,7 @@ use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use wengert::prelude::*;
 
+use device::DeviceName;
 use model::{CONTEXT, Gpt};
 
 const BATCH: usize = 12;
@@ -37,6 +40,9 @@ struct Arguments {
     /// How many threads to use [default: all cores]
     #[arg(long)]
     threads: Option<NonZero<usize>>,
+    /// Where to compute
+    #[arg(long, value_enum, ignore_case = true, default_value = "cpu")]
+    device: DeviceName,
     /// How many characters to write
     #[arg(long, default_value_t = 500)]
     sample: usize,
@@ -122,6 +128,7 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let (training, held_out) = tokens.split_at(tokens.len() * 9 / 10);
     let (mut params, mut random) = (Params::new(arguments.seed), Random::new(arguments.seed));
     let model = Gpt::new(&mut params, alphabet.len(), &mut random);
+    params.move_to(&arguments.device.open());
 
     let (steps, mut out) = (arguments.steps.get(), stdout());
     let progress = if arguments.json { ProgressBar::hidden() } else { ProgressBar::new(steps) };

@@ -4,8 +4,8 @@
 mod table;
 
 use serde_json::{Value, json};
-use wengert::Random;
 use wengert::check::{Check, Reason, Report, Verdict};
+use wengert::{Device, Random};
 
 use crate::Outcome;
 use crate::options::Options;
@@ -21,12 +21,12 @@ struct Row {
 }
 
 impl Row {
-    fn new(case: Case, options: &Options) -> Self {
+    fn new(case: Case, options: &Options, device: &Device) -> Self {
         let mut random = Random::new(options.seed);
         let mut reports = Vec::new();
         for shapes in &case.shapes {
             for complex in [false, true].into_iter().filter(|&complex| case.complex || !complex) {
-                reports.push(check_at_random(&case, shapes, complex, options, &mut random));
+                reports.push(check_at_random(&case, shapes, complex, options, device, &mut random));
             }
         }
         reports.retain(|report| report.reason != Some(Reason::NothingToCheck));
@@ -55,10 +55,11 @@ fn check_at_random(
     shapes: &[Vec<usize>],
     complex: bool,
     options: &Options,
+    device: &Device,
     random: &mut Random,
 ) -> Report {
     let mut attempt = || {
-        let mut check = Check::new().order(usize::from(options.order)).seed(options.seed);
+        let mut check = Check::new().order(usize::from(options.order)).seed(options.seed).on(device);
         for (name, shape) in ('a'..).zip(shapes) {
             check =
                 check.input_as(&name.to_string(), case.sample(shape, complex, random), options.dtype.dtype(complex));
@@ -69,9 +70,9 @@ fn check_at_random(
     (1..TRIES).map(|_| attempt()).find(is_smooth).unwrap_or_else(attempt)
 }
 
-pub fn check(options: &Options) -> Outcome {
+pub fn check(options: &Options, device: &Device) -> Outcome {
     // A case whose results are all empty has no derivative.
-    let rows = table::all().into_iter().map(|case| Row::new(case, options));
+    let rows = table::all().into_iter().map(|case| Row::new(case, options, device));
     let rows: Vec<_> = rows.filter(|row| !row.reports.is_empty()).collect();
     let verdict = rows.iter().map(Row::verdict).max().unwrap_or(Verdict::Inconclusive);
     (if options.json { json(&rows, verdict) } else { text(&rows) }, Some(verdict))

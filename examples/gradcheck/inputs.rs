@@ -8,7 +8,7 @@ use wengert::DType;
 use wengert::prelude::*;
 
 use crate::error::Mistake;
-use crate::formula::{Tensor, extent};
+use crate::formula::{Tensor, extent, rounded};
 use crate::npy;
 use crate::options::Precision;
 
@@ -25,7 +25,7 @@ pub struct Values {
 
 impl Values {
     pub fn of(x: Tensor<'_>) -> Self {
-        Self { array: x.cast::<Complex64>().to_array(), dtype: x.dtype() }
+        Self { array: Tape::new().constant(x).cast::<Complex64>().to_array(), dtype: x.dtype() }
     }
 
     pub fn widening<T: Element>(array: ArrayViewD<'_, T>) -> Self {
@@ -34,7 +34,7 @@ impl Values {
 
     /// The values on a tape, in their type.
     pub fn variable<'t>(&self, tape: &'t Tape<'_>) -> Tensor<'t> {
-        tape.copy(&self.array).cast_to(self.dtype).to_var()
+        rounded(tape, &self.array, self.dtype).to_var()
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! `docs/reference/command-line.md` describes the options and the formula language.
 
+#[path = "../common/device.rs"]
+mod device;
 mod error;
 mod every_op;
 #[path = "../common/file.rs"]
@@ -19,6 +21,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
+use wengert::Device;
 use wengert::check::Verdict;
 
 use options::Options;
@@ -28,10 +31,10 @@ const BAD_INPUT: u8 = 2;
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    let outcome = match &options.formula {
-        Some(formula) => check_formula(formula, &options),
-        None => Ok(every_op::check(&options)),
-    };
+    let outcome = options.open_device().and_then(|device| match &options.formula {
+        Some(formula) => check_formula(formula, &options, device),
+        None => Ok(every_op::check(&options, &device)),
+    });
     ExitCode::from(match outcome.and_then(|(text, verdict)| print(&text).map(|()| verdict)) {
         Ok(None | Some(Verdict::Pass)) => 0,
         Ok(Some(Verdict::Fail)) => 1,
@@ -46,8 +49,8 @@ fn main() -> ExitCode {
 /// What to print, and the verdict if there was a check.
 type Outcome = (String, Option<Verdict>);
 
-fn check_formula(formula: &str, options: &Options) -> Result<Outcome, String> {
-    let problem = Problem::new(formula, options)?;
+fn check_formula(formula: &str, options: &Options, device: Device) -> Result<Outcome, String> {
+    let problem = Problem::new(formula, options, device)?;
     let evaluation = problem.evaluate()?;
     if let Some(path) = &options.dot {
         write(path, &evaluation.dot)?;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, value_parser};
-use wengert::DType;
+use wengert::{DType, Device};
 
+use crate::device::DeviceName;
 use crate::formula;
 
 const EXAMPLES: &str = "\
@@ -32,9 +33,19 @@ pub struct Options {
     #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, requires = "formula")]
     pub at: Vec<(String, String)>,
 
-    /// The precision. An input with complex values is complex
-    #[arg(long, value_enum, default_value_t = Precision::F64)]
+    /// The precision. An input with complex values is complex [default: f64, or f32 on a GPU]
+    #[arg(
+        long,
+        value_enum,
+        default_value = "f64",
+        default_value_if("device", "gpu", "f32"),
+        hide_default_value = true
+    )]
     pub dtype: Precision,
+
+    /// Where to compute the value and the gradient. The finite differences are the CPU's, in f64
+    #[arg(long, value_enum, default_value = "cpu")]
+    device: DeviceName,
 
     /// Check this hand-derived gradient in place of the engine's
     #[arg(long, value_name = "NAME=FORMULA", value_parser = assignment, requires = "formula")]
@@ -63,6 +74,17 @@ pub struct Options {
     /// Draw the error against the step size
     #[arg(long, value_name = "FILE.svg", requires = "formula")]
     pub plot: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn open_device(&self) -> Result<Device, String> {
+        match (self.device, self.dtype) {
+            (DeviceName::Gpu, Precision::F64) => {
+                Err("a GPU has no f64: choose another --dtype, or --device cpu".into())
+            }
+            (device, _) => Ok(device.open()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -24,6 +24,7 @@ pub type Named = Vec<(String, Values)>;
 
 pub struct Problem<'a> {
     options: &'a Options,
+    device: Device,
     formula: Formula,
     claims: Vec<(&'a str, Formula)>,
     pub inputs: Named,
@@ -40,11 +41,11 @@ pub struct Evaluation {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(formula: &str, options: &'a Options) -> Result<Self, String> {
+    pub fn new(formula: &str, options: &'a Options, device: Device) -> Result<Self, String> {
         let formula = Formula::parse(formula)?;
         let given = given_inputs(&formula, options)?;
         let claims = claims(&given, options)?;
-        let mut problem = Self { options, formula, claims, inputs: Vec::new() };
+        let mut problem = Self { options, device, formula, claims, inputs: Vec::new() };
 
         let is_random = given.iter().any(|(_, given)| matches!(given, Given::Shape(_)));
         for range in RANGES.iter().chain(&RANGES[..1]) {
@@ -60,7 +61,7 @@ impl<'a> Problem<'a> {
     }
 
     fn is_finite(&self) -> Result<bool, String> {
-        let tape = Tape::new();
+        let tape = Tape::on(&self.device);
         let value = self.run(&self.formula, &tape, &self.variables(&tape))?;
         Ok(Values::of(value).array.iter().all(|z| z.is_finite()))
     }
@@ -78,7 +79,7 @@ impl<'a> Problem<'a> {
     }
 
     pub fn evaluate(&self) -> Result<Evaluation, String> {
-        let tape = Tape::new();
+        let tape = Tape::on(&self.device);
         let x = self.variables(&tape);
         let y = self.run(&self.formula, &tape, &x)?;
         let inputs = || self.names().into_iter().zip(x.iter().copied());
@@ -102,7 +103,7 @@ impl<'a> Problem<'a> {
     /// The formulas have been evaluated once, and their mistakes do not depend on the values.
     pub fn check(&self) -> Result<Report, String> {
         let Options { order, seed, plot, .. } = self.options;
-        let mut check = Check::new().order(usize::from(*order)).seed(*seed).curves(plot.is_some());
+        let mut check = Check::new().order(usize::from(*order)).seed(*seed).curves(plot.is_some()).on(&self.device);
         for (name, values) in &self.inputs {
             check = check.input_as(name, &values.array, values.dtype);
         }

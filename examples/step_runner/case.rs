@@ -12,6 +12,7 @@ use wengert::rules::{Asinh, Erf, Exp, GeluTanh, LogSigmoid, Sin};
 use crate::measure::Step;
 
 pub struct Case {
+    pub device: Device,
     pub meta: HashMap<String, String>,
     pub floats: HashMap<String, ArrayD<f32>>,
     /// A negative one wraps around.
@@ -19,10 +20,10 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn load(path: &Path) -> Result<Self, Box<dyn Error>> {
+    pub fn load(path: &Path, device: Device) -> Result<Self, Box<dyn Error>> {
         let bytes = std::fs::read(path)?;
         let meta = SafeTensors::read_metadata(&bytes)?.1.metadata().clone().ok_or("the case has no metadata")?;
-        let mut case = Self { meta, floats: HashMap::new(), indices: HashMap::new() };
+        let mut case = Self { device, meta, floats: HashMap::new(), indices: HashMap::new() };
         for (name, tensor) in SafeTensors::deserialize(&bytes)?.iter() {
             let (name, shape, data) = (name.to_owned(), tensor.shape(), tensor.data());
             if tensor.dtype() == Dtype::I64 {
@@ -86,7 +87,7 @@ impl Case {
         })
     }
 
-    /// Sets each parameter to the case's tensor of its name.
+    /// Sets each parameter to the case's tensor of its name, on the case's device.
     pub fn initialise(&self, mut params: Params) -> Option<Params> {
         for (name, value) in self.floats.iter().filter(|(name, _)| !name.starts_with("data.")) {
             match params.find::<f32>(name) {
@@ -94,6 +95,7 @@ impl Case {
                 None => params.get_mut(params.find(name)?).assign(&complex(value.view())),
             }
         }
+        params.move_to(&self.device);
         Some(params)
     }
 

@@ -3,6 +3,8 @@
 mod case;
 mod cnn;
 mod dense;
+#[path = "../common/device.rs"]
+mod device;
 mod gpt;
 mod lstm;
 mod measure;
@@ -17,6 +19,7 @@ use std::time::Instant;
 use clap::Parser;
 
 use case::Case;
+use device::DeviceName;
 use measure::Step;
 
 /// Times a training step of one benchmark case and prints one line of JSON.
@@ -29,8 +32,8 @@ struct Arguments {
     /// How long to time it for
     #[arg(long, default_value_t = 1.0)]
     seconds: f64,
-    #[arg(long, default_value = "default", value_parser = ["default"])]
-    mode: String,
+    #[arg(long, value_enum, default_value = "cpu")]
+    mode: DeviceName,
 }
 
 fn build(case: &Case) -> Option<Step<'_>> {
@@ -54,7 +57,7 @@ fn build(case: &Case) -> Option<Step<'_>> {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     wengert::set_threads(arguments.threads.get());
-    let case = match Case::load(&arguments.case) {
+    let case = match Case::load(&arguments.case, arguments.mode.open()) {
         Ok(case) => case,
         Err(error) => {
             eprintln!("{}: {error}", arguments.case.display());

@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use serde_json::{Value, json};
+use wengert::GpuCounters;
 
 use crate::case::Case;
 
@@ -44,5 +45,25 @@ pub fn measure(case: &Case, mut step: Step<'_>, loaded: Instant, seconds: f64) -
     }
     let passes = ((seconds / BLOCKS as f64 / median(warm_up)).round() as usize).max(1);
     let step_us = 1e6 * median((0..BLOCKS).map(|_| time(passes)).collect()) / pass as f64;
-    json!({ "losses": losses, "step_us": step_us, "first_step_s": first_step_s, "peak_rss_mb": peak_megabytes() })
+    let mut report =
+        json!({ "losses": losses, "step_us": step_us, "first_step_s": first_step_s, "peak_rss_mb": peak_megabytes() });
+    if !case.device.is_cpu() {
+        let before = case.device.counters();
+        time(1);
+        report["warm_step"] = for_each_step(case.device.counters() - before, pass);
+    }
+    report
+}
+
+fn for_each_step(all: GpuCounters, steps: usize) -> Value {
+    let counts = [
+        ("dispatches", all.dispatches),
+        ("submissions", all.submissions),
+        ("waits", all.waits),
+        ("bytes_up", all.bytes_up),
+        ("bytes_down", all.bytes_down),
+        ("shaders", all.shaders),
+        ("buffers", all.buffers),
+    ];
+    counts.into_iter().map(|(name, count)| (name, count as f64 / steps as f64)).collect()
 }

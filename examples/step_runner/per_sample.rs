@@ -14,7 +14,7 @@ pub fn step<'a>(case: &'a Case, (params, model): (Params, impl Layer + 'a)) -> O
         let each = vmap((tape.constant(&x[k]), tape.constant(&y[k])), |(x, y)| {
             model.forward(x.unsqueeze(0)).cross_entropy(y.unsqueeze(0)).grad(&weights[..])
         });
-        each.iter().for_each(|gradients| _ = std::hint::black_box(gradients.value()));
+        each.iter().for_each(|gradients| _ = std::hint::black_box(gradients.realize()));
         let squares = each.iter().filter(|_| wants_loss).map(|gradients| f64::from(gradients.norm().item()).powi(2));
         squares.sum::<f64>() / y[k].len() as f64
     }))

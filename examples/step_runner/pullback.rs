@@ -6,13 +6,17 @@ use crate::case::Case;
 use crate::measure::Step;
 
 pub fn step<'a>(case: &'a Case, function: impl for<'t> Fn(Var<'t>) -> Var<'t> + 'a) -> Option<Step<'a>> {
-    let (input, cotangent) = (&case.floats["x"], case.batches("dy").pop()?);
+    // As parameters they stay on the device.
+    let mut params = Params::new(0);
+    let (input, cotangent) = (params.add("x", &case.floats["x"]), params.add("dy", &case.batches("dy").pop()?));
+    params.freeze([cotangent]);
+    params.move_to(&case.device);
     Some(Box::new(move |_, wants_loss| {
-        let tape = Tape::new();
-        let x = tape.var(input);
+        let tape = Tape::with_params(&params);
+        let x = tape.param(input);
         let y = function(x);
-        let dx = y.backward_with(tape.constant(&cotangent)).of(x);
-        std::hint::black_box((y.value(), dx.value()));
+        let dx = y.backward_with(tape.param(cotangent)).of(x);
+        std::hint::black_box((y.realize(), dx.realize()));
         if wants_loss { f64::from((y.mean() + dx.mean()).item()) } else { 0.0 }
     }))
 }

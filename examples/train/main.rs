@@ -1,6 +1,8 @@
 //! Trains a small network on embedded handwritten digits, or on your own data. See docs/reference/train.md.
 
 mod data;
+#[path = "../common/device.rs"]
+mod device;
 #[path = "../common/file.rs"]
 mod file;
 mod model;
@@ -79,7 +81,7 @@ fn train(options: &Options) -> Result<String> {
     }
     let done = run.history.len();
     run.epochs = options.epochs.map_or(run.epochs, usize::from);
-    let mut trainer = Trainer::new(run, &data)?;
+    let mut trainer = Trainer::new(run, &data, &options.device.open())?;
     if let Some((path, checkpoint)) = checkpoint {
         if trainer.run.epochs < done {
             return Err(about(path)(format!(

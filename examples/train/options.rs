@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Format, Task, fold};
+use crate::device::DeviceName;
 use crate::model::Kind;
 
 /// Trains a small network on a CSV file, on a folder of IDX images or, by default, on embedded handwritten digits.
@@ -22,6 +23,9 @@ pub struct Options {
     /// How many threads to use; the result does not depend on it [default: one for each core]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZero<usize>>,
+    /// Where to compute
+    #[arg(long, value_enum, ignore_case = true, default_value = "cpu")]
+    pub device: DeviceName,
     /// Write a checkpoint after every epoch
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,

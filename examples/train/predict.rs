@@ -14,6 +14,7 @@ use crate::{Result, model, report};
 pub fn predict(examples: &Path, saved: &Path, options: &Options) -> Result<String> {
     let (Run { choices, encoding, .. }, checkpoint) = Run::open(saved, &options.choices)?;
     let mut params = Params::new(0);
+    params.move_to(&options.device.open());
     let network = model::network(choices.kind(), &encoding, &mut params)?;
     checkpoint.load(&mut params).map_err(describe(saved))?;
     let mut notes = Vec::new();

@@ -109,8 +109,9 @@ pub struct Trainer<'a> {
 }
 
 impl<'a> Trainer<'a> {
-    pub fn new(run: Run, data: &'a Data) -> Result<Self> {
+    pub fn new(run: Run, data: &'a Data, device: &Device) -> Result<Self> {
         let mut params = Params::new(run.choices.seed());
+        params.move_to(device);
         let network = model::network(run.choices.kind(), &run.encoding, &mut params)?;
         let decay_epochs = run.choices.decay_epochs.map_or(run.epochs, usize::from);
         let optimizer = model::optimizer(&params, data.train.len(), decay_epochs);

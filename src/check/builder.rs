@@ -3,6 +3,7 @@
 use super::subject::{Claim, Formula, Program, Subject, Variable};
 use super::survey::Options;
 use super::{Report, findings};
+use crate::device::Device;
 use crate::num::{DType, Dynamic, Element, Numeric, RealElement};
 use crate::store::{Dense, Params, Role};
 use crate::tape::{Input, Tape, Tensor, Var};
@@ -22,6 +23,7 @@ pub struct Check<'a> {
     seed: u64,
     forward_mode: bool,
     curves: bool,
+    device: Option<Device>,
 }
 
 enum Claimed<'a> {
@@ -46,7 +48,8 @@ fn owned<'i>(value: impl Input<'i>, dtype: DType) -> Dense {
 impl<'a> Check<'a> {
     /// A check of first derivatives in both modes, with seed 0 and no inputs yet.
     pub fn new() -> Self {
-        Self { inputs: Vec::new(), claims: Vec::new(), order: 1, seed: 0, forward_mode: true, curves: false }
+        let (inputs, claims, device) = Default::default();
+        Self { inputs, claims, order: 1, seed: 0, forward_mode: true, curves: false, device }
     }
 
     /// Adds an input. The function gets the inputs in the order of these calls.
@@ -93,6 +96,12 @@ impl<'a> Check<'a> {
     /// Whether to fill [`Finding::curve`](super::Finding::curve), which takes more evaluations.
     pub fn curves(self, curves: bool) -> Self {
         Self { curves, ..self }
+    }
+
+    /// Runs the function in its own types on this device, and compares that gradient with the one in `f64`, which is
+    /// checked on the CPU. The default is the CPU, or for a model the device of its parameters.
+    pub fn on(self, device: &Device) -> Self {
+        Self { device: Some(device.clone()), ..self }
     }
 
     /// Checks this array, in place of the engine's gradient of `Re(sum(f))` by the input or parameter `name`.
@@ -212,6 +221,7 @@ impl<'a> Check<'a> {
             let key = store.zeros::<f32>(name, &[]).into();
             store.entry_mut(key).value = value.clone();
         }
+        store.move_to(self.device.as_ref().unwrap_or(params.device()));
         let trainable = store.keys().filter(|&key| store.role(key) == Role::Trainable);
         let mut variables: Vec<_> = trainable.map(|key| Variable::new(store.entry(key))).collect();
         for (name, claim) in &self.claims {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::reports::GpuCounters;
 use crate::num::DType;
 use crate::prim::{Fused, Handle, Out, Prim, Value};
 
@@ -24,6 +25,10 @@ pub struct Link<'a> {
 /// A tape calls the CPU directly, since that shares the host's memory and has every fused primitive.
 pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
+
+    fn counters(&self) -> GpuCounters {
+        GpuCounters::default()
+    }
 
     /// A new buffer, or `None` if there is no room.
     fn allocate(&self, bytes: usize) -> Option<Handle>;

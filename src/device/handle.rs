@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::backend::Backend;
+use super::reports::GpuCounters;
 use crate::num::DType;
 
 /// Where tensors lie and ops run: the CPU, which is the default, or a GPU. A clone names the same device.
@@ -27,6 +28,11 @@ impl Device {
     /// `"cpu"`, or the name that a GPU's driver gives it.
     pub fn name(&self) -> &str {
         self.0.as_ref().map_or("cpu", |backend| backend.name())
+    }
+
+    /// What a GPU has done since it was opened, apart from work that is still queued. The CPU's are all zero.
+    pub fn counters(&self) -> GpuCounters {
+        self.backend().map(|backend| backend.counters()).unwrap_or_default()
     }
 
     /// Whether this is the CPU.

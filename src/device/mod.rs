@@ -5,6 +5,9 @@ pub mod cpu;
 #[cfg(feature = "gpu")]
 pub mod gpu;
 mod handle;
+mod open;
+mod reports;
 
 pub use backend::{Allocation, Backend, BadIndex, Link};
 pub use handle::Device;
+pub use reports::{GpuCounters, GpuError};

@@ -13,5 +13,18 @@ mod losses;
 mod memory;
 mod optimizers;
 mod overflow;
+mod placed;
+#[path = "../support/plain_device/mod.rs"]
+#[expect(dead_code, reason = "other tests count its buffers")]
+mod plain_device;
 mod steps;
 mod support;
+
+use std::sync::{Arc, LazyLock};
+
+use wengert::Device;
+
+fn device() -> Device {
+    static PLAIN: LazyLock<Device> = LazyLock::new(|| Device::of(Arc::new(plain_device::PlainDevice::default())));
+    PLAIN.clone()
+}

@@ -76,6 +76,7 @@ impl<T: RealElement> Noisy<T> {
 }
 
 /// Lion (Chen and others, 2023), as a user would write it.
+#[derive(Clone)]
 pub struct Lion;
 
 impl UpdateRule<1> for Lion {

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use wengert::prelude::*;
+use wengert::{DType, Input};
 
 use super::syntax::{Expr, Kind, Operator, Relation};
 use super::{Tensor, at, call, indexing};
@@ -54,7 +55,7 @@ impl<'a, 't> Scope<'a, 't> {
         let span = &expr.span;
         match &expr.kind {
             Kind::Real(number) => Ok(self.number(*number)),
-            Kind::Imaginary(im) => Ok(self.tape.copy(Complex64::new(0.0, *im)).cast_to(self.precision.dtype(true))),
+            Kind::Imaginary(im) => Ok(rounded(self.tape, Complex64::new(0.0, *im), self.precision.dtype(true))),
             Kind::None => Err(Mistake::new(span, "`None` is not a number")),
             Kind::Name(name) => self.input(name, span),
             Kind::List(items) if items.is_empty() => Ok(self.number(0.0).broadcast([0])),
@@ -101,9 +102,9 @@ impl<'a, 't> Scope<'a, 't> {
         Ok(all.expect("a comparison has a relation"))
     }
 
-    /// The cast rounds it to the inputs' precision, except when the checker runs the formula again in `f64`.
+    /// It is rounded to the inputs' precision, except when the checker runs the formula again in `f64`.
     pub(super) fn number(&self, number: f64) -> Tensor<'t> {
-        self.tape.copy(number).cast_to(self.precision.dtype(false))
+        rounded(self.tape, number, self.precision.dtype(false))
     }
 
     fn input(&self, name: &str, span: &Span) -> Result<Tensor<'t>, Mistake> {
@@ -169,5 +170,13 @@ impl<'a, 't> Scope<'a, 't> {
             span,
             format!("the results up to here are over the limit of {limit} elements at order {order}"),
         ))
+    }
+}
+
+/// A constant in `dtype`. For a GPU it is rounded on the CPU, which alone has double precision.
+pub fn rounded<'t, 'a>(tape: &'t Tape<'_>, numbers: impl Input<'a>, dtype: DType) -> Tensor<'t> {
+    match tape.device().is_cpu() {
+        true => tape.copy(numbers).cast_to(dtype),
+        false => tape.copy(Tape::new().copy(numbers).cast_to(dtype)),
     }
 }

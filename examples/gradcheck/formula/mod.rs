@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use wengert::{Dynamic, Var};
 
 use crate::error::{Mistake, Span};
-pub use evaluate::{Scope, extent};
+pub use evaluate::{Scope, extent, rounded};
 pub use functions::function_names;
 use syntax::{Expr, Kind};
 

@@ -69,6 +69,10 @@ impl Backend for Shared {
         &self.name
     }
 
+    fn counters(&self) -> GpuCounters {
+        self.queue().counters()
+    }
+
     fn allocate(&self, bytes: usize) -> Option<Handle> {
         self.queue().allocate(bytes).map(Handle::from_number)
     }

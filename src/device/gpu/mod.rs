@@ -6,4 +6,4 @@ mod run;
 mod runtime;
 
 pub use device::Gpu;
-pub use runtime::{GpuCounters, GpuError, GpuOptions};
+pub use runtime::GpuOptions;

@@ -1,78 +1,15 @@
 //! Choosing and opening an adapter, and what can go wrong with it.
 
-use std::error::Error;
-use std::fmt::{self, Display};
-use std::ops::Sub;
 use std::sync::{Arc, OnceLock};
 
 use wgpu::DeviceType;
+
+pub use crate::device::reports::{GpuCounters, GpuError};
 
 /// The bytes of arguments that one dispatch can see.
 pub const ARGUMENT_BYTES: usize = 16 << 10;
 /// Blocks of memory and the arguments of dispatches start at multiples of this.
 pub const ALIGNMENT: usize = 256;
-
-/// Why a `Gpu` could not be opened.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum GpuError {
-    /// No Vulkan, Metal or DirectX 12 adapter was found that can run the kernels.
-    NoAdapter,
-    /// The driver would not open the adapter.
-    Refused {
-        /// The adapter's name.
-        adapter: String,
-        /// What the driver said.
-        reason: String,
-    },
-}
-
-impl Display for GpuError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoAdapter => write!(f, "no GPU was found: a Vulkan, Metal or DirectX 12 driver is needed"),
-            Self::Refused { adapter, reason } => write!(f, "the GPU {adapter} could not be opened: {reason}"),
-        }
-    }
-}
-
-impl Error for GpuError {}
-
-/// Running totals of a `Gpu`. Subtract an earlier reading to measure a piece of work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GpuCounters {
-    /// Launches of a shader. Kernels that do not depend on each other share one.
-    pub dispatches: usize,
-    /// Batches of commands handed to the driver.
-    pub submissions: usize,
-    /// Times that the host has waited for the device.
-    pub waits: usize,
-    /// Bytes of tensors sent to the device.
-    pub bytes_up: usize,
-    /// Bytes of tensors brought back.
-    pub bytes_down: usize,
-    /// Shaders compiled.
-    pub shaders: usize,
-    /// Buffers created. Many tensors share one.
-    pub buffers: usize,
-}
-
-impl Sub for GpuCounters {
-    type Output = Self;
-
-    fn sub(self, earlier: Self) -> Self {
-        Self {
-            dispatches: self.dispatches - earlier.dispatches,
-            submissions: self.submissions - earlier.submissions,
-            waits: self.waits - earlier.waits,
-            bytes_up: self.bytes_up - earlier.bytes_up,
-            bytes_down: self.bytes_down - earlier.bytes_down,
-            shaders: self.shaders - earlier.shaders,
-            buffers: self.buffers - earlier.buffers,
-        }
-    }
-}
 
 /// What tests change. No result depends on it.
 #[doc(hidden)]
