@@ -99,7 +99,7 @@ fn a_step_that_is_not_finite_changes_nothing_and_names_its_op() {
     let (before, weight) = (state(&params, &optimizer), model.mlp.layers[0].weight);
     type Spoil = for<'t> fn(Var<'t>) -> Var<'t>;
     let spoils: [(Spoil, &str); 3] = [
-        (|w| (w - 9.0).ln(), "ln"),
+        (|w| (w - 9.0).ln(), "`log`"),
         (|w| (w - w.detach()).sqrt(), "sqrt"),
         (|w| (w - w.detach()) * 1e30, "exp_avg_sq"),
     ];
