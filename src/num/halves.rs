@@ -11,7 +11,7 @@ use std::mem::transmute_copy;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::{DType, Isa, Lanes, Stored, Twin, with_lanes};
+use super::{DType, HostLanes, Isa, Lanes, Stored, Twin, with_lanes};
 
 /// Whether [`read_as`] and [`write_as`] take vectors of so many `f32`: those of AVX2 and of AVX-512.
 pub const fn converts(lanes: usize) -> bool {
@@ -29,7 +29,7 @@ pub fn has_half_vectors() -> bool {
 /// # Safety
 /// They must be readable, and `L` must be a single vector of `f32` that [`converts`].
 #[inline(always)]
-pub unsafe fn read_as<L: Lanes>(zero: L, from: *const u8, dtype: DType) -> Twin<L> {
+pub unsafe fn read_as<L: HostLanes>(zero: L, from: *const u8, dtype: DType) -> Twin<L> {
     // SAFETY: passed on from the caller. The width of `L` tells which instruction set it proves.
     unsafe {
         macro_rules! both {
@@ -64,7 +64,7 @@ pub unsafe fn read_as<L: Lanes>(zero: L, from: *const u8, dtype: DType) -> Twin<
 /// # Safety
 /// As for [`read_as`], and the elements must be writable.
 #[inline(always)]
-pub unsafe fn write_as<L: Lanes>(x: Twin<L>, to: *mut u8, dtype: DType) {
+pub unsafe fn write_as<L: HostLanes>(x: Twin<L>, to: *mut u8, dtype: DType) {
     // SAFETY: passed on from the caller. The width of `L` tells which instruction set it proves.
     unsafe {
         macro_rules! both {
@@ -112,7 +112,7 @@ pub unsafe fn write_as<L: Lanes>(x: Twin<L>, to: *mut u8, dtype: DType) {
 /// The bits whose upper half is [`nearest_bf16`].
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn rounded<L: Lanes>(x: L) -> L {
+fn rounded<L: HostLanes>(x: L) -> L {
     let to_even = x.add_bits(x.lit_bits(0x7fff)).add_bits(x.shift_right(16).and(x.lit_bits(1)));
     L::select(x.is_nan(), x.or(x.lit_bits(1 << 22)), to_even)
 }
@@ -128,7 +128,7 @@ pub fn nearest_bf16(x: f32) -> bf16 {
 /// Converts between `f32` and a half type if the instruction set can and there are enough, and says whether it did.
 fn in_vectors<S: Stored, D: Stored>(from: &[S], to: &mut [D]) -> bool {
     #[inline(always)]
-    fn on<L: Lanes, S: Stored, D: Stored>(zero: L, from: &[S], to: &mut [D]) -> bool {
+    fn on<L: HostLanes, S: Stored, D: Stored>(zero: L, from: &[S], to: &mut [D]) -> bool {
         if const { !converts(L::LEN) } {
             return false;
         }

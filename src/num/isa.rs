@@ -104,7 +104,7 @@ impl fmt::Debug for Isa {
     }
 }
 
-/// Compiles `$body` once for each instruction set and runs the current one, with `$zero` a [`Lanes`](super::Lanes)
+/// Compiles `$body` once for each instruction set and runs the current one, with `$zero` a [`HostLanes`](super::HostLanes)
 /// of `$T` that is all zeros.
 macro_rules! with_lanes {
     ($T:ty, |$zero:ident| $body:expr) => {

@@ -56,11 +56,11 @@ pub trait Vectors {
     /// # Safety
     /// The machine must have AVX2.
     #[cfg(target_arch = "x86_64")]
-    unsafe fn avx2_zeros<const FAST: bool>() -> impl Lanes<Float = Self>;
+    unsafe fn avx2_zeros<const FAST: bool>() -> impl HostLanes<Float = Self>;
     /// # Safety
     /// The machine must have AVX-512.
     #[cfg(target_arch = "x86_64")]
-    unsafe fn avx512_zeros<const FAST: bool>() -> impl Lanes<Float = Self>;
+    unsafe fn avx512_zeros<const FAST: bool>() -> impl HostLanes<Float = Self>;
 }
 
 /// Arithmetic and branch-free choice. Constants stand to the right of an operator or come from [`lit`](Self::lit).
@@ -92,7 +92,7 @@ pub trait Arithmetic:
     /// `yes` where the mask holds, else `no`.
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
 
-    /// `self * factor + term`, rounded once on real lanes and plain numbers.
+    /// `self * factor + term`, rounded once on the CPU's real lanes and plain numbers.
     #[inline(always)]
     fn mul_add(self, factor: impl OrConstant<Self>, term: impl OrConstant<Self>) -> Self {
         self * factor.like(self) + term.like(self)
@@ -163,16 +163,17 @@ macro_rules! constant_operators {
 }
 pub(crate) use constant_operators;
 
-/// A SIMD vector of floats, or one float. Holding one proves that its instruction set is present.
+/// The mathematics of floats that are worked on in step: a SIMD vector, one float, or the threads of a shader.
 #[allow(missing_docs, reason = "the undocumented methods are their namesakes on `f64`, lane by lane")]
 pub trait Lanes: Arithmetic {
     type Float: Float;
+    /// How many there are, or 0 in a shader.
     const LEN: usize;
     const SINGLE: bool = Self::Float::SINGLE;
     /// Whether elementary functions may take their cheaper, less accurate forms.
     const FAST: bool;
-    /// How many vector registers the instruction set has.
-    const REGISTERS: usize;
+    /// Whether it writes a shader. There `mul_add` may round twice, subnormals may be 0, and there is no C library.
+    const IN_SHADER: bool = Self::LEN == 0;
 
     fn splat(self, value: Self::Float) -> Self;
     fn sqrt(self) -> Self;
@@ -188,11 +189,11 @@ pub trait Lanes: Arithmetic {
     fn min(self, other: impl OrConstant<Self>) -> Self;
     /// `self * factor + term`, fused only where the hardware does it.
     fn quick_mul_add(self, factor: Self, term: Self) -> Self;
+    /// Whether the mask may hold in some lane. A shader cannot tell yet, so this may only decide to save work.
     fn any(mask: Self::Mask) -> bool;
+    /// Whether the mask is known to hold in every lane.
     fn all(mask: Self::Mask) -> bool;
-    /// A bit for each lane, the first lowest.
-    fn bits(mask: Self::Mask) -> u64;
-    /// One lane, in memory.
+    /// One lane, for the C library. Not in a shader.
     fn lane(&mut self, index: usize) -> &mut Self::Float;
     /// Calls `work`, which must be `#[inline(always)]`, in a function that has this instruction set.
     fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R;
@@ -206,6 +207,107 @@ pub trait Lanes: Arithmetic {
     fn add_bits(self, other: Self) -> Self;
     fn sub_bits(self, other: Self) -> Self;
 
+    /// The constant with this bit pattern.
+    #[inline(always)]
+    fn lit_bits(self, bits: u64) -> Self {
+        self.splat(Float::with_bits(bits))
+    }
+
+    /// The constant that suits this precision.
+    #[inline(always)]
+    fn lit_for(self, single: f64, double: f64) -> Self {
+        self.lit(if Self::SINGLE { single } else { double })
+    }
+
+    /// The lesser, keeping a NaN in `self`.
+    #[inline(always)]
+    fn at_most(self, limit: impl OrConstant<Self>) -> Self {
+        limit.like(self).min(self)
+    }
+
+    /// The greater, keeping a NaN in `self`.
+    #[inline(always)]
+    fn at_least(self, limit: impl OrConstant<Self>) -> Self {
+        limit.like(self).max(self)
+    }
+
+    /// `self`, negated where the sign bit of `sign` is set.
+    #[inline(always)]
+    fn flip_sign(self, sign: Self) -> Self {
+        self.xor(sign.and(self.lit(-0.0)))
+    }
+
+    /// Whether the magnitude is neither zero, subnormal, infinite nor NaN. `self` must not be negative.
+    #[inline(always)]
+    fn is_normal(self) -> Self::Mask {
+        self.ge(self.lit_for(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE)) & self.lt(f64::INFINITY)
+    }
+
+    /// Whether a sum of squares has all its digits. In a shader, a square that counts must not be subnormal.
+    #[inline(always)]
+    fn is_full_square(self) -> Self::Mask {
+        if const { Self::IN_SHADER } { self.ge(1e-30) & self.lt(f64::INFINITY) } else { self.is_normal() }
+    }
+
+    /// [`mul_add`](Arithmetic::mul_add) for terms that cancel: even in a shader, the product is not rounded.
+    #[inline(always)]
+    fn exact_mul_add(self, factor: impl OrConstant<Self>, term: impl OrConstant<Self>) -> Self {
+        self.mul_add(factor, term)
+    }
+
+    /// `usual` in the lanes that are `ordinary`, and in the others `rare`, which is computed only if there are any.
+    #[inline(always)]
+    fn patch<const N: usize>(
+        mut usual: [Self; N],
+        ordinary: Self::Mask,
+        rare: impl FnOnce() -> [Self; N],
+    ) -> [Self; N] {
+        if !Self::all(ordinary) {
+            let rare = rare();
+            for i in 0..N {
+                usual[i] = select(ordinary, usual[i], rare[i]);
+            }
+        }
+        usual
+    }
+
+    /// Takes `state` through up to `limit` steps. A lane keeps the state of the step at which it is first done.
+    /// A shader gets a loop, where a `for` would give it every turn's code.
+    #[inline(always)]
+    fn repeat<const N: usize>(
+        limit: usize,
+        mut state: [Self; N],
+        mut step: impl FnMut([Self; N]) -> ([Self; N], Self::Mask),
+    ) -> [Self; N] {
+        let mut finished = state[0].lit(0.0).lt(0.0);
+        for _ in 0..limit {
+            let (next, done) = step(state);
+            for i in 0..N {
+                state[i] = select(finished, state[i], next[i]);
+            }
+            finished = finished | done;
+            if Self::all(finished) {
+                break;
+            }
+        }
+        state
+    }
+
+    /// Only in a shader: any finite angle from 0 up as `n π/2 + rest`, with `n` in the low bits of the first.
+    fn quarter_turns(self) -> [Self; 2] {
+        unreachable!("the host reduces an angle with `mul_add`")
+    }
+}
+
+/// [`Lanes`] in the CPU's registers, which it can load, store and shuffle. Holding one proves that its instruction set
+/// is present.
+#[allow(missing_docs, reason = "`reduce_sum` is the sum of the lanes")]
+pub trait HostLanes: Lanes {
+    /// How many vector registers the instruction set has.
+    const REGISTERS: usize;
+
+    /// A bit for each lane, the first lowest.
+    fn bits(mask: Self::Mask) -> u64;
     fn reduce_sum(self) -> Self::Float;
     /// The greatest lane; with a NaN, any one.
     fn reduce_max(self) -> Self::Float;
@@ -268,42 +370,6 @@ pub trait Lanes: Arithmetic {
     #[inline(always)]
     fn put(self, to: &mut [Self::Float], accumulate: bool) {
         if accumulate { self + self.load(to) } else { self }.store(to);
-    }
-
-    /// The constant with this bit pattern.
-    #[inline(always)]
-    fn lit_bits(self, bits: u64) -> Self {
-        self.splat(Float::with_bits(bits))
-    }
-
-    /// The constant that suits this precision.
-    #[inline(always)]
-    fn lit_for(self, single: f64, double: f64) -> Self {
-        self.lit(if Self::SINGLE { single } else { double })
-    }
-
-    /// The lesser, keeping a NaN in `self`.
-    #[inline(always)]
-    fn at_most(self, limit: impl OrConstant<Self>) -> Self {
-        limit.like(self).min(self)
-    }
-
-    /// The greater, keeping a NaN in `self`.
-    #[inline(always)]
-    fn at_least(self, limit: impl OrConstant<Self>) -> Self {
-        limit.like(self).max(self)
-    }
-
-    /// `self`, negated where the sign bit of `sign` is set.
-    #[inline(always)]
-    fn flip_sign(self, sign: Self) -> Self {
-        self.xor(sign.and(self.lit(-0.0)))
-    }
-
-    /// Whether the magnitude is neither zero, subnormal, infinite nor NaN. `self` must not be negative.
-    #[inline(always)]
-    fn is_normal(self) -> Self::Mask {
-        self.ge(self.lit_for(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE)) & self.lt(f64::INFINITY)
     }
 }
 

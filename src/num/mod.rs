@@ -11,6 +11,8 @@ mod neon;
 mod plain;
 mod random;
 pub mod real;
+#[cfg(feature = "gpu")]
+pub mod shader;
 pub mod stream;
 mod twin;
 #[cfg(target_arch = "x86_64")]
@@ -22,7 +24,7 @@ pub(crate) use element::{with_float, with_stored};
 pub use halves::{has_half_vectors, narrow_bf16, narrow_f16, nearest_bf16, widen_f16};
 pub(crate) use isa::with_lanes;
 pub use isa::{Backend, Isa};
-pub use lanes::{Arithmetic, Float, Lanes, OrConstant, select};
+pub use lanes::{Arithmetic, Float, HostLanes, Lanes, OrConstant, select};
 pub(crate) use lanes::{constant_operators, inlined};
 #[cfg(target_arch = "aarch64")]
 pub use neon::Vector;

@@ -6,7 +6,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use fearless_simd::prelude::*;
 
-use super::{Arithmetic, Float, Lanes, OrConstant, constant_operators, inlined};
+use super::{Arithmetic, Float, HostLanes, Lanes, OrConstant, constant_operators, inlined};
 
 /// A vector of `T` on the instruction set `S`.
 #[derive(Clone, Copy)]
@@ -57,7 +57,6 @@ impl<S: Simd, T: Float, const FAST: bool> Lanes for Vector<S, T, FAST> {
     type Float = T;
     const LEN: usize = <T::Native<S> as SimdBase<S>>::LEN;
     const FAST: bool = FAST;
-    const REGISTERS: usize = 32;
     inlined! {
         splat(self, value: T) -> Self = Self(SimdBase::splat(self.0.token(), value));
         sqrt(self) -> Self = Self(self.0.sqrt());
@@ -72,7 +71,6 @@ impl<S: Simd, T: Float, const FAST: bool> Lanes for Vector<S, T, FAST> {
         quick_mul_add(self, factor: Self, term: Self) -> Self = self.mul_add(factor, term);
         any(mask: Self::Mask) -> bool = mask.any_true();
         all(mask: Self::Mask) -> bool = mask.all_true();
-        bits(mask: Self::Mask) -> u64 = mask.to_bitmask();
         lane(&mut self, index: usize) -> &mut T = &mut self.0.as_mut_slice()[index];
         and(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() & other.0.to_bits()));
         or(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() | other.0.to_bits()));
@@ -81,16 +79,23 @@ impl<S: Simd, T: Float, const FAST: bool> Lanes for Vector<S, T, FAST> {
         shift_right(self, bits: u32) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() >> bits));
         add_bits(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() + other.0.to_bits()));
         sub_bits(self, other: Self) -> Self = Self(SimdFloat::from_bits(self.0.to_bits() - other.0.to_bits()));
-        reduce_sum(self) -> T = self.0.reduce_sum();
-        reduce_max(self) -> T = self.0.reduce_max();
-        interleave(self, other: Self) -> (Self, Self) = { let (a, b) = self.0.interleave(other.0); (Self(a), Self(b)) };
-        deinterleave(self, other: Self) -> (Self, Self) =
-            { let (a, b) = self.0.deinterleave(other.0); (Self(a), Self(b)) };
     }
 
     #[inline(never)]
     fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
         self.0.token().vectorize(work)
+    }
+}
+
+impl<S: Simd, T: Float, const FAST: bool> HostLanes for Vector<S, T, FAST> {
+    const REGISTERS: usize = 32;
+    inlined! {
+        bits(mask: Self::Mask) -> u64 = mask.to_bitmask();
+        reduce_sum(self) -> T = self.0.reduce_sum();
+        reduce_max(self) -> T = self.0.reduce_max();
+        interleave(self, other: Self) -> (Self, Self) = { let (a, b) = self.0.interleave(other.0); (Self(a), Self(b)) };
+        deinterleave(self, other: Self) -> (Self, Self) =
+            { let (a, b) = self.0.deinterleave(other.0); (Self(a), Self(b)) };
     }
 
     #[inline(always)]

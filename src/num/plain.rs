@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Arithmetic, Float, Lanes, OrConstant, constant_operators, inlined};
+use super::{Arithmetic, Float, HostLanes, Lanes, OrConstant, constant_operators, inlined};
 
 /// A plain `f32` or `f64` that can run generic numerical code. It gives the same bits as a SIMD lane.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,7 +48,6 @@ impl<T: Float, const FAST: bool> Lanes for Plain<T, FAST> {
     type Float = T;
     const LEN: usize = 1;
     const FAST: bool = FAST;
-    const REGISTERS: usize = 32;
     inlined! {
         splat(self, value: T) -> Self = Self(value);
         sqrt(self) -> Self = Self(self.0.sqrt());
@@ -62,7 +61,6 @@ impl<T: Float, const FAST: bool> Lanes for Plain<T, FAST> {
         min(self, other: impl OrConstant<Self>) -> Self = Self::select(self.lt(other), self, other.like(self));
         quick_mul_add(self, factor: Self, term: Self) -> Self = self * factor + term;
         any(mask: bool) -> bool = mask;
-        bits(mask: bool) -> u64 = mask.into();
         all(mask: bool) -> bool = mask;
         lane(&mut self, _: usize) -> &mut T = &mut self.0;
         and(self, other: Self) -> Self = self.lit_bits(self.0.bits() & other.0.bits());
@@ -72,14 +70,21 @@ impl<T: Float, const FAST: bool> Lanes for Plain<T, FAST> {
         shift_right(self, bits: u32) -> Self = self.lit_bits(self.0.bits() >> bits);
         add_bits(self, other: Self) -> Self = self.lit_bits(self.0.bits().wrapping_add(other.0.bits()));
         sub_bits(self, other: Self) -> Self = self.lit_bits(self.0.bits().wrapping_sub(other.0.bits()));
-        reduce_sum(self) -> T = self.0;
-        reduce_max(self) -> T = self.0;
-        interleave(self, other: Self) -> (Self, Self) = (self, other);
-        deinterleave(self, other: Self) -> (Self, Self) = (self, other);
     }
 
     #[inline(never)]
     fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
         work()
+    }
+}
+
+impl<T: Float, const FAST: bool> HostLanes for Plain<T, FAST> {
+    const REGISTERS: usize = 32;
+    inlined! {
+        bits(mask: bool) -> u64 = mask.into();
+        reduce_sum(self) -> T = self.0;
+        reduce_max(self) -> T = self.0;
+        interleave(self, other: Self) -> (Self, Self) = (self, other);
+        deinterleave(self, other: Self) -> (Self, Self) = (self, other);
     }
 }

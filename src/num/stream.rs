@@ -5,7 +5,9 @@
 use std::ptr;
 
 use super::halves::{converts, read_as, write_as};
-use super::{Arithmetic, Cx, DType, Element, Float, Lanes, Plain, Twin, inlined, with_lanes};
+#[cfg(feature = "gpu")]
+use super::shader::Traced;
+use super::{Arithmetic, Cx, DType, Element, Float, HostLanes, Lanes, Plain, Twin, inlined, with_lanes};
 
 /// The most inputs that a functor reads: three arguments, their result and its cotangent.
 pub const MAX_INPUTS: usize = 5;
@@ -59,7 +61,7 @@ macro_rules! each_input {
 /// A real or complex vector, as the loop moves it from and to memory.
 trait Packet: Arithmetic {
     /// Its floats in the order of memory.
-    type Floats: Lanes;
+    type Floats: HostLanes;
     /// Floats in an element.
     const PARTS: usize;
     /// Elements in a packet.
@@ -70,7 +72,7 @@ trait Packet: Arithmetic {
     fn from_floats(floats: Self::Floats) -> Self;
 }
 
-impl<L: Lanes> Packet for L {
+impl<L: HostLanes> Packet for L {
     type Floats = L;
     const PARTS: usize = 1;
     inlined! {
@@ -79,7 +81,7 @@ impl<L: Lanes> Packet for L {
     }
 }
 
-impl<L: Lanes> Packet for Cx<L> {
+impl<L: HostLanes> Packet for Cx<L> {
     type Floats = Twin<L>;
     const PARTS: usize = 2;
     inlined! {
@@ -102,6 +104,17 @@ pub trait Body {
     fn complex<L: Lanes>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L>;
 }
 
+/// A [`Body`] on the lanes that write a shader.
+#[cfg(feature = "gpu")]
+#[derive(Clone, Copy)]
+pub struct Formulas {
+    pub real: Option<fn([Traced; MAX_INPUTS]) -> Traced>,
+    pub fast: Option<fn([Traced<true>; MAX_INPUTS]) -> Traced<true>>,
+    pub complex: Option<fn([Cx<Traced>; MAX_INPUTS]) -> Cx<Traced>>,
+    /// See [`Body::READS`].
+    pub reads: [u8; 2],
+}
+
 /// A `Body`'s loop in each type that it exists for.
 pub struct Functor {
     /// For `F32`, `F64`, `C32` and `C64`.
@@ -112,11 +125,21 @@ pub struct Functor {
     pub cost: usize,
     mixes: bool,
     arity: usize,
+    #[cfg(feature = "gpu")]
+    pub(crate) formulas: Formulas,
 }
 
 impl Functor {
-    pub(crate) const NONE: Self =
-        Self { kernels: [None; 4], fast: None, halves: None, cost: 0, mixes: false, arity: 0 };
+    pub(crate) const NONE: Self = Self {
+        kernels: [None; 4],
+        fast: None,
+        halves: None,
+        cost: 0,
+        mixes: false,
+        arity: 0,
+        #[cfg(feature = "gpu")]
+        formulas: Formulas { real: None, fast: None, complex: None, reads: [0; 2] },
+    };
 
     /// The loops are built together with others of the same `Group`.
     pub(crate) const fn of<Group, B: Body>(real: bool, complex: bool, fast: bool) -> Self {
@@ -133,6 +156,15 @@ impl Functor {
         if complex {
             functor.kernels[DType::C32 as usize] = Some(<Group as Kernels<B>>::complex::<f32>);
             functor.kernels[DType::C64 as usize] = Some(<Group as Kernels<B>>::complex::<f64>);
+        }
+        #[cfg(feature = "gpu")]
+        {
+            functor.formulas = Formulas {
+                real: if real { Some(B::real) } else { None },
+                fast: if real && fast { Some(B::real) } else { None },
+                complex: if complex { Some(B::complex) } else { None },
+                reads: B::READS,
+            };
         }
         functor
     }
@@ -208,7 +240,7 @@ impl<Group, B: Body> Kernels<B> for Group {}
 
 /// A long formula in `f32` takes several vectors at a time. In `f64` that gains too little for its build time.
 #[inline(always)]
-unsafe fn run_real<L: Lanes, B: Body>(zero: L, job: &Job) {
+unsafe fn run_real<L: HostLanes, B: Body>(zero: L, job: &Job) {
     // SAFETY: passed on from the caller.
     unsafe {
         if const { L::SINGLE && B::COST >= 3 && L::LEN >= 16 } {
@@ -229,7 +261,7 @@ unsafe fn run_real<L: Lanes, B: Body>(zero: L, job: &Job) {
 /// # Safety
 /// The job's pointers must be valid for its length, in floats of `L`.
 #[inline(always)]
-unsafe fn run<L: Lanes, B: Body>(zero: L, job: &Job) {
+unsafe fn run<L: HostLanes, B: Body>(zero: L, job: &Job) {
     const { assert!(L::LEN <= MAX_PACKET) };
     // Field by field, since reading the flag as a word would wait for the caller's store of one byte.
     let (job, mut done) = (Job { accumulate: job.accumulate, ..*job }, 0);
@@ -245,7 +277,7 @@ unsafe fn run<L: Lanes, B: Body>(zero: L, job: &Job) {
 /// # Safety
 /// As for [`run`], with complex elements.
 #[inline(always)]
-unsafe fn run_complex<L: Lanes, B: Body>(zero: L, job: &Job) {
+unsafe fn run_complex<L: HostLanes, B: Body>(zero: L, job: &Job) {
     let (job, mut done) = (Job { accumulate: job.accumulate, ..*job }, 0);
     while done < job.len {
         // SAFETY: passed on from the caller.
@@ -259,7 +291,7 @@ unsafe fn run_complex<L: Lanes, B: Body>(zero: L, job: &Job) {
 /// # Safety
 /// As for [`run`], with real elements in those streams.
 #[inline(always)]
-unsafe fn run_mixed<L: Lanes, B: Body>(zero: L, job: &Job) {
+unsafe fn run_mixed<L: HostLanes, B: Body>(zero: L, job: &Job) {
     let (job, mut done) = (Job { accumulate: job.accumulate, reals: job.reals, ..*job }, 0);
     let reads = const { B::READS[1] };
     while done < job.len {
@@ -280,7 +312,7 @@ unsafe fn run_mixed<L: Lanes, B: Body>(zero: L, job: &Job) {
 /// # Safety
 /// As for a [`HalfKernel`], and the job must have at least [`MAX_PACKET`] elements.
 #[inline(always)]
-unsafe fn run_halves<L: Lanes, B: Body>(zero: L, job: &Job, types: Types) {
+unsafe fn run_halves<L: HostLanes, B: Body>(zero: L, job: &Job, types: Types) {
     if const { converts(L::LEN) } {
         let (job, mut done) = (*job, 0);
         let sizes = sizes_of(types);

@@ -4,7 +4,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
-use super::{Arithmetic, Lanes, OrConstant, constant_operators, inlined};
+use super::{Arithmetic, HostLanes, Lanes, OrConstant, constant_operators, inlined};
 
 /// Two vectors, or two masks, worked on in step.
 ///
@@ -57,19 +57,29 @@ impl<L: Lanes> Lanes for Twin<L> {
     type Float = L::Float;
     const LEN: usize = 2 * L::LEN;
     const FAST: bool = L::FAST;
-    const REGISTERS: usize = L::REGISTERS / 2;
     on_both!(sqrt() abs() floor() ceil() trunc() round_ties_even() copysign(sign) quick_mul_add(factor, term));
     on_both!(and(other) or(other) xor(other) add_bits(other) sub_bits(other));
     on_both!(Self: max min);
     inlined! {
         splat(self, value: L::Float) -> Self = Self(self.0.splat(value), self.0.splat(value));
         any(mask: Self::Mask) -> bool = L::any(mask.0 | mask.1);
-        bits(mask: Self::Mask) -> u64 = L::bits(mask.0) | L::bits(mask.1) << L::LEN;
         all(mask: Self::Mask) -> bool = L::all(mask.0 & mask.1);
         lane(&mut self, index: usize) -> &mut L::Float =
             if index < L::LEN { self.0.lane(index) } else { self.1.lane(index - L::LEN) };
         shift_left(self, bits: u32) -> Self = Self(self.0.shift_left(bits), self.1.shift_left(bits));
         shift_right(self, bits: u32) -> Self = Self(self.0.shift_right(bits), self.1.shift_right(bits));
+    }
+
+    #[inline(always)]
+    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
+        self.0.out_of_line(work)
+    }
+}
+
+impl<L: HostLanes> HostLanes for Twin<L> {
+    const REGISTERS: usize = L::REGISTERS / 2;
+    inlined! {
+        bits(mask: Self::Mask) -> u64 = L::bits(mask.0) | L::bits(mask.1) << L::LEN;
         reduce_sum(self) -> L::Float = (self.0 + self.1).reduce_sum();
         reduce_max(self) -> L::Float = self.0.max(self.1).reduce_max();
         interleave(self, other: Self) -> (Self, Self) = {
@@ -80,11 +90,6 @@ impl<L: Lanes> Lanes for Twin<L> {
             let (low, high) = (self.0.deinterleave(self.1), other.0.deinterleave(other.1));
             (Self(low.0, high.0), Self(low.1, high.1))
         };
-    }
-
-    #[inline(always)]
-    fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
-        self.0.out_of_line(work)
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@ use std::mem::{MaybeUninit, transmute};
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 use super::lanes::Vectors;
-use super::{Arithmetic, Float, Lanes, OrConstant, Stored, constant_operators, inlined};
+use super::{Arithmetic, Float, HostLanes, Lanes, OrConstant, Stored, constant_operators, inlined};
 
 macro_rules! proof {
     ($(#[$doc:meta])* $Proof:ident, $zeros:ident: $($feature:tt)*) => {
@@ -24,7 +24,7 @@ macro_rules! proof {
             }
 
             #[inline(always)]
-            pub fn zeros<T: Float, const FAST: bool>(self) -> impl Lanes<Float = T> {
+            pub fn zeros<T: Float, const FAST: bool>(self) -> impl HostLanes<Float = T> {
                 // SAFETY: `self` is the proof.
                 unsafe { T::$zeros::<FAST>() }
             }
@@ -74,13 +74,13 @@ macro_rules! vectors {
     ($($T:ty: $Ymm:ty, $Zmm:ty;)*) => {$(
         impl Vectors for $T {
             #[inline(always)]
-            unsafe fn avx2_zeros<const FAST: bool>() -> impl Lanes<Float = Self> {
+            unsafe fn avx2_zeros<const FAST: bool>() -> impl HostLanes<Float = Self> {
                 // SAFETY: a vector may be any bits.
                 Register::<$Ymm, FAST>(const { unsafe { std::mem::zeroed() } })
             }
 
             #[inline(always)]
-            unsafe fn avx512_zeros<const FAST: bool>() -> impl Lanes<Float = Self> {
+            unsafe fn avx512_zeros<const FAST: bool>() -> impl HostLanes<Float = Self> {
                 // SAFETY: a vector may be any bits.
                 Register::<$Zmm, FAST>(const { unsafe { std::mem::zeroed() } })
             }
@@ -130,7 +130,6 @@ macro_rules! lanes {
             type Float = $T;
             const LEN: usize = size_of::<$V>() / size_of::<$T>();
             const FAST: bool = FAST;
-            const REGISTERS: usize = if size_of::<$V>() == 32 { 16 } else { 32 };
             inlined! {
                 abs(self) -> Self = self.and(self.lit_bits(const { !(-0.0 as $T).to_bits() as u64 }));
                 copysign(self, sign: Self) -> Self = self.abs().or(sign.and(self.lit(-0.0)));
@@ -156,14 +155,20 @@ macro_rules! lanes {
                 shift_right(self, bits: u32) -> Self = transmute($right(transmute(self.0), _mm_cvtsi32_si128(bits as i32)));
                 add_bits(self, other: Self) -> Self = transmute($add_bits(transmute(self.0), transmute(other.0)));
                 sub_bits(self, other: Self) -> Self = transmute($sub_bits(transmute(self.0), transmute(other.0)));
-                @unsafe read(self, from: *const $T) -> Self = from.cast::<Self>().read_unaligned();
-                @unsafe write(self, to: *mut $T) = to.cast::<Self>().write_unaligned(self);
-                $($methods)*
             }
 
             #[inline(never)]
             fn out_of_line<R>(self, work: impl FnOnce() -> R) -> R {
                 $Proof(()).vectorize(work)
+            }
+        }
+
+        impl<const FAST: bool> HostLanes for Register<$V, FAST> {
+            const REGISTERS: usize = if size_of::<$V>() == 32 { 16 } else { 32 };
+            intrinsics! {
+                @unsafe read(self, from: *const $T) -> Self = from.cast::<Self>().read_unaligned();
+                @unsafe write(self, to: *mut $T) = to.cast::<Self>().write_unaligned(self);
+                $($methods)*
             }
         }
     };
@@ -175,7 +180,7 @@ macro_rules! lanes {
     )*};
 }
 
-/// Indices into two vectors of `N` lanes that lie end to end: those of [`Lanes::interleave`], then of its reverse.
+/// Indices into two vectors of `N` lanes that lie end to end: those of [`HostLanes::interleave`], then of its reverse.
 macro_rules! orders {
     ($Index:ty; $N:literal) => {{
         let (mut orders, mut i) = ([[0; $N]; 4], 0);

@@ -45,14 +45,14 @@ impl StepOp {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub struct Update {
     pub method: Method,
     /// Whether there is weight decay. Even a decay of zero would turn an infinite weight into NaN.
     pub decays: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub enum Method {
     Sgd,
     Momentum {

@@ -78,21 +78,21 @@ pub fn square<L: Lanes>(z: Cx<L>) -> Cx<L> {
 
 #[inline(always)]
 fn quotient<L: Lanes>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
-    let ordinary = abs2(w).is_normal() & (abs2(z).is_normal() | z.equals(0.0));
+    let ordinary = abs2(w).is_full_square() & (abs2(z).is_full_square() | z.equals(0.0));
     complex_fallback!(plain_quotient(z, w), if ordinary, else quotient(z, w))
 }
 
 /// `1 / z`, accurate in each part.
 #[inline(always)]
 pub fn recip<L: Lanes>(z: Cx<L>) -> Cx<L> {
-    complex_fallback!(Cx::new(z.re / abs2(z), -z.im / abs2(z)), if abs2(z).is_normal(), else recip(z))
+    complex_fallback!(Cx::new(z.re / abs2(z), -z.im / abs2(z)), if abs2(z).is_full_square(), else recip(z))
 }
 
 /// `z / |z|`, and 0 at 0.
 #[inline(always)]
 pub fn sign<L: Lanes>(z: Cx<L>) -> Cx<L> {
     let modulus = abs2(z).sqrt();
-    complex_fallback!(Cx::new(z.re / modulus, z.im / modulus), if abs2(z).is_normal(), else sign(z))
+    complex_fallback!(Cx::new(z.re / modulus, z.im / modulus), if abs2(z).is_full_square(), else sign(z))
 }
 
 /// Sends every infinity to `(inf, ±0)`.
@@ -105,11 +105,11 @@ pub fn proj<L: Lanes>(z: Cx<L>) -> Cx<L> {
 /// The square root with a non-negative real part.
 #[inline(always)]
 pub fn sqrt<L: Lanes>(z: Cx<L>) -> Cx<L> {
-    out_of_line!(z.re, complex_fallback!(plain_sqrt(z), if abs2(z).is_normal(), else sqrt(z)))
+    out_of_line!(z.re, complex_fallback!(plain_sqrt(z), if abs2(z).is_full_square(), else sqrt(z)))
 }
 
 /// `1 / √z`
 #[inline(always)]
 pub fn rsqrt<L: Lanes>(z: Cx<L>) -> Cx<L> {
-    complex_fallback!(plain_rsqrt(z), if abs2(z).is_normal(), else rsqrt(z))
+    complex_fallback!(plain_rsqrt(z), if abs2(z).is_full_square(), else rsqrt(z))
 }

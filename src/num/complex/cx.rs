@@ -24,6 +24,12 @@ impl<L: Lanes> Cx<L> {
     pub fn from_real(re: L) -> Self {
         Self::new(re, re.lit(0.0))
     }
+
+    /// `[re, im]`
+    #[inline(always)]
+    pub fn parts(self) -> [L; 2] {
+        [self.re, self.im]
+    }
 }
 
 /// The conjugate.

@@ -71,7 +71,7 @@ pub fn ln<L: Lanes>(z: Cx<L>) -> Cx<L> {
         let Wide(square, lacking) = Wide::sum(xx.0, yy.0);
         let (high, low) = (Wide::sum(square - 1.0, lacking), Wide::sum(xx.1, yy.1));
         let log = real::ln_with_excess(square, (high.0 + low.0) + (high.1 + low.1));
-        complex_fallback!(Cx::new(log * 0.5, angle(z)), if square.is_normal(), else ln(z))
+        complex_fallback!(Cx::new(log * 0.5, angle(z)), if square.is_full_square(), else ln(z))
     })
 }
 
@@ -80,7 +80,7 @@ pub fn ln<L: Lanes>(z: Cx<L>) -> Cx<L> {
 pub fn ln_1p<L: Lanes>(z: Cx<L>) -> Cx<L> {
     let square = abs2(z + 1.0);
     let log = real::ln_with_excess(square, z.re.mul_add(z.re + 2.0, z.im * z.im));
-    complex_fallback!(Cx::new(log * 0.5, angle(z + 1.0)), if square.is_normal(), else ln_1p(z))
+    complex_fallback!(Cx::new(log * 0.5, angle(z + 1.0)), if square.is_full_square(), else ln_1p(z))
 }
 
 /// `exp(p ln z)`, with `z⁰ = 1`, and `0ᵖ = 0` for `Re p > 0`.
@@ -92,7 +92,7 @@ pub fn pow<L: Lanes>(z: Cx<L>, p: Cx<L>) -> Cx<L> {
 /// `p zᵖ⁻¹`, given `y = zᵖ`.
 #[inline(always)]
 pub fn pow_slope<L: Lanes>(z: Cx<L>, p: Cx<L>, y: Cx<L>) -> Cx<L> {
-    let ordinary = abs2(y).is_normal() & abs2(z).is_normal();
+    let ordinary = abs2(y).is_full_square() & abs2(z).is_full_square();
     complex_fallback!(mul0(p, super::plain_quotient(y, z)), if ordinary, else pow_slope(z, p))
 }
 
@@ -181,7 +181,7 @@ pub fn atanh<L: Lanes>(z: Cx<L>) -> Cx<L> {
         let (a, y) = (z.re.abs(), z.im);
         let distance = real::sum_of_squares(a - 1.0, y);
         let re = (real::moderate_ln_1p(a * 4.0 / distance) * 0.25).flip_sign(z.re);
-        let im = angle(Cx::new((-y).mul_add(y, (-a).mul_add(a, 1.0)), y + y)) * 0.5;
+        let im = angle(Cx::new((-y).mul_add(y, (-a).exact_mul_add(a, 1.0)), y + y)) * 0.5;
         complex_fallback!(Cx::new(re, im), if distance.gt(1e-30) & distance.lt(1e30), else atanh(z))
     })
 }

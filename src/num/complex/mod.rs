@@ -1,6 +1,6 @@
 //! Complex arithmetic and elementary functions on lanes, with the special values of C99 Annex G.
 //!
-//! A vector formula serves ordinary arguments. The other lanes go to the scalar functions in [`rare`].
+//! A vector formula serves ordinary arguments. The other lanes go to the functions in [`rare`].
 
 mod arithmetic;
 mod cx;

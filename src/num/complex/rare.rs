@@ -1,208 +1,223 @@
 //! The arguments that the vector formulas leave out: zeros, infinities, NaNs and the ends of the range.
 //!
-//! A number is `[re, im]` in `f64`, whichever precision it came from.
+//! The host takes them one at a time in `f64`, whichever precision they came from. A shader takes them in `f32`.
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
 use super::cx::{Cx, plain_product, plain_quotient, plain_rsqrt, plain_sqrt};
-use crate::num::Plain;
-use crate::num::real::{infinite_part, rare_cosine, rare_over_squares, taming_scale};
-
-type Parts = [f64; 2];
-type Scalar = Cx<Plain<f64>>;
+use crate::num::fallback::{cases, library};
+use crate::num::real::{self, infinite_part, rare_cosine, rare_over_squares, tamed_hypot, taming_scale};
+use crate::num::{Arithmetic, Lanes, Plain, select};
 
 const INFINITY: f64 = f64::INFINITY;
 const NAN: f64 = f64::NAN;
 
-fn scalar([x, y]: Parts) -> Scalar {
-    Cx::new(Plain(x), Plain(y))
+/// The numbers that have these parts.
+pub fn numbers(parts: &[f64]) -> impl Iterator<Item = Cx<Plain<f64>>> {
+    parts.chunks(2).map(|parts| Cx::new(Plain(parts[0]), Plain(parts[1])))
 }
 
-fn parts(z: Scalar) -> Parts {
-    [z.re.0, z.im.0]
+fn sin_cos<L: Lanes>(x: L) -> (L, L) {
+    (library!(|x| x.sin(), or real::sin(x)), library!(|x| x.cos(), or real::cos(x)))
+}
+
+fn real_ln<L: Lanes>(x: L) -> L {
+    library!(|x| x.ln(), or real::ln(x))
+}
+
+fn atan2<L: Lanes>(y: L, x: L) -> L {
+    library!(|y, x| y.atan2(x), or real::atan2(y, x))
 }
 
 /// Annex G counts a number with one infinite part as infinite, even if the other is NaN.
-fn is_infinite([x, y]: Parts) -> bool {
-    x.is_infinite() || y.is_infinite()
+fn is_infinite<L: Lanes>(z: Cx<L>) -> L::Mask {
+    real::is_infinite(z.re) | real::is_infinite(z.im)
 }
 
-fn is_finite([x, y]: Parts) -> bool {
-    x.is_finite() && y.is_finite()
+fn is_finite<L: Lanes>(z: Cx<L>) -> L::Mask {
+    real::is_finite(z.re) & real::is_finite(z.im)
+}
+
+fn scaled<L: Lanes>(z: Cx<L>, factor: L) -> Cx<L> {
+    Cx::new(z.re * factor, z.im * factor)
 }
 
 /// A finite number that points the same way.
-fn direction(z: Parts) -> Scalar {
-    scalar(if is_infinite(z) { z.map(infinite_part) } else { z.map(|x| if x.is_nan() { 0.0 } else { x }) })
+fn direction<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let part = |x: L| select(is_infinite(z), infinite_part(x), select(x.is_nan(), x.lit(0.0), x));
+    Cx::new(part(z.re), part(z.im))
 }
 
 /// The number times a power of two that makes it safe to square, and that power.
-fn tamed([x, y]: Parts) -> (Scalar, f64) {
-    let scale = taming_scale(x, y);
-    (scalar([x, y]) * scale, scale)
+fn tamed<L: Lanes>(z: Cx<L>) -> (Cx<L>, L) {
+    let scale = taming_scale(z.re, z.im);
+    (scaled(z, scale), scale)
+}
+
+fn inverse<L: Lanes>(x: L) -> L {
+    x.lit(1.0) / x
 }
 
 /// `z a b` for two taming scales, whose own product may be out of range.
-fn rescaled(z: Scalar, a: f64, b: f64) -> Parts {
-    parts(if a * b == 1.0 { z } else { z * a * b })
+fn rescaled<L: Lanes>(z: Cx<L>, a: L, b: L) -> Cx<L> {
+    select((a * b).is_normal(), scaled(z, a * b), scaled(scaled(z, a), b))
 }
 
-pub fn product([a, b, c, d]: [f64; 4]) -> Parts {
-    let (z, w) = ([a, b], [c, d]);
-    if is_finite(z) && is_finite(w) {
-        let ((z, z_scale), (w, w_scale)) = (tamed(z), tamed(w));
-        return rescaled(plain_product(z, w), z_scale.recip(), w_scale.recip());
-    }
-    let plain = parts(plain_product(scalar(z), scalar(w)));
-    if plain.iter().all(|x| x.is_nan()) && (is_infinite(z) || is_infinite(w)) {
-        return parts(plain_product(direction(z), direction(w)) * INFINITY);
-    }
-    plain
-}
-
-pub fn mul0([a, b, c, d]: [f64; 4]) -> Parts {
-    if [a, b] == [0.0; 2] || [c, d] == [0.0; 2] { [0.0; 2] } else { product([a, b, c, d]) }
-}
-
-pub fn square([x, y]: Parts) -> Parts {
-    if is_finite([x, y]) {
-        [(x / 2.0 - y / 2.0) * (x / 2.0 + y / 2.0) * 4.0, x * y * 2.0]
-    } else {
-        product([x, y, x, y])
+pub fn product<L: Lanes>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
+    let plain = plain_product(z, w);
+    cases! {
+        is_finite(z) & is_finite(w) => {
+            let ((z, z_scale), (w, w_scale)) = (tamed(z), tamed(w));
+            rescaled(plain_product(z, w), inverse(z_scale), inverse(w_scale))
+        },
+        plain.re.is_nan() & plain.im.is_nan() & (is_infinite(z) | is_infinite(w)) =>
+            plain_product(direction(z), direction(w)) * INFINITY,
+        _ => plain,
     }
 }
 
-pub fn quotient([a, b, c, d]: [f64; 4]) -> Parts {
-    let (z, w) = ([a, b], [c, d]);
+pub fn mul0<L: Lanes>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
+    cases!(z.equals(0.0) | w.equals(0.0) => z.lit(0.0), _ => product(z, w))
+}
+
+pub fn square<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let [x, y] = z.parts();
+    cases!(is_finite(z) => Cx::new((x * 0.5 - y * 0.5) * (x * 0.5 + y * 0.5) * 4.0, x * y * 2.0), _ => product(z, z))
+}
+
+pub fn quotient<L: Lanes>(z: Cx<L>, w: Cx<L>) -> Cx<L> {
     let ((tame_z, z_scale), (tame_w, w_scale)) = (tamed(z), tamed(w));
-    if w == [0.0; 2] {
-        parts(scalar(z) * INFINITY.copysign(c))
-    } else if is_infinite(z) && is_finite(w) {
-        parts(plain_quotient(direction(z), tame_w) * INFINITY)
-    } else if is_finite(z) && is_infinite(w) {
-        parts(plain_quotient(tame_z, direction(w)) * 0.0)
-    } else {
-        rescaled(plain_quotient(tame_z, tame_w), z_scale.recip(), w_scale)
+    let (is_huge, is_tiny) = (is_infinite(z) & is_finite(w), is_finite(z) & is_infinite(w));
+    let ratio = plain_quotient(select(is_huge, direction(z), tame_z), select(is_tiny, direction(w), tame_w));
+    cases! {
+        w.equals(0.0) => scaled(z, w.re.lit(INFINITY).copysign(w.re)),
+        is_huge => ratio * INFINITY,
+        is_tiny => ratio * 0.0,
+        _ => rescaled(ratio, inverse(z_scale), w_scale),
     }
 }
 
-pub fn recip([x, y]: Parts) -> Parts {
-    if [x, y] == [0.0; 2] { [x.recip(), -y] } else { [rare_over_squares(x, y), rare_over_squares(-y, x)] }
+pub fn recip<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let [x, y] = z.parts();
+    cases!(z.equals(0.0) => Cx::new(inverse(x), -y), _ => Cx::new(rare_over_squares(x, y), rare_over_squares(-y, x)))
 }
 
-pub fn sign([x, y]: Parts) -> Parts {
-    [rare_cosine(x, y), rare_cosine(y, x)]
+pub fn sign<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    Cx::new(rare_cosine(z.re, z.im), rare_cosine(z.im, z.re))
 }
 
-pub fn sqrt([x, y]: Parts) -> Parts {
-    if y.is_infinite() {
-        [INFINITY, y]
-    } else if x == INFINITY {
-        [x, y * 0.0]
-    } else if x == -INFINITY {
-        [y.abs() * 0.0, x.copysign(y)]
-    } else if [x, y] == [0.0; 2] {
-        [0.0, y]
-    } else {
-        let (z, scale) = tamed([x, y]);
-        let [re, im] = parts(plain_sqrt(z) / scale.sqrt());
-        // Scaling down may have cost the smaller part its digits.
-        if x < 0.0 { [y / (im + im), im] } else { [re, y / (re + re)] }
+pub fn sqrt<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let [x, y] = z.parts();
+    cases! {
+        real::is_infinite(y) => Cx::new(x.lit(INFINITY), y),
+        x.equals(INFINITY) => Cx::new(x, y * 0.0),
+        x.equals(-INFINITY) => Cx::new(y.abs() * 0.0, x.copysign(y)),
+        z.equals(0.0) => Cx::new(x.lit(0.0), y),
+        _ => {
+            let (z, scale) = tamed(z);
+            let [re, im] = plain_sqrt(z).parts().map(|part| part / scale.sqrt());
+            // Scaling down may have cost the smaller part its digits.
+            select(x.lt(0.0), Cx::new(y / (im + im), im), Cx::new(re, y / (re + re)))
+        },
     }
 }
 
-pub fn rsqrt(z: Parts) -> Parts {
-    if !is_finite(z) || z == [0.0; 2] {
-        return recip(sqrt(z));
-    }
-    let (z, scale) = tamed(z);
-    parts(plain_rsqrt(z) * scale.sqrt())
+pub fn rsqrt<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let (tame, scale) = tamed(z);
+    cases!(!is_finite(z) | z.equals(0.0) => recip(sqrt(z)), _ => scaled(plain_rsqrt(tame), scale.sqrt()))
 }
 
 /// `eˣ a b`, where `eˣ` alone may overflow and `a b` underflow.
-fn exp_times(x: f64, a: f64, b: f64) -> f64 {
-    let quarter = (x / 4.0).exp();
-    if b == 0.0 {
-        b * a
-    } else if x > 700.0 {
-        b * quarter * a * quarter * quarter * quarter
-    } else {
-        x.exp() * a * b
+fn exp_times<L: Lanes>(x: L, a: L, b: L) -> L {
+    let is_steep = x.gt(x.lit_for(85.0, 700.0));
+    let x = select(is_steep, x * 0.25, x);
+    let power = library!(|x| x.exp(), or real::exp(x));
+    cases! {
+        b.equals(0.0) => b * a,
+        is_steep => b * power * a * power * power * power,
+        _ => power * a * b,
     }
 }
 
-pub fn exp([x, y]: Parts) -> Parts {
-    if x.is_infinite() && !y.is_finite() {
-        return if x < 0.0 { [0.0, 0_f64.copysign(y)] } else { [x, NAN] };
+pub fn exp<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let ([x, y], (sin, cos)) = (z.parts(), sin_cos(z.im));
+    cases! {
+        x.equals(-INFINITY) & !real::is_finite(y) => Cx::new(x.lit(0.0), x.lit(0.0).copysign(y)),
+        x.equals(INFINITY) & !real::is_finite(y) => Cx::new(x, x.lit(NAN)),
+        _ => Cx::new(exp_times(x, x.lit(1.0), cos), exp_times(x, x.lit(1.0), sin)),
     }
-    [exp_times(x, 1.0, y.cos()), exp_times(x, 1.0, y.sin())]
 }
 
-pub fn exp_m1(z: Parts) -> Parts {
-    parts(scalar(exp(z)) - 1.0)
+pub fn exp_m1<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    exp(z) - 1.0
 }
 
-pub fn ln([x, y]: Parts) -> Parts {
-    let scale = taming_scale(x, y);
-    [(x * scale).hypot(y * scale).ln() - scale.ln(), y.atan2(x)]
+pub fn ln<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let (tame, scale) = tamed(z);
+    Cx::new(real_ln(tamed_hypot(tame.re, tame.im)) - real_ln(scale), atan2(z.im, z.re))
 }
 
-pub fn ln_1p([x, y]: Parts) -> Parts {
-    ln([1.0 + x, y])
+pub fn ln_1p<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    ln(z + 1.0)
 }
 
-pub fn pow_slope([x, y, p_re, p_im]: [f64; 4]) -> Parts {
-    let (z, p) = (scalar([x, y]), scalar([p_re, p_im]));
-    if [x, y] == [0.0; 2] || !is_finite([x, y]) {
-        return parts(super::mul0(p, super::pow(z, p - 1.0)));
-    }
-    // `p - 1` would round, and `zᵖ` may be out of range where the slope is not.
-    let half = super::pow(z, p * 0.5);
-    parts(p * half / z * half)
+pub fn pow_slope<L: Lanes>(z: Cx<L>, p: Cx<L>) -> Cx<L> {
+    let is_limit = z.equals(0.0) | !is_finite(z);
+    // `p - 1` would round, and `zᵖ` may be out of range where the slope is not. So the usual power is half of it.
+    let power = super::pow(z, select(is_limit, p - 1.0, p * 0.5));
+    cases!(is_limit => super::mul0(p, power), _ => p * power / z * power)
 }
 
 // In the hyperbolic functions, a finite argument has `|x| > 40`, so that `exp(-|x|)` adds nothing to `exp(|x|)`.
 
-pub fn sinh([x, y]: Parts) -> Parts {
-    if !y.is_finite() && (x == 0.0 || x.is_infinite()) {
-        return [x, NAN];
+pub fn sinh<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let ([x, y], (sin, cos), half) = (z.parts(), sin_cos(z.im), z.re.lit(0.5));
+    cases! {
+        !real::is_finite(y) & (x.equals(0.0) | real::is_infinite(x)) => Cx::new(x, x.lit(NAN)),
+        _ => Cx::new(exp_times(x.abs(), half.copysign(x), cos), exp_times(x.abs(), half, sin)),
     }
-    [exp_times(x.abs(), 0.5_f64.copysign(x), y.cos()), exp_times(x.abs(), 0.5, y.sin())]
 }
 
-pub fn cosh([x, y]: Parts) -> Parts {
-    if !y.is_finite() && (x == 0.0 || x.is_infinite()) {
-        return if x == 0.0 { [NAN, 0.0] } else { [INFINITY, NAN] };
+pub fn cosh<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let ([x, y], (sin, cos), half) = (z.parts(), sin_cos(z.im), z.re.lit(0.5));
+    cases! {
+        !real::is_finite(y) & x.equals(0.0) => Cx::new(x.lit(NAN), x.lit(0.0)),
+        !real::is_finite(y) & real::is_infinite(x) => Cx::new(x.lit(INFINITY), x.lit(NAN)),
+        _ => Cx::new(exp_times(x.abs(), half, cos), exp_times(x.abs(), half.copysign(x), sin)),
     }
-    [exp_times(x.abs(), 0.5, y.cos()), exp_times(x.abs(), 0.5_f64.copysign(x), y.sin())]
 }
 
-pub fn tanh([x, y]: Parts) -> Parts {
-    if !y.is_finite() {
-        return if x.is_infinite() { [x.signum(), 0_f64.copysign(y)] } else { [NAN; 2] };
+pub fn tanh<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let ([x, y], (sin, cos)) = (z.parts(), sin_cos(z.im));
+    let sign = select(x.is_nan(), x.lit(NAN), x.lit(1.0).copysign(x));
+    cases! {
+        real::is_finite(y) => Cx::new(sign, exp_times(x.abs() * -2.0, cos * 4.0, sin)),
+        real::is_infinite(x) => Cx::new(sign, x.lit(0.0).copysign(y)),
+        _ => Cx::new(x.lit(NAN), x.lit(NAN)),
     }
-    [x.signum(), exp_times(-2.0 * x.abs(), 4.0 * y.cos(), y.sin())]
 }
 
 // In the inverse sine and cosine, a finite argument is so large that `1 - z²` is `-z²`.
 
-pub fn asin([x, y]: Parts) -> Parts {
-    [if x == 0.0 { x } else { x.atan2(y.abs()) }, (ln([x, y])[0] + LN_2).copysign(y)]
+pub fn asin<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let [x, y] = z.parts();
+    Cx::new(cases!(x.equals(0.0) => x, _ => atan2(x, y.abs())), (ln(z).re + LN_2).copysign(y))
 }
 
-pub fn acos([x, y]: Parts) -> Parts {
-    [if x == 0.0 { FRAC_PI_2 } else { y.abs().atan2(x) }, -asin([x, y])[1]]
+pub fn acos<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let [x, y] = z.parts();
+    Cx::new(cases!(x.equals(0.0) => x.lit(FRAC_PI_2), _ => atan2(y.abs(), x)), -asin(z).im)
 }
 
-pub fn atanh([x, y]: Parts) -> Parts {
-    let a = x.abs();
-    if x.hypot(y) > 2.0 {
-        let im = if y.is_nan() { y } else { FRAC_PI_2.copysign(y) };
-        [rare_over_squares(x, y), im]
-    } else if x == 0.0 {
-        [x, y.atan()]
-    } else {
-        let (near, far) = (ln([1.0 - a, y]), ln([1.0 + a, y]));
-        [((far[0] - near[0]) / 2.0).copysign(x), (far[1] + near[1]) / 2.0]
+pub fn atanh<L: Lanes>(z: Cx<L>) -> Cx<L> {
+    let [x, y] = z.parts();
+    cases! {
+        tamed_hypot(x, y).gt(2.0) => Cx::new(rare_over_squares(x, y), select(y.is_nan(), y, x.lit(FRAC_PI_2).copysign(y))),
+        // The other part is NaN.
+        x.equals(0.0) => z,
+        _ => {
+            let (near, far) = (ln(Cx::new(x.lit(1.0) - x.abs(), y)), ln(Cx::new(x.abs() + 1.0, y)));
+            Cx::new(((far.re - near.re) * 0.5).copysign(x), (far.im + near.im) * 0.5)
+        },
     }
 }

@@ -74,7 +74,7 @@ pub(super) fn decay<L: Lanes>(x: L, rate: f64) -> L {
 fn exponential<L: Lanes>(x: L, factor: [f64; 2], floor: f64) -> L {
     let (high, low) = in_two_parts(x, factor);
     let n = Exponent::nearest(x, factor[0], 0.0);
-    let r = x.mul_add(high, n.negated);
+    let r = x.exact_mul_add(high, n.negated);
     let r = if L::FAST || factor[1] == 0.0 { r } else { x.mul_add(low, r) };
     let fraction = EXP2.at(r).mul_add(r, 1.0);
     if L::any(x.abs().gt((exponent_bias::<L>() - 2.0) / factor[0])) {
@@ -124,8 +124,7 @@ pub(super) fn small_exp_m1<L: Lanes>(r: L) -> L {
 pub(super) fn moderate_exp_m1<L: Lanes, const EXACT: bool>(x: L) -> L {
     let (high, low) = in_two_parts(x, LN_2_PARTS);
     let n = Exponent::nearest(x, LOG2_E, 0.0);
-    let r = n.negated.mul_add(high, x);
-    let r = if EXACT { n.negated.mul_add(low, r) } else { r };
+    let r = if EXACT { n.negated.mul_add(low, n.negated.exact_mul_add(high, x)) } else { n.negated.mul_add(high, x) };
     small_exp_m1(r).mul_add(n.power(), n.power() - 1.0)
 }
 
@@ -139,7 +138,7 @@ pub fn is_moderate<L: Lanes>(x: L) -> L::Mask {
 #[inline(always)]
 pub fn exp_m1<L: Lanes>(x: L) -> L {
     let x = x.at_least(-40.0);
-    real_fallback!(moderate_exp_m1::<L, true>(x).copysign(x), if is_moderate(x), else |x| x.exp_m1())
+    real_fallback!(moderate_exp_m1::<L, true>(x).copysign(x), if is_moderate(x), else |x| x.exp_m1(), or exp(x))
 }
 
 /// The hyperbolic sine and cosine, where [`is_moderate`].
@@ -150,16 +149,22 @@ pub fn moderate_sinh_cosh<L: Lanes>(x: L) -> (L, L) {
     (((grown + shrunk) * 0.5).flip_sign(x), (grown * shrunk).mul_add(0.5, 1.0))
 }
 
+/// `eˣ / 2`, where `eˣ` may overflow.
+fn half_exp<L: Lanes>(x: L) -> L {
+    let root = exp(x * 0.5);
+    root * 0.5 * root
+}
+
 /// The hyperbolic sine.
 #[inline(always)]
 pub fn sinh<L: Lanes>(x: L) -> L {
-    real_fallback!(moderate_sinh_cosh(x).0, if is_moderate(x), else |x| x.sinh())
+    real_fallback!(moderate_sinh_cosh(x).0, if is_moderate(x), else |x| x.sinh(), or half_exp(x.abs()).flip_sign(x))
 }
 
 /// The hyperbolic cosine.
 #[inline(always)]
 pub fn cosh<L: Lanes>(x: L) -> L {
-    real_fallback!(moderate_sinh_cosh(x).1, if is_moderate(x), else |x| x.cosh())
+    real_fallback!(moderate_sinh_cosh(x).1, if is_moderate(x), else |x| x.cosh(), or half_exp(x.abs()))
 }
 
 /// The hyperbolic tangent.

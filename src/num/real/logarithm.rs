@@ -35,11 +35,17 @@ fn small_ln_1p<L: Lanes>(f: L) -> L {
     (-s).mul_add((-square).mul_add(ATANH.at(square).mul_add(square, 2.0 / 3.0), f), f)
 }
 
+/// Any logarithm of what is not a positive normal number. A subnormal one counts as 0.
+fn singular_log<L: Lanes>(x: L) -> L {
+    let is_zero = x.abs().lt(f64::from(f32::MIN_POSITIVE));
+    select(is_zero, x.lit(f64::NEG_INFINITY), select(x.lt(0.0), x.lit(f64::NAN), x))
+}
+
 /// The natural logarithm.
 #[inline(always)]
 pub fn ln<L: Lanes>(x: L) -> L {
     let (minus_k, f) = reduce(x);
-    real_fallback!(minus_k.mul_add(-LN_2, small_ln_1p(f)), if x.is_normal(), else |x| x.ln())
+    real_fallback!(minus_k.mul_add(-LN_2, small_ln_1p(f)), if x.is_normal(), else |x| x.ln(), or singular_log(x))
 }
 
 /// The natural logarithm of a positive normal `x`, given `x - 1` with more digits than `x` shows.
@@ -53,14 +59,14 @@ pub fn ln_with_excess<L: Lanes>(x: L, excess: L) -> L {
 #[inline(always)]
 pub fn log2<L: Lanes>(x: L) -> L {
     let (minus_k, f) = reduce(x);
-    real_fallback!(small_ln_1p(f).mul_add(LOG2_E, -minus_k), if x.is_normal(), else |x| x.log2())
+    real_fallback!(small_ln_1p(f).mul_add(LOG2_E, -minus_k), if x.is_normal(), else |x| x.log2(), or singular_log(x))
 }
 
 /// The logarithm to base 10.
 #[inline(always)]
 pub fn log10<L: Lanes>(x: L) -> L {
     let (minus_k, f) = reduce(x);
-    real_fallback!(minus_k.mul_add(-LOG10_2, small_ln_1p(f) * LOG10_E), if x.is_normal(), else |x| x.log10())
+    real_fallback!(minus_k.mul_add(-LOG10_2, small_ln_1p(f) * LOG10_E), if x.is_normal(), else |x| x.log10(), or singular_log(x))
 }
 
 /// `ln(1 + x)` for `-1 < x < 1e37`.
@@ -74,7 +80,7 @@ pub fn moderate_ln_1p<L: Lanes>(x: L) -> L {
 /// `ln(1 + x)`
 #[inline(always)]
 pub fn ln_1p<L: Lanes>(x: L) -> L {
-    real_fallback!(moderate_ln_1p(x), if x.gt(-1.0) & x.lt(1e37), else |x| x.ln_1p())
+    real_fallback!(moderate_ln_1p(x), if x.gt(-1.0) & x.lt(1e37), else |x| x.ln_1p(), or ln(x + 1.0))
 }
 
 /// Beyond this, `x² ± 1` is `x²` in either precision.
@@ -85,14 +91,15 @@ const HUGE: f64 = 1e18;
 pub fn asinh<L: Lanes>(x: L) -> L {
     let a = x.abs();
     let usual = moderate_ln_1p(a.mul_add(a / (a.mul_add(a, 1.0).sqrt() + 1.0), a));
-    real_fallback!(usual, if a.lt(HUGE), else |a| a.ln() + LN_2).flip_sign(x)
+    real_fallback!(usual, if a.lt(HUGE), else |a| a.ln() + LN_2, or ln(a) + LN_2).flip_sign(x)
 }
 
 /// The inverse hyperbolic cosine.
 #[inline(always)]
 pub fn acosh<L: Lanes>(x: L) -> L {
-    let usual = moderate_ln_1p(x - 1.0 + x.mul_add(x, -1.0).sqrt());
-    real_fallback!(usual, if x.ge(1.0) & x.lt(HUGE), else |x| if x < 1.0 { f64::NAN } else { x.ln() + LN_2 })
+    let usual = moderate_ln_1p(x - 1.0 + x.exact_mul_add(x, -1.0).sqrt());
+    real_fallback!(usual, if x.ge(1.0) & x.lt(HUGE), else |x| if x < 1.0 { f64::NAN } else { x.ln() + LN_2 },
+        or select(x.lt(1.0), x.lit(f64::NAN), ln(x) + LN_2))
 }
 
 /// The inverse hyperbolic tangent.

@@ -2,11 +2,12 @@
 
 use std::f64::consts::LOG2_E;
 
+use super::algebraic::is_finite;
 use super::coefficients::ATANH;
 use super::exponential::{Exponent, small_exp_m1, vanishing};
 use super::format::{LN_2_PARTS, in_two_parts};
 use super::logarithm::reduce;
-use crate::num::fallback::real_fallback;
+use crate::num::fallback::{cases, library, real_fallback};
 use crate::num::lanes::out_of_line;
 use crate::num::{Lanes, select};
 
@@ -18,7 +19,7 @@ impl<L: Lanes> Wide<L> {
     /// The exact product.
     #[inline(always)]
     pub fn product(a: L, b: L) -> Self {
-        Self(a * b, a.mul_add(b, -(a * b)))
+        Self(a * b, a.exact_mul_add(b, -(a * b)))
     }
 
     /// The exact sum.
@@ -61,7 +62,7 @@ fn wide_ln<L: Lanes>(x: L) -> Wide<L> {
     let (divisor, zero) = (f + 2.0, x.lit(0.0));
     let inverse = x.lit(1.0) / divisor;
     let s = f * inverse;
-    let s = Wide(s, (-s).mul_add(f - (divisor - 2.0), (-s).mul_add(divisor, f)) * inverse);
+    let s = Wide(s, (-s).mul_add(f - (divisor - 2.0), (-s).exact_mul_add(divisor, f)) * inverse);
     let square = s.times(s);
     let series = Wide::constant(x, [2.0 / 3.0, 3.700743415417188e-17]).plus(Wide(square.0 * ATANH.at(square.0), zero));
     let fraction = Wide(s.0 + s.0, s.1 + s.1).plus(square.times(s).times(series));
@@ -85,16 +86,34 @@ fn any_power<L: Lanes>(x: L, p: L) -> L {
     out_of_line!(x, {
         let Wide(log, lacking) = wide_ln(x.abs()).scaled(p);
         let (n, (high, low)) = (Exponent::nearest(log, LOG2_E, 0.0), in_two_parts(x, LN_2_PARTS));
-        let r = n.negated.mul_add(high, log) + n.negated.mul_add(low, lacking);
+        let r = n.negated.exact_mul_add(high, log) + n.negated.mul_add(low, lacking);
         let magnitude = n.scale_widely(small_exp_m1(r) + 1.0, log * LOG2_E, vanishing::<L>());
 
         let vanishes = x.equals(0.0) & p.gt(0.0);
         let magnitude = select(vanishes, x.lit(0.0), magnitude);
-        let whole = p.trunc().equals(p);
-        let signed = select(whole & !((p * 0.5).trunc() * 2.0).equals(p), magnitude.flip_sign(x), magnitude);
-        let usual = select(x.lt(0.0) & !whole, x.lit(f64::NAN), signed);
-        real_fallback!(usual, if (x.abs().is_normal() & p.abs().lt(f64::INFINITY)) | vanishes, else |x, p| x.powf(p))
+        let ordinary = (x.abs().is_normal() & p.abs().lt(f64::INFINITY)) | vanishes;
+        real_fallback!(signed(magnitude, x, p), if ordinary, else |x, p| x.powf(p), or singular_power(x, p))
     })
+}
+
+/// `xᵖ`, given `|x|ᵖ`.
+#[inline(always)]
+fn signed<L: Lanes>(magnitude: L, x: L, p: L) -> L {
+    let whole = p.trunc().equals(p);
+    let signed = select(whole & !((p * 0.5).trunc() * 2.0).equals(p), magnitude.flip_sign(x), magnitude);
+    select(x.lt(0.0) & !whole, x.lit(f64::NAN), signed)
+}
+
+/// `xᵖ` where `x` is not normal or `p` is not finite. A subnormal `x` counts as 0.
+fn singular_power<L: Lanes>(x: L, p: L) -> L {
+    let (a, zero) = (x.abs(), x.lit(0.0));
+    let grows = (a.gt(1.0) & p.gt(0.0)) | (a.lt(1.0) & p.lt(0.0));
+    cases! {
+        p.equals(0.0) | x.equals(1.0) => x.lit(1.0),
+        x.is_nan() | p.is_nan() => x.lit(f64::NAN),
+        a.equals(1.0) => a,
+        _ => signed(select(grows, x.lit(f64::INFINITY), zero), zero.copysign(x), p),
+    }
 }
 
 /// `p xᵖ⁻¹`, given `y = xᵖ`.
@@ -102,17 +121,18 @@ fn any_power<L: Lanes>(x: L, p: L) -> L {
 pub fn pow_slope<L: Lanes>(x: L, p: L, y: L) -> L {
     let (ratio, flat) = (y / x, p.equals(0.0) | (x.equals(0.0) & p.gt(1.0)));
     let ordinary = flat | (y.abs().is_normal() & ratio.abs().is_normal());
-    real_fallback!(select(flat, x.lit(0.0), p * ratio), if ordinary, else |x, p| rare_pow_slope(x, p))
+    real_fallback!(select(flat, x.lit(0.0), p * ratio), if ordinary, else rare_pow_slope(x, p))
 }
 
-fn rare_pow_slope(x: f64, p: f64) -> f64 {
-    if x == 0.0 && p < 0.0 {
-        p * x.powf(p) / x
-    } else if x == 0.0 || !x.is_finite() || !p.is_finite() {
-        p * x.powf(p - 1.0)
-    } else {
-        // `p - 1` would round, and `xᵖ` may be out of range where the slope is not.
-        let half = x.abs().powf(p / 2.0);
-        p * half / x * half * x.signum().powf(p)
+fn rare_pow_slope<L: Lanes>(x: L, p: L) -> L {
+    let is_pole = x.equals(0.0) & p.lt(0.0);
+    let is_limit = x.equals(0.0) | !is_finite(x) | !is_finite(p);
+    // `p - 1` would round, and `xᵖ` may be out of range where the slope is not. So the usual power is half of it.
+    let (base, exponent) = (select(is_limit, x, x.abs()), select(is_pole, p, select(is_limit, p - 1.0, p * 0.5)));
+    let power = library!(|base, exponent| base.powf(exponent), or any_power(base, exponent));
+    cases! {
+        is_pole => p * power / x,
+        is_limit => p * power,
+        _ => p * power / x * power * library!(|x, p| x.signum().powf(p), or signed(x.lit(1.0), x, p)),
     }
 }

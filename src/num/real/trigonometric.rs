@@ -28,6 +28,10 @@ struct Quadrants<L: Lanes> {
 impl<L: Lanes> Quadrants<L> {
     #[inline(always)]
     fn of(angle: L) -> Self {
+        if const { L::IN_SHADER } {
+            let [count, rest] = angle.quarter_turns();
+            return Self { count, rest, ordinary: angle.lt(f64::INFINITY) };
+        }
         let count = angle.mul_add(FRAC_2_PI, rounder::<L>());
         let minus_n = angle.lit(rounder::<L>()) - count;
         let rest = minus_n.mul_add(FRAC_PI_2, angle);
@@ -63,6 +67,9 @@ impl<L: Lanes> Quadrants<L> {
 #[inline(always)]
 pub fn sin_cos<L: Lanes>(x: L) -> (L, L) {
     let angle = Quadrants::of(x.abs());
+    if const { L::IN_SHADER } {
+        return (sin(x), cos(x));
+    }
     with_fallback(angle.sin_cos(x), angle.ordinary, [x], |[x]| x.sin_cos().into()).into()
 }
 
@@ -70,14 +77,14 @@ pub fn sin_cos<L: Lanes>(x: L) -> (L, L) {
 #[inline(always)]
 pub fn sin<L: Lanes>(x: L) -> L {
     let angle = Quadrants::of(x.abs());
-    real_fallback!(angle.sin_cos(x)[0], if angle.ordinary, else |x| x.sin())
+    real_fallback!(angle.sin_cos(x)[0], if angle.ordinary, else |x| x.sin(), or x.lit(f64::NAN))
 }
 
 /// The cosine.
 #[inline(always)]
 pub fn cos<L: Lanes>(x: L) -> L {
     let angle = Quadrants::of(x.abs());
-    real_fallback!(angle.sin_cos(x)[1], if angle.ordinary, else |x| x.cos())
+    real_fallback!(angle.sin_cos(x)[1], if angle.ordinary, else |x| x.cos(), or x.lit(f64::NAN))
 }
 
 /// The tangent.
@@ -85,7 +92,7 @@ pub fn cos<L: Lanes>(x: L) -> L {
 pub fn tan<L: Lanes>(x: L) -> L {
     let angle = Quadrants::of(x.abs());
     let tan = odd(&TAN, angle.rest);
-    real_fallback!(select(angle.is_even(), tan, x.lit(-1.0) / tan).flip_sign(x), if angle.ordinary, else |x| x.tan())
+    real_fallback!(select(angle.is_even(), tan, x.lit(-1.0) / tan).flip_sign(x), if angle.ordinary, else |x| x.tan(), or x.lit(f64::NAN))
 }
 
 /// Whether `|x| ≤ ½`; there `asin |x|`, and elsewhere `acos |x| / 2`.

@@ -45,7 +45,7 @@ scalar_rules! {
     }
     /// `1 - x²`, accurate near `±1`.
     OneMinusSquare = one_minus_square(x) "one_minus_square", Holomorphic {
-        value(x) = (-x).mul_add(x, 1.0);
+        value(x) = (-x).exact_mul_add(x, 1.0);
         slope(x => _) = x * -2.0;
         complex(z) = (-z + 1.0) * (z + 1.0);
     }

@@ -5,7 +5,7 @@ use super::unfold::{AxisRange, Patch, SLACK, Taps, fold, unfold};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::argmax::{NanWins, greater};
-use crate::num::{Arithmetic, Float, Lanes, select, with_lanes};
+use crate::num::{Arithmetic, Float, HostLanes, select, with_lanes};
 use crate::prim::{Pooling, Slide};
 
 /// The inputs that are pooled together, which stay in the first-level cache.
@@ -79,7 +79,7 @@ impl Pooling {
     /// Sets `y` to the greatest input in each window, and `winners` to the first tap that has it. A NaN always wins.
     pub fn max<T: Float>(&self, x: &[T], y: &mut [T], winners: &mut [T]) {
         #[inline(always)]
-        fn challenge<L: Lanes>(tap: L, x: &[L::Float], best: &mut [L::Float], winners: &mut [L::Float]) {
+        fn challenge<L: HostLanes>(tap: L, x: &[L::Float], best: &mut [L::Float], winners: &mut [L::Float]) {
             for ((x, best), winners) in x.chunks(L::LEN).zip(best.chunks_mut(L::LEN)).zip(winners.chunks_mut(L::LEN)) {
                 let [value, winner] = greater([tap.load(best), tap.load(winners)], [tap.load(x), tap], NanWins::Last);
                 value.store(best);
@@ -177,7 +177,13 @@ impl<T> Weighting<'_, T> {
 /// Sets `out` to those of `values` in which `tap` has a weight, or adds them.
 fn put_weighted<T: Float>(values: &[T], weighting: Weighting<'_, T>, tap: usize, out: &mut [T], accumulate: bool) {
     #[inline(always)]
-    fn on<L: Lanes>(tap: L, values: &[L::Float], winners: Option<&[L::Float]>, out: &mut [L::Float], accumulate: bool) {
+    fn on<L: HostLanes>(
+        tap: L,
+        values: &[L::Float],
+        winners: Option<&[L::Float]>,
+        out: &mut [L::Float],
+        accumulate: bool,
+    ) {
         for (i, out) in out.chunks_mut(L::LEN).enumerate() {
             let mut value = tap.load(&values[i * L::LEN..]);
             if let Some(winners) = winners {

@@ -3,18 +3,18 @@
 //! Vectors run past the ends of rows. Rows are written in order, so each overwrites what the last one spilled.
 
 use crate::device::cpu::vector::argmax::{NanWins, greater};
-use crate::num::{Float, Lanes, Twin, select, with_lanes};
+use crate::num::{Float, HostLanes, Twin, select, with_lanes};
 
 /// Pools as many planes of `size` as `y` has room for.
 pub fn max<T: Float>(x: &[T], size: [usize; 2], y: &mut [T], winners: &mut [T]) {
     #[inline(always)]
-    fn pairs<L: Lanes>(x: &[L::Float], first_tap: L) -> [L; 2] {
+    fn pairs<L: HostLanes>(x: &[L::Float], first_tap: L) -> [L; 2] {
         let Twin(low, high) = Twin(first_tap, first_tap).load(x);
         let (left, right) = low.deinterleave(high);
         greater([left, first_tap], [right, first_tap + 1.0], NanWins::Last)
     }
     #[inline(always)]
-    fn on<L: Lanes>(
+    fn on<L: HostLanes>(
         zero: L,
         x: &[L::Float],
         [height, width]: [usize; 2],
@@ -53,7 +53,7 @@ pub fn max<T: Float>(x: &[T], size: [usize; 2], y: &mut [T], winners: &mut [T]) 
 /// Sets `x`, whose planes have even sizes, to `y` at the winners and to zero elsewhere. `width` is that of `y`.
 pub fn spread<T: Float>(y: &[T], winners: &[T], width: usize, x: &mut [T]) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, y: &[L::Float], winners: &[L::Float], width: usize, x: &mut [L::Float]) {
+    fn on<L: HostLanes>(zero: L, y: &[L::Float], winners: &[L::Float], width: usize, x: &mut [L::Float]) {
         let winners = &winners[..y.len()];
         for row in 0..x.len() / (2 * width) {
             let (first_tap, mut column) = (if row % 2 == 0 { zero } else { zero.lit(2.0) }, 0);

@@ -4,7 +4,7 @@ use crate::device::cpu::memory::matrix::{Gathered, Indexed, MatrixMut, split_mat
 use crate::device::cpu::reduce::{Monoid, Sum};
 use crate::device::cpu::vector::pack::SQUARE;
 use crate::device::cpu::vector::tile::{Onto, add_products, dot_products, store_tile};
-use crate::num::{Float, Lanes, with_lanes};
+use crate::num::{Float, HostLanes, with_lanes};
 
 /// The most terms in one pass over the result, so that what they read stays in the first-level cache.
 const DEPTH: usize = 96;
@@ -35,7 +35,7 @@ struct Sums<'a, T> {
 
 impl<T: Float> Sums<'_, T> {
     #[inline(always)]
-    fn run<L: Lanes<Float = T>>(self, zero: L, out: &mut MatrixMut<'_, T>) {
+    fn run<L: HostLanes<Float = T>>(self, zero: L, out: &mut MatrixMut<'_, T>) {
         let (terms, len, mut left) = (self.weights.columns(), out.shape()[1], 0);
         let depth = terms.div_ceil(terms.div_ceil(DEPTH).max(1)).max(1);
         while left < len {
@@ -56,7 +56,7 @@ impl<T: Float> Sums<'_, T> {
     }
 
     #[inline(always)]
-    fn tiles<L: Lanes<Float = T>, const VECTORS: usize>(self, zero: L, out: &mut MatrixMut<'_, T>, left: usize) {
+    fn tiles<L: HostLanes<Float = T>, const VECTORS: usize>(self, zero: L, out: &mut MatrixMut<'_, T>, left: usize) {
         let mut top = 0;
         while top < self.weights.rows() {
             top += match self.weights.rows() - top {
@@ -69,7 +69,7 @@ impl<T: Float> Sums<'_, T> {
 
     /// Returns its number of rows.
     #[inline(always)]
-    fn tile<L: Lanes<Float = T>, const ROWS: usize, const VECTORS: usize>(
+    fn tile<L: HostLanes<Float = T>, const ROWS: usize, const VECTORS: usize>(
         self,
         zero: L,
         out: &mut MatrixMut<'_, T>,
@@ -95,7 +95,7 @@ impl<T: Float> Sums<'_, T> {
 
 /// Stores or adds what lies within `out` of a tile whose rows are `width` vectors. Tiles of all shapes share it.
 #[inline(always)]
-fn store_at_edge<L: Lanes>(
+fn store_at_edge<L: HostLanes>(
     sums: &[L],
     width: usize,
     adds: bool,
@@ -117,7 +117,12 @@ fn store_at_edge<L: Lanes>(
 /// Adds the dot product of `g[i]` and `x[k]` to `out[i, k]`.
 pub fn add_dot_products<T: Float>(g: Gathered<'_, T>, x: Gathered<'_, T>, out: &mut [T]) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, g: Gathered<'_, L::Float>, x: Gathered<'_, L::Float>, out: &mut MatrixMut<'_, L::Float>) {
+    fn on<L: HostLanes>(
+        zero: L,
+        g: Gathered<'_, L::Float>,
+        x: Gathered<'_, L::Float>,
+        out: &mut MatrixMut<'_, L::Float>,
+    ) {
         let mut top = 0;
         while top < g.rows() {
             top += if g.rows() - top <= if L::REGISTERS == 32 { 1 } else { 2 } {
@@ -139,7 +144,7 @@ pub fn add_dot_products<T: Float>(g: Gathered<'_, T>, x: Gathered<'_, T>, out: &
 
 /// Up to `ROWS` rows of [`add_dot_products`], from `top` on. Returns `ROWS`.
 #[inline(always)]
-fn dots<L: Lanes, const ROWS: usize, const SUMS: usize>(
+fn dots<L: HostLanes, const ROWS: usize, const SUMS: usize>(
     zero: L,
     g: Gathered<'_, L::Float>,
     x: Gathered<'_, L::Float>,

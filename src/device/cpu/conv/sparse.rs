@@ -12,7 +12,7 @@ use crate::device::cpu::reduce::all_finite;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::sparse::{WORD, density, mask_of};
 use crate::device::cpu::vector::tile::SparseTile;
-use crate::num::{Float, Isa, Lanes, with_lanes};
+use crate::num::{Float, HostLanes, Isa, with_lanes};
 use crate::prim::Geometry;
 
 /// The positions that are summed in registers.
@@ -120,7 +120,7 @@ impl<'a> ChannelsLast<'a> {
     /// Adds what some images give the weight's gradient to `sums`, which are in the order of the windows.
     pub fn add_to_weight<T: Float>(&self, x: &[T], y: &[T], images: Range<usize>, sums: &mut [T]) {
         #[inline(always)]
-        fn on<L: Lanes, const V: usize>(
+        fn on<L: HostLanes, const V: usize>(
             zero: L,
             of: &ChannelsLast<'_>,
             pixels: &[L::Float],
@@ -177,7 +177,7 @@ impl<'a> ChannelsLast<'a> {
     pub fn input<T: Float>(&self, y: &[T], weight: &[T], x: &mut [T], accumulate: bool) {
         /// `y` has a row for each position.
         #[inline(always)]
-        fn on<L: Lanes, const V: usize>(
+        fn on<L: HostLanes, const V: usize>(
             zero: L,
             of: &ChannelsLast<'_>,
             y: &[L::Float],

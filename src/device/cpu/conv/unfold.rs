@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
 use crate::device::cpu::vector::pack::{SQUARE, positions};
-use crate::num::{Float, Lanes, Twin, select, with_lanes};
+use crate::num::{Float, HostLanes, Lanes, Twin, select, with_lanes};
 use crate::prim::Slide;
 
 /// The floats on each side of a plane that its folding may read.
@@ -64,7 +64,7 @@ impl AxisRange {
 
 /// Which lanes of a vector that starts at position `first` are within `range`.
 #[inline(always)]
-fn within<L: Lanes>(zero: L, first: isize, range: &Range<usize>) -> L::Mask {
+fn within<L: HostLanes>(zero: L, first: isize, range: &Range<usize>) -> L::Mask {
     let lane = |position: usize| (position as isize - first) as f64;
     positions(zero).ge(lane(range.start)) & positions(zero).lt(lane(range.end))
 }
@@ -105,7 +105,7 @@ impl Patch {
 pub fn unfold<T: Float>(data: &[T], patch: &Patch, fill: T, out: &mut [T]) {
     /// `width` is the floats that each vector fills.
     #[inline(always)]
-    fn on<L: Lanes>(fill: L, data: &[L::Float], patch: &Patch, width: usize, out: &mut [L::Float]) {
+    fn on<L: HostLanes>(fill: L, data: &[L::Float], patch: &Patch, width: usize, out: &mut [L::Float]) {
         let ([(outer, outer_rows), (inner, inner_rows)], row) = (patch.loops(), patch.axes[2]);
         let [outer_inside, inner_inside, row_inside] = [outer.inside(), inner.inside(), row.inside()];
         let (hop, pitch) = (inner.stride * inner.step, inner_rows * row.count);
@@ -165,7 +165,7 @@ pub fn unfold<T: Float>(data: &[T], patch: &Patch, fill: T, out: &mut [T]) {
         None => patch,
     };
     #[inline(always)]
-    fn by_width<L: Lanes>(fill: L, data: &[L::Float], patch: &Patch, out: &mut [L::Float]) {
+    fn by_width<L: HostLanes>(fill: L, data: &[L::Float], patch: &Patch, out: &mut [L::Float]) {
         match patch.axes[2].count {
             narrow if narrow < L::LEN => on(fill, data, patch, narrow, out),
             _ => on(fill, data, patch, L::LEN, out),
@@ -176,7 +176,7 @@ pub fn unfold<T: Float>(data: &[T], patch: &Patch, fill: T, out: &mut [T]) {
 
 /// `count` floats from `start` on, `stride` apart, as far as they are within `data`.
 #[inline(always)]
-fn read_anywhere<L: Lanes>(zero: L, data: &[L::Float], start: isize, stride: usize, count: usize) -> L {
+fn read_anywhere<L: HostLanes>(zero: L, data: &[L::Float], start: isize, stride: usize, count: usize) -> L {
     #[inline(never)]
     fn one_by_one<T: Float>(data: &[T], start: isize, stride: usize, count: usize) -> [T; SQUARE] {
         let mut lanes = [T::default(); SQUARE];
@@ -205,14 +205,14 @@ pub struct Taps<'a, T> {
 
 /// A column of vectors: one for each row of a plane.
 #[derive(Clone, Copy)]
-struct Column<'a, L: Lanes> {
+struct Column<'a, L: HostLanes> {
     data: &'a [L::Float],
     step: usize,
     /// The other lanes count as zero.
     mask: L::Mask,
 }
 
-impl<L: Lanes> Column<'_, L> {
+impl<L: HostLanes> Column<'_, L> {
     /// Reads `count` of its vectors, `every` apart from the `first` on. Their bounds are checked once, here.
     #[inline(always)]
     fn vectors(self, zero: L, first: usize, count: usize, every: usize) -> impl Fn(usize) -> L {
@@ -224,7 +224,7 @@ impl<L: Lanes> Column<'_, L> {
 
 /// What the taps add up to in `rows` rows, at positions `first`, `first + row.stride` and so on.
 #[inline(always)]
-fn sum_taps<'a, L: Lanes>(
+fn sum_taps<'a, L: HostLanes>(
     zero: L,
     taps: Taps<'a, L::Float>,
     row: AxisRange,
@@ -266,7 +266,7 @@ fn sum_taps<'a, L: Lanes>(
 /// The adjoint of unfolding each of `taps`, of which `patch` is the first. It sets, or adds to, whole rows of `out`.
 pub fn fold<T: Float>(taps: Taps<'_, T>, patch: &Patch, out: &mut [T], accumulate: bool) {
     #[inline(always)]
-    fn on<L: Lanes>(
+    fn on<L: HostLanes>(
         zero: L,
         taps: Taps<'_, L::Float>,
         patch: &Patch,

@@ -7,7 +7,7 @@ use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::{At, for_vectors};
 use crate::device::cpu::vector::sum::{Partials, blocked_sums};
 use crate::device::cpu::{Call, View};
-use crate::num::{Float, Lanes, Stored, Twin, with_lanes};
+use crate::num::{Float, HostLanes, Lanes, Stored, Twin, with_lanes};
 use crate::prim::ChannelNorm;
 use crate::shape::Around;
 
@@ -18,7 +18,7 @@ const BLOCK: [usize; 2] = [256, 64];
 
 /// Adds to `[Σ g, Σ g (x - centre)]`, where a missing `g` stands for `x - centre`.
 #[inline(always)]
-fn add<L: Lanes>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, [plain, weighted]: &mut [L; 2]) {
+fn add<L: HostLanes>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, [plain, weighted]: &mut [L; 2]) {
     let x = centre.load(x) - centre;
     let g = if let Some(g) = g { centre.lit(0.0).load(g) } else { x };
     (*plain, *weighted) = (*plain + g, g.quick_mul_add(x, *weighted));
@@ -27,7 +27,7 @@ fn add<L: Lanes>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, [plain, weig
 /// Both sums over one channel.
 fn along_rows<T: Float>(x: &[T], g: Option<&[T]>, centre: T, shape: Around, channel: usize) -> [f64; 2] {
     #[inline(always)]
-    fn on<L: Lanes>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, shape: Around, channel: usize) -> [f64; 2] {
+    fn on<L: HostLanes>(centre: L, x: &[L::Float], g: Option<&[L::Float]>, shape: Around, channel: usize) -> [f64; 2] {
         let (zero, mut partials) = (centre.lit(0.0), Partials::new(centre.lit(0.0)));
         for row in 0..shape.outer {
             let start = (row * shape.len + channel) * shape.inner;
@@ -46,7 +46,7 @@ fn along_rows<T: Float>(x: &[T], g: Option<&[T]>, centre: T, shape: Around, chan
 /// Both sums over each of the channels from `first` on, as many as there are centres.
 fn sums<T: Float>(x: &[T], g: Option<&[T]>, centres: &[T], shape: Around, first: usize) -> Scratch<f64> {
     #[inline(always)]
-    fn down<L: Lanes>(
+    fn down<L: HostLanes>(
         zero: L,
         x: &[L::Float],
         g: Option<&[L::Float]>,
@@ -198,7 +198,7 @@ impl<T: Float> Affine<'_, T> {
     }
 
     #[inline(always)]
-    fn row<L: Lanes<Float = T>>(
+    fn row<L: HostLanes<Float = T>>(
         self,
         zero: L,
         x: &[T],

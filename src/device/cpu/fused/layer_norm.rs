@@ -11,7 +11,7 @@ use crate::device::cpu::vector::pack::SQUARE;
 use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::vector::sum::blocked_sums;
 use crate::device::cpu::{Call, Target, View};
-use crate::num::{Float, Lanes, with_lanes};
+use crate::num::{Float, HostLanes, with_lanes};
 use crate::prim::LayerNorm;
 
 const STATISTICS: usize = LayerNorm::STATISTICS;
@@ -32,7 +32,7 @@ pub struct Rows<'a, T> {
 }
 
 #[inline(always)]
-fn group<L: Lanes>(width: usize) -> usize {
+fn group<L: HostLanes>(width: usize) -> usize {
     (GROUP / width).max(4).min(L::LEN)
 }
 
@@ -40,7 +40,7 @@ fn group<L: Lanes>(width: usize) -> usize {
 /// the reciprocal of the deviation. A mean in two parts keeps its accuracy when it dwarfs the deviation.
 pub fn forward<T: Float>(rows: Rows<'_, T>, bias: Option<&[T]>, eps: f64, out: &mut [T], statistics: &mut [T]) {
     #[inline(always)]
-    fn on<L: Lanes>(
+    fn on<L: HostLanes>(
         zero: L,
         Rows { x, width, weight, centred }: Rows<'_, L::Float>,
         bias: Option<&[L::Float]>,
@@ -105,7 +105,7 @@ pub struct Gradients<'a, T> {
 pub fn backward<T: Float>(rows: Rows<'_, T>, statistics: &[T], g: &[T], out: Gradients<'_, T>) {
     /// For one block.
     #[inline(always)]
-    fn on<L: Lanes>(
+    fn on<L: HostLanes>(
         zero: L,
         Rows { x, width, weight, centred }: Rows<'_, L::Float>,
         [means, rests, scales]: [&[L::Float]; STATISTICS],

@@ -17,7 +17,7 @@ use crate::device::cpu::vector::rows::{carve, for_vectors};
 use crate::device::cpu::vector::tile::Onto;
 use crate::device::cpu::{Call, Scratch, View};
 use crate::num::real::{sigmoid, tanh};
-use crate::num::{Float, Lanes, with_lanes};
+use crate::num::{Float, HostLanes, with_lanes};
 use crate::prim::flush;
 use crate::prim::{Cell, Form, Recurrent, padded};
 use crate::shape::Layout;
@@ -121,7 +121,7 @@ pub fn forward<T: Float>(
 ) {
     /// One sequence at one step. The gates are finished in passes of their own, whose turns do not wait on each other.
     #[inline(always)]
-    fn step_forward<L: Lanes>(
+    fn step_forward<L: HostLanes>(
         zero: L,
         cell: Cell,
         products: &[L::Float],
@@ -214,7 +214,7 @@ pub fn backward<T: Float>(
 ) {
     /// One sequence at one step. A cotangent that fades over many steps is flushed before it turns subnormal and slow.
     #[inline(always)]
-    fn step_backward<L: Lanes>(
+    fn step_backward<L: HostLanes>(
         zero: L,
         cell: Cell,
         kept: Kept<&[L::Float]>,
@@ -258,7 +258,7 @@ pub fn backward<T: Float>(
         }
     }
     #[inline(always)]
-    fn keep_row<L: Lanes>(zero: L, row: &[L::Float], [copy, sum]: [&mut [L::Float]; 2]) {
+    fn keep_row<L: HostLanes>(zero: L, row: &[L::Float], [copy, sum]: [&mut [L::Float]; 2]) {
         let both = copy.chunks_exact_mut(L::LEN).zip(sum.chunks_exact_mut(L::LEN));
         for (row, (copy, sum)) in row.chunks_exact(L::LEN).zip(both) {
             zero.load(row).store(copy);

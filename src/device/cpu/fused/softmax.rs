@@ -8,7 +8,7 @@ use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::pack::{SQUARE, positions};
 use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::vector::sum::blocked_sums;
-use crate::num::{Float, Lanes, Twin, real, select, with_lanes};
+use crate::num::{Float, HostLanes, Twin, real, select, with_lanes};
 use crate::prim::LEADING;
 use crate::rules::Number;
 
@@ -24,26 +24,26 @@ impl<const NEGATED: bool> Monoid for Peak<NEGATED> {
     const IDENTITY: f64 = if NEGATED { f64::INFINITY } else { f64::NEG_INFINITY };
 
     #[inline(always)]
-    fn join<L: Lanes>(a: L, b: L) -> L {
+    fn join<L: HostLanes>(a: L, b: L) -> L {
         if NEGATED { a.min(b) } else { a.max(b) }
     }
 }
 
 /// How many rows are taken together. Only rows that are short come in groups.
 #[inline(always)]
-fn group_rows<L: Lanes>(width: usize) -> usize {
+fn group_rows<L: HostLanes>(width: usize) -> usize {
     (GROUP / width).clamp(1, L::LEN)
 }
 
 /// The sum of each row of a group, one in each lane.
 #[inline(always)]
-fn row_sums<L: Lanes>(zero: L, x: &[L::Float], width: usize) -> L {
+fn row_sums<L: HostLanes>(zero: L, x: &[L::Float], width: usize) -> L {
     if width <= 2 * GROUP { Sum::of_rows(zero, x, width) } else { zero.splat(sum(x)) }
 }
 
 /// Like [`row_sums`], of the elements whose key is below `limit`.
 #[inline(always)]
-fn row_sums_below<L: Lanes>(zero: L, [x, keys]: [&[L::Float]; 2], limit: f64, width: usize) -> L {
+fn row_sums_below<L: HostLanes>(zero: L, [x, keys]: [&[L::Float]; 2], limit: f64, width: usize) -> L {
     let mut sums = [zero; SQUARE];
     for (sum, (x, keys)) in sums.iter_mut().zip(x.chunks_exact(width).zip(keys.chunks_exact(width))) {
         [*sum] = blocked_sums!(L, zero, width, 1, |at, sums| {
@@ -66,7 +66,13 @@ enum Wanted {
 /// The softmax of each row of `scale * x`; a row that is all `-inf` gives zeros.
 fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &mut [T]) -> Scratch<T> {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, x: &[L::Float], scale: f64, wanted: Wanted, [out, shifts, logs]: [&mut [L::Float]; 3]) {
+    fn on<L: HostLanes>(
+        zero: L,
+        x: &[L::Float],
+        scale: f64,
+        wanted: Wanted,
+        [out, shifts, logs]: [&mut [L::Float]; 3],
+    ) {
         let width = x.len() / shifts.len();
         let rows = group_rows::<L>(width);
         // A difference of halves cannot overflow before a small scale brings it back.
@@ -151,7 +157,7 @@ pub fn log_softmax<T: Float>(x: &[T], rows: usize, out: &mut [T]) {
 /// `scale * y * (g - Σ y g)`: the pullback of a softmax `y` with `rows` rows.
 pub fn softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, scale: f64, out: &mut [T], accumulate: bool) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, [y, g]: [&[L::Float]; 2], scale: f64, out: &mut [L::Float], accumulate: bool) {
+    fn on<L: HostLanes>(zero: L, [y, g]: [&[L::Float]; 2], scale: f64, out: &mut [L::Float], accumulate: bool) {
         let [total] = blocked_sums!(L, zero, y.len(), 1, |at, sums| {
             sums[0] = sums[0] + zero.load(at.of(y)).mul0(zero.load(at.of(g)));
         });
@@ -173,7 +179,7 @@ pub fn softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, scale: f64, out
 /// `g - eʸ Σ g`: the pullback of a log-softmax `y` with `rows` rows.
 pub fn log_softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, out: &mut [T], add: bool) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, [y, g]: [&[L::Float]; 2], width: usize, out: &mut [L::Float], add: bool) {
+    fn on<L: HostLanes>(zero: L, [y, g]: [&[L::Float]; 2], width: usize, out: &mut [L::Float], add: bool) {
         let group = group_rows::<L>(width) * width;
         for ((y, g), out) in y.chunks(group).zip(g.chunks(group)).zip(out.chunks_mut(group)) {
             let (sums, peaks) = (row_sums(zero, g, width), Peak::<false>::of_rows(zero, y, width));
@@ -205,7 +211,7 @@ pub fn log_softmax_pullback<T: Float>(y: &[T], g: &[T], rows: usize, out: &mut [
 /// `(probabilities - one_hot(labels)) * g`, with one label, one loss and one `g` for each row.
 pub fn cross_entropy_pullback<T: Float>([p, losses, g]: [&[T]; 3], labels: &[usize], out: &mut [T], add: bool) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, [p, losses, g]: [&[L::Float]; 3], labels: &[usize], out: &mut [L::Float], add: bool) {
+    fn on<L: HostLanes>(zero: L, [p, losses, g]: [&[L::Float]; 3], labels: &[usize], out: &mut [L::Float], add: bool) {
         let (width, positions) = (p.len() / labels.len(), positions(zero));
         let mut misses = [L::Float::default(); SQUARE];
         for (row, (p, out)) in p.chunks_exact(width).zip(out.chunks_exact_mut(width)).enumerate() {

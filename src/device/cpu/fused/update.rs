@@ -9,7 +9,7 @@ use crate::device::cpu::reduce::Monoid;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::{Call, Target, View};
-use crate::num::{DType, Element, Float, Lanes, Stored, with_float, with_lanes};
+use crate::num::{DType, Element, Float, HostLanes, Stored, with_float, with_lanes};
 use crate::prim::{Method, Settings, StepOp, Update, is_sound};
 
 /// Evaluates `$body` with `$N` as the number of tensors that a method changes, and `$known` as a closure that gives
@@ -87,7 +87,7 @@ fn settings<T: Float>(vector: View<'_>) -> &[T; Settings::LEN] {
 }
 
 #[inline(always)]
-fn splat<L: Lanes>(zero: L, settings: &[L::Float; Settings::LEN]) -> [L; Settings::LEN] {
+fn splat<L: HostLanes>(zero: L, settings: &[L::Float; Settings::LEN]) -> [L; Settings::LEN] {
     let mut lanes = [zero; Settings::LEN];
     for (lanes, &setting) in lanes.iter_mut().zip(settings) {
         *lanes = zero.splat(setting);
@@ -103,7 +103,7 @@ fn update<T: Float, const N: usize>(
     gradient: &[T],
 ) {
     #[inline(always)]
-    fn on<L: Lanes, const N: usize>(
+    fn on<L: HostLanes, const N: usize>(
         zero: L,
         how: Update,
         settings: &[L::Float; Settings::LEN],
@@ -144,7 +144,7 @@ fn overflows<T: Float>(
     weight_limit: T,
 ) -> [bool; 4] {
     #[inline(always)]
-    fn on<L: Lanes>(
+    fn on<L: HostLanes>(
         zero: L,
         how: Update,
         settings: &[L::Float; Settings::LEN],
@@ -210,11 +210,11 @@ fn magnitude_bound<T: Float>(x: &[T]) -> f64 {
     impl Monoid for Magnitudes {
         const IDENTITY: f64 = 0.0;
         #[inline(always)]
-        fn join<L: Lanes>(a: L, b: L) -> L {
+        fn join<L: HostLanes>(a: L, b: L) -> L {
             a + b
         }
         #[inline(always)]
-        fn term<L: Lanes>(x: L) -> L {
+        fn term<L: HostLanes>(x: L) -> L {
             x.abs()
         }
     }

@@ -9,7 +9,7 @@ use crate::device::cpu::memory::matrix::{Matrix, MatrixMut, split_matrices};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::vector::tile::Onto;
-use crate::num::{Float, Isa, Lanes, with_lanes};
+use crate::num::{Float, HostLanes, Isa, with_lanes};
 
 type Kernel<T> = fn(&mut Product<'_, T>);
 
@@ -127,7 +127,7 @@ fn on_threads<T: Float>(whole: Product<'_, T>, kernel: Kernel<T>, cost: usize) {
 /// For a weight's gradient over a large batch: each half of the terms has its own sum, on the threads that hold it.
 fn in_halves<T: Float>(whole: Product<'_, T>, kernel: Kernel<T>, cost: usize) {
     #[inline(always)]
-    fn add<L: Lanes>(zero: L, terms: &[L::Float], sums: &mut [L::Float]) {
+    fn add<L: HostLanes>(zero: L, terms: &[L::Float], sums: &mut [L::Float]) {
         for_vectors!(L, sums.len(), |at| zero.load(at.of(terms)).put(at.of_mut(sums), true));
     }
     let ([m, k, n], Product { a, b, onto, mut out }) = (whole.sizes(), whole);

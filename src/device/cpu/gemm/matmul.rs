@@ -7,7 +7,7 @@ use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::{carve, for_vectors};
 use crate::device::cpu::vector::tile::Onto;
 use crate::device::cpu::{Target, View};
-use crate::num::{Float, Lanes, Twin, with_float, with_lanes};
+use crate::num::{Float, HostLanes, Twin, with_float, with_lanes};
 use crate::prim::Form;
 
 /// A complex product of no more terms than this costs less than arranging its factors.
@@ -85,7 +85,7 @@ fn complex_product<T: Float>(
 ) {
     /// Sets `rotated` to `i b` and, unless it is empty, `conjugated` to `b`, each as the factors are to be read.
     #[inline(always)]
-    fn rotate<L: Lanes>(
+    fn rotate<L: HostLanes>(
         zero: L,
         b: &[L::Float],
         [conjugated, rotated]: [&mut [L::Float]; 2],

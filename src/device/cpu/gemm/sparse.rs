@@ -11,7 +11,7 @@ use crate::device::cpu::vector::pack::{SQUARE, repack};
 use crate::device::cpu::vector::rows::carve;
 use crate::device::cpu::vector::sparse::{WORD, density, mask_of};
 use crate::device::cpu::vector::tile::{SparseTile, store_tile};
-use crate::num::{Float, Lanes, with_lanes};
+use crate::num::{Float, HostLanes, with_lanes};
 
 /// The rows of a panel.
 const DEPTH: usize = WORD;
@@ -52,7 +52,7 @@ pub fn multiply<T: Float>(product: &mut Product<'_, T>) {
 
 /// The rows of its `a` are contiguous.
 #[inline(always)]
-fn multiply_block<L: Lanes>(zero: L, mut block: Product<'_, L::Float>, masks: &mut [u64], panel: &mut [L::Float]) {
+fn multiply_block<L: HostLanes>(zero: L, mut block: Product<'_, L::Float>, masks: &mut [u64], panel: &mut [L::Float]) {
     let ([m, k, n], width) = (block.sizes(), VECTORS * L::LEN);
     let runs = (0..k).step_by(DEPTH).map(|first| first..k.min(first + DEPTH));
     for (terms, masks) in runs.clone().zip(masks.chunks_exact_mut(m)) {

@@ -8,7 +8,7 @@ use crate::device::cpu::reduce::{Monoid, Sum};
 use crate::device::cpu::vector::pack::{SQUARE, transpose};
 use crate::device::cpu::vector::sum::blocked_sums;
 use crate::device::cpu::vector::tile::{Onto, dot_products, store_tile};
-use crate::num::{Float, Isa, Lanes, Twin, with_lanes};
+use crate::num::{Float, HostLanes, Isa, Lanes, Twin, with_lanes};
 
 /// Whole vectors of columns in tiles, and the rest, at most a quarter of a vector, as a thin product. The rows or the
 /// columns of `a` must be contiguous.
@@ -36,7 +36,7 @@ pub fn tiled_with_rest<T: Float>(product: &mut Product<'_, T>) {
 /// The transpose of `bᵀ aᵀ`, which leaves `b` where it lies.
 pub fn transposed<T: Float>(product: &mut Product<'_, T>) {
     #[inline(always)]
-    fn store_transposed<L: Lanes>(zero: L, from: &[L::Float], step: usize, product: &mut Product<'_, L::Float>) {
+    fn store_transposed<L: HostLanes>(zero: L, from: &[L::Float], step: usize, product: &mut Product<'_, L::Float>) {
         let [m, _, n] = product.sizes();
         for left in (0..n).step_by(L::LEN) {
             for top in (0..m).step_by(L::LEN) {
@@ -68,7 +68,7 @@ pub fn transposed<T: Float>(product: &mut Product<'_, T>) {
 pub fn dots<T: Float, const ROWS: usize>(product: &mut Product<'_, T>) {
     /// A tile has a sum for each lane.
     #[inline(always)]
-    fn on<L: Lanes, const ROWS: usize>(zero: L, product: &mut Product<'_, L::Float>) {
+    fn on<L: HostLanes, const ROWS: usize>(zero: L, product: &mut Product<'_, L::Float>) {
         let ([m, _, n], width, Product { a, b, onto, .. }) = (product.sizes(), L::LEN / ROWS, &*product);
         let (a, b, onto) = (*a, b.t(), *onto);
         for left in (0..n).step_by(width) {
@@ -86,7 +86,7 @@ pub fn dots<T: Float, const ROWS: usize>(product: &mut Product<'_, T>) {
         }
     }
     #[inline(always)]
-    fn if_wide_enough<L: Lanes, const ROWS: usize>(zero: L, product: &mut Product<'_, L::Float>) {
+    fn if_wide_enough<L: HostLanes, const ROWS: usize>(zero: L, product: &mut Product<'_, L::Float>) {
         if const { L::LEN >= ROWS } { on::<L, ROWS>(zero, product) } else { unreachable!("it is not chosen") }
     }
     with_lanes!(T, |zero| if_wide_enough::<_, ROWS>(zero, product))
@@ -95,7 +95,7 @@ pub fn dots<T: Float, const ROWS: usize>(product: &mut Product<'_, T>) {
 /// A row times a column.
 pub fn dot<T: Float>(product: &mut Product<'_, T>) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, a: &[L::Float], b: &[L::Float]) -> L {
+    fn on<L: HostLanes>(zero: L, a: &[L::Float], b: &[L::Float]) -> L {
         let two = Twin(zero, zero);
         let [total] = blocked_sums!(Twin<L>, two, a.len(), 1, |at, sums| {
             sums[0] = two.load(at.of(a)).quick_mul_add(two.load(at.of(b)), sums[0]);

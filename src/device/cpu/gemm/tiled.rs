@@ -6,7 +6,7 @@ use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::Matrix;
 use crate::device::cpu::vector::pack::{Panel, SQUARE, repack};
 use crate::device::cpu::vector::tile::{add_products, store_tile};
-use crate::num::{Float, Lanes, with_lanes};
+use crate::num::{Float, HostLanes, with_lanes};
 
 /// The most terms that one pass over the result adds.
 const DEPTH: usize = 160;
@@ -30,7 +30,7 @@ pub fn multiply<T: Float>(product: &mut Product<'_, T>) {
 #[inline(never)]
 fn block<T: Float>(product: &mut Product<'_, T>, is_row: bool) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, product: &mut Product<'_, L::Float>, is_row: bool) {
+    fn on<L: HostLanes>(zero: L, product: &mut Product<'_, L::Float>, is_row: bool) {
         let (mut panel, [m, k, n]) = (Panel::<{ DEPTH * PANEL_ROW }>::new(), product.sizes());
         let (width, mut a, mut left) = (L::LEN * if L::REGISTERS == 32 { 4 } else { 2 }, product.a, 0);
         // Columns a large power of two apart would evict one another, for every panel.
@@ -72,7 +72,7 @@ fn block<T: Float>(product: &mut Product<'_, T>, is_row: bool) {
 
 /// Covers one panel's rows with the tallest tiles that fit.
 #[inline(always)]
-fn tiles<L: Lanes, const ROWS: usize, const VECTORS: usize>(zero: L, part: &mut Product<'_, L::Float>) {
+fn tiles<L: HostLanes, const ROWS: usize, const VECTORS: usize>(zero: L, part: &mut Product<'_, L::Float>) {
     let mut top = 0;
     while top < part.a.rows() {
         top += match part.a.rows() - top {
@@ -91,7 +91,7 @@ fn tiles<L: Lanes, const ROWS: usize, const VECTORS: usize>(zero: L, part: &mut 
 
 /// Returns its number of rows.
 #[inline(always)]
-fn tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
+fn tile<L: HostLanes, const ROWS: usize, const VECTORS: usize>(
     zero: L,
     part: &mut Product<'_, L::Float>,
     top: usize,

@@ -6,7 +6,7 @@ use super::transpose;
 use crate::device::cpu::memory::temporary::Temporary;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
-use crate::num::{DType, Float, Lanes, Plain, with_stored};
+use crate::num::{DType, Float, HostLanes, Plain, with_stored};
 
 /// Copies or adds `from` to `out`, broadcasting it and converting its type. A real type takes the real part.
 #[inline(never)]

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use crate::device::cpu::View;
-use crate::num::{Float, Lanes, Random, real, with_lanes};
+use crate::num::{Float, HostLanes, Random, real, with_lanes};
 
 /// The sequence that a seed on the tape stands for.
 pub fn sequence(seed: View<'_>) -> Random {
@@ -32,7 +32,7 @@ pub fn normal(random: &Random, deviation: f64, out: &mut [f64]) {
 /// The Box-Muller transform: replaces each pair from `[0, 1)`, one in each slice, with two independent normal numbers.
 fn to_normal<T: Float>(first: &mut [T], second: &mut [T], deviation: f64) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, first: &mut [L::Float], second: &mut [L::Float], deviation: f64) {
+    fn on<L: HostLanes>(zero: L, first: &mut [L::Float], second: &mut [L::Float], deviation: f64) {
         for (first, second) in first.chunks_mut(L::LEN).zip(second.chunks_mut(L::LEN)) {
             let radius = (real::ln(-zero.load(first) + 1.0) * -2.0).sqrt() * deviation;
             let (sine, cosine) = real::sin_cos(zero.load(second) * TAU);

@@ -8,7 +8,7 @@ use num_complex::Complex;
 use crate::device::BadIndex;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Target, View, with_float};
-use crate::num::{Lanes, Stored, with_lanes, with_stored};
+use crate::num::{HostLanes, Stored, with_lanes, with_stored};
 use crate::prim::Pick;
 use crate::shape::Around;
 
@@ -117,7 +117,7 @@ pub fn scatter_add(values: View<'_>, picks: Picks<'_>, out: Target<'_>) {
         });
     }
     #[inline(always)]
-    fn slices<L: Lanes>(zero: L, values: &[L::Float], picks: Picks<'_>, out: &mut [L::Float]) {
+    fn slices<L: HostLanes>(zero: L, values: &[L::Float], picks: Picks<'_>, out: &mut [L::Float]) {
         let (Around { outer, len, .. }, count) = (picks.source, picks.count());
         let width = values.len() / (outer * count);
         for (values, out) in values.chunks(count * width).zip(out.chunks_mut(len * width)) {

@@ -2,11 +2,11 @@
 
 use crate::device::cpu::runtime::threads;
 use crate::num::stream::MAX_PACKET;
-use crate::num::{Float, Lanes, real, with_lanes};
+use crate::num::{Float, HostLanes, real, with_lanes};
 
 pub fn sin_cos<T: Float>(x: &[T], sines: &mut [T], cosines: &mut [T]) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, x: &[L::Float], [sines, cosines]: [&mut [L::Float]; 2]) {
+    fn on<L: HostLanes>(zero: L, x: &[L::Float], [sines, cosines]: [&mut [L::Float]; 2]) {
         for ((x, sines), cosines) in x.chunks(L::LEN).zip(sines.chunks_mut(L::LEN)).zip(cosines.chunks_mut(L::LEN)) {
             let (sine, cosine) = real::sin_cos(zero.load(x));
             sine.store(sines);

@@ -3,7 +3,7 @@
 use super::strided::{Transposition, for_transpositions};
 use crate::device::cpu::vector::pack::{SQUARE, transpose};
 use crate::device::cpu::{Target, View};
-use crate::num::{DType, Float, Lanes, with_lanes};
+use crate::num::{DType, Float, HostLanes, with_lanes};
 use crate::shape::Layout;
 
 /// Shorter axes leave too many lanes idle.
@@ -50,7 +50,7 @@ pub fn matrix<T: Float>(from: &[T], shape: [usize; 2], steps: [usize; 2], to: &m
 
 fn in_squares<T: Float>(job: Transposition<'_, T>) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, mut job: Transposition<'_, L::Float>) {
+    fn on<L: HostLanes>(zero: L, mut job: Transposition<'_, L::Float>) {
         let ([rows, columns], accumulate) = (job.shape(), job.accumulate);
         for column in (0..columns).step_by(L::LEN) {
             for row in (0..rows).step_by(L::LEN) {
@@ -71,7 +71,7 @@ fn in_squares<T: Float>(job: Transposition<'_, T>) {
 /// Like [`in_squares`], for elements that fill only part of a lane.
 fn widened<T: Copy + Into<u32>>(job: Transposition<'_, T>, narrow: impl Fn(u32) -> T) {
     #[inline(always)]
-    fn on<L: Lanes<Float = f32>, T: Copy + Into<u32>>(
+    fn on<L: HostLanes<Float = f32>, T: Copy + Into<u32>>(
         zero: L,
         mut job: Transposition<'_, T>,
         narrow: impl Fn(u32) -> T,

@@ -4,20 +4,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::monoid::Monoid;
 use crate::device::cpu::runtime::threads;
-use crate::num::{Float, Lanes, with_lanes};
+use crate::num::{Float, HostLanes, with_lanes};
 
 /// How many elements are read in ascending order, as the processor expects.
 const PIECE: usize = 16 << 10;
 
 /// Whether no element is infinite or NaN, on this thread.
 #[inline(always)]
-pub fn are_finite<L: Lanes>(zero: L, x: &[L::Float]) -> bool {
+pub fn are_finite<L: HostLanes>(zero: L, x: &[L::Float]) -> bool {
     /// Zero times anything finite is zero.
     struct Zeros;
     impl Monoid for Zeros {
         const IDENTITY: f64 = 0.0;
         #[inline(always)]
-        fn join<L: Lanes>(total: L, x: L) -> L {
+        fn join<L: HostLanes>(total: L, x: L) -> L {
             x.quick_mul_add(x.lit(0.0), total)
         }
     }

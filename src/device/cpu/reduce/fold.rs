@@ -13,7 +13,7 @@ use crate::device::cpu::memory::temporary::Temporary;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::pack::SQUARE;
 use crate::device::cpu::{Scratch, Target, View, with_float};
-use crate::num::{Float, Isa, Lanes, Plain, Twin, with_lanes};
+use crate::num::{Float, HostLanes, Isa, Lanes, Plain, Twin, with_lanes};
 use crate::shape::{Around, Layout, Reduced, Window, dense_strides};
 
 /// The most values that one accumulator takes in.
@@ -100,7 +100,7 @@ impl Finish {
     const STORE: Self = Self { divisor: 1.0, accumulate: false, resume: false };
 
     #[inline(always)]
-    fn put<L: Lanes>(self, value: L, out: &mut [L::Float]) {
+    fn put<L: HostLanes>(self, value: L, out: &mut [L::Float]) {
         if self.divisor == 1.0 { value } else { value / self.divisor }.put(out, self.accumulate);
     }
 }
@@ -179,7 +179,7 @@ fn fold_each_row<T: Float>(fold: Fold, x: &[T], width: usize, out: &mut [T], fin
 }
 
 #[inline(always)]
-fn each_row<L: Lanes, M: Monoid>(zero: L, x: &[L::Float], width: usize, out: &mut [L::Float], finish: Finish) {
+fn each_row<L: HostLanes, M: Monoid>(zero: L, x: &[L::Float], width: usize, out: &mut [L::Float], finish: Finish) {
     for (group, out) in out.chunks_mut(L::LEN).enumerate() {
         finish.put(M::of_rows(zero, &x[group * L::LEN * width..], width), out);
     }
@@ -187,7 +187,7 @@ fn each_row<L: Lanes, M: Monoid>(zero: L, x: &[L::Float], width: usize, out: &mu
 
 /// Like [`each_row`] for sums, with one of the even and one of the odd elements of each row.
 #[inline(always)]
-fn each_row_of_pairs<L: Lanes>(zero: L, x: &[L::Float], width: usize, out: &mut [L::Float], finish: Finish) {
+fn each_row_of_pairs<L: HostLanes>(zero: L, x: &[L::Float], width: usize, out: &mut [L::Float], finish: Finish) {
     for (group, out) in out.chunks_mut(L::LEN).enumerate() {
         let mut parts = [zero; SQUARE];
         for (pair, row) in
@@ -231,9 +231,14 @@ fn fold_rows<T: Float>(fold: Fold, read: Read<'_, T>, range: Range<usize>, out: 
 /// Folds each block of `each` values to one row of `out`, in one pass. A block's last row may be short.
 fn fold_blocks<T: Float>(fold: Fold, x: &[T], each: usize, width: usize, out: &mut [T], finish: Finish) {
     #[inline(always)]
-    fn columns<L: Lanes, M: Monoid, const N: usize>(identity: L, x: &[L::Float], first: usize, width: usize) -> [L; N] {
+    fn columns<L: HostLanes, M: Monoid, const N: usize>(
+        identity: L,
+        x: &[L::Float],
+        first: usize,
+        width: usize,
+    ) -> [L; N] {
         let (mut totals, mut start) = ([identity; N], first);
-        // Lanes past the end of a row take in the next one, and are not stored. Rows are joined in pairs first, so that
+        // HostLanes past the end of a row take in the next one, and are not stored. Rows are joined in pairs first, so that
         // a total waits half as often for its last step.
         while start + width + N * L::LEN <= x.len() {
             let (upper, lower) = (&x[start..][..N * L::LEN], &x[start + width..][..N * L::LEN]);
@@ -252,11 +257,11 @@ fn fold_blocks<T: Float>(fold: Fold, x: &[T], each: usize, width: usize, out: &m
         totals
     }
     #[inline(always)]
-    fn put<L: Lanes, M: Monoid>(total: L, out: &mut [L::Float], finish: Finish) {
+    fn put<L: HostLanes, M: Monoid>(total: L, out: &mut [L::Float], finish: Finish) {
         finish.put(if finish.resume { M::join(total.load(out), total) } else { total }, out);
     }
     #[inline(always)]
-    fn on<L: Lanes, M: Monoid>(identity: L, x: &[L::Float], out: &mut [L::Float], finish: Finish) {
+    fn on<L: HostLanes, M: Monoid>(identity: L, x: &[L::Float], out: &mut [L::Float], finish: Finish) {
         let (width, mut first) = (out.len(), 0);
         while first + 4 * L::LEN <= width {
             for total in columns::<L, M, 4>(identity, x, first, width) {

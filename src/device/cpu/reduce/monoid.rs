@@ -1,7 +1,7 @@
 //! The operations that a reduction folds with, on vectors.
 
 use crate::device::cpu::vector::pack::SQUARE;
-use crate::num::{Lanes, select};
+use crate::num::{HostLanes, select};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fold {
@@ -36,17 +36,17 @@ pub(super) use with_monoid;
 /// A [`Fold`] that is known at compile time.
 pub trait Monoid {
     const IDENTITY: f64;
-    fn join<L: Lanes>(a: L, b: L) -> L;
+    fn join<L: HostLanes>(a: L, b: L) -> L;
 
     /// What an element counts as. The identity stays as it is.
     #[inline(always)]
-    fn term<L: Lanes>(x: L) -> L {
+    fn term<L: HostLanes>(x: L) -> L {
         x
     }
 
     /// All lanes joined, in every lane.
     #[inline(always)]
-    fn across<L: Lanes>(mut lanes: L) -> L {
+    fn across<L: HostLanes>(mut lanes: L) -> L {
         for _ in 0..L::LEN.ilog2() {
             let (even, odd) = lanes.deinterleave(lanes);
             lanes = Self::join(even, odd);
@@ -56,13 +56,13 @@ pub trait Monoid {
 
     /// A whole slice joined, in every lane. For a sum, it should be no longer than a few thousand.
     #[inline(always)]
-    fn of_row<L: Lanes>(witness: L, row: &[L::Float]) -> L {
+    fn of_row<L: HostLanes>(witness: L, row: &[L::Float]) -> L {
         Self::across(Self::lanes_of(witness, row))
     }
 
     /// Each of the first `L::LEN` vectors joined, one in each lane.
     #[inline(always)]
-    fn across_each<L: Lanes>(mut vectors: [L; SQUARE]) -> L {
+    fn across_each<L: HostLanes>(mut vectors: [L; SQUARE]) -> L {
         // Each round has a fixed length, so that the vectors stay in registers.
         macro_rules! rounds {
             ($($round:literal)*) => {$(for i in 0..L::LEN >> $round {
@@ -77,7 +77,7 @@ pub trait Monoid {
 
     /// Each of the first `L::LEN` rows of `x` joined, one in each lane. That is cheaper than a row at a time.
     #[inline(always)]
-    fn of_rows<L: Lanes>(witness: L, x: &[L::Float], width: usize) -> L {
+    fn of_rows<L: HostLanes>(witness: L, x: &[L::Float], width: usize) -> L {
         let mut rows = [witness.lit(Self::IDENTITY); SQUARE];
         // Here one mask serves all the rows.
         if width < L::LEN && x.len() >= L::LEN * width {
@@ -94,7 +94,7 @@ pub trait Monoid {
 
     /// A whole slice joined into one vector.
     #[inline(always)]
-    fn lanes_of<L: Lanes>(witness: L, row: &[L::Float]) -> L {
+    fn lanes_of<L: HostLanes>(witness: L, row: &[L::Float]) -> L {
         let identity = witness.lit(Self::IDENTITY);
         if row.len() <= L::LEN {
             return Self::term(identity.load(row));
@@ -120,7 +120,7 @@ macro_rules! monoids {
         impl Monoid for $Name {
             const IDENTITY: f64 = $identity;
             #[inline(always)]
-            fn join<L: Lanes>($a: L, $b: L) -> L {
+            fn join<L: HostLanes>($a: L, $b: L) -> L {
                 $join
             }
         }
@@ -142,12 +142,12 @@ impl Monoid for Squares {
     const IDENTITY: f64 = 0.0;
 
     #[inline(always)]
-    fn join<L: Lanes>(a: L, b: L) -> L {
+    fn join<L: HostLanes>(a: L, b: L) -> L {
         a + b
     }
 
     #[inline(always)]
-    fn term<L: Lanes>(x: L) -> L {
+    fn term<L: HostLanes>(x: L) -> L {
         x * x
     }
 }

@@ -7,7 +7,7 @@ use crate::device::cpu::reduce::{Max, Monoid};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::argmax::{NanWins, greater};
 use crate::device::cpu::vector::pack::{SQUARE, positions, transpose};
-use crate::num::{Float, Lanes, Stored, select, with_lanes};
+use crate::num::{Float, HostLanes, Stored, select, with_lanes};
 
 /// A row is sifted before it is sorted if it has this many elements for each one that is wanted.
 const SIFTED: usize = 8;
@@ -25,7 +25,7 @@ fn rank<T: Float>(x: T, descending: bool) -> u64 {
 }
 
 #[inline(always)]
-fn first_greatest<L: Lanes>(zero: L, row: &[L::Float]) -> usize {
+fn first_greatest<L: HostLanes>(zero: L, row: &[L::Float]) -> usize {
     let (greatest, positions) = (Max::of_row(zero, row), positions(zero));
     for (chunk, x) in row.chunks(L::LEN).enumerate() {
         let x = zero.lit(f64::NEG_INFINITY).load(x);
@@ -39,7 +39,7 @@ fn first_greatest<L: Lanes>(zero: L, row: &[L::Float]) -> usize {
 
 /// [`first_greatest`] of each row. Rows that fit a vector are transposed, and take a lane each.
 #[inline(always)]
-fn each_first_greatest<L: Lanes>(zero: L, x: &[L::Float], width: usize, out: &mut [usize]) {
+fn each_first_greatest<L: HostLanes>(zero: L, x: &[L::Float], width: usize, out: &mut [usize]) {
     if width > L::LEN {
         for (row, out) in x.chunks_exact(width).zip(out) {
             *out = first_greatest(zero, row);
@@ -67,7 +67,7 @@ fn each_first_greatest<L: Lanes>(zero: L, x: &[L::Float], width: usize, out: &mu
 ///
 /// Each of `count` parts of the row has an element that reaches the least of their peaks, so none below that is wanted.
 #[inline(always)]
-fn sift<L: Lanes>(zero: L, row: &[L::Float], count: usize, pairs: &mut [[u64; 2]]) -> usize {
+fn sift<L: HostLanes>(zero: L, row: &[L::Float], count: usize, pairs: &mut [[u64; 2]]) -> usize {
     let mut floor = zero.lit(f64::INFINITY);
     for part in row.chunks_exact(row.len() / count).take(count) {
         let peak = Max::of_row(zero, part);

@@ -5,14 +5,14 @@
 use std::mem::MaybeUninit;
 
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
-use crate::num::{Float, Lanes, with_lanes};
+use crate::num::{Float, HostLanes, with_lanes};
 
 /// The most lanes in a vector.
 pub const SQUARE: usize = 16;
 
 /// Transposes the first `L::LEN` vectors.
 #[inline(always)]
-pub fn transpose<L: Lanes>(square: &mut [L; SQUARE]) {
+pub fn transpose<L: HostLanes>(square: &mut [L; SQUARE]) {
     for _ in 0..L::LEN.ilog2() {
         let before = *square;
         for i in 0..L::LEN / 2 {
@@ -23,7 +23,7 @@ pub fn transpose<L: Lanes>(square: &mut [L; SQUARE]) {
 
 /// 0, 1, 2 and so on.
 #[inline(always)]
-pub fn positions<L: Lanes>(zero: L) -> L {
+pub fn positions<L: HostLanes>(zero: L) -> L {
     #[inline]
     fn counting<T: Float>() -> [T; SQUARE] {
         std::array::from_fn(|i| (i as u8).into())
@@ -36,7 +36,7 @@ pub fn positions<L: Lanes>(zero: L) -> L {
 /// # Safety
 /// That many floats must be readable.
 #[inline(always)]
-pub unsafe fn read_up_to<L: Lanes>(zero: L, from: *const L::Float, count: usize) -> L {
+pub unsafe fn read_up_to<L: HostLanes>(zero: L, from: *const L::Float, count: usize) -> L {
     // SAFETY: passed on from the caller.
     unsafe { if count >= L::LEN { zero.read(from) } else { zero.read_first(from, count) } }
 }
@@ -46,7 +46,7 @@ pub unsafe fn read_up_to<L: Lanes>(zero: L, from: *const L::Float, count: usize)
 /// # Safety
 /// `source` must have columns, and `to` room for its rows and its columns, each rounded up to a multiple of `L::LEN`.
 #[inline(always)]
-unsafe fn pack<L: Lanes>(zero: L, source: Matrix<'_, L::Float>, to: *mut L::Float, width: usize) {
+unsafe fn pack<L: HostLanes>(zero: L, source: Matrix<'_, L::Float>, to: *mut L::Float, width: usize) {
     let (rows, columns) = (source.rows(), source.columns());
     // SAFETY: every read is of an element of `source`, and the caller vouches for the writes.
     unsafe {
@@ -92,7 +92,7 @@ unsafe fn pack<L: Lanes>(zero: L, source: Matrix<'_, L::Float>, to: *mut L::Floa
 #[inline(never)]
 pub fn repack<T: Float>(source: Matrix<'_, T>, to: &mut [T], width: usize) {
     #[inline(always)]
-    fn on<L: Lanes>(zero: L, source: Matrix<'_, L::Float>, to: &mut [L::Float], width: usize) {
+    fn on<L: HostLanes>(zero: L, source: Matrix<'_, L::Float>, to: &mut [L::Float], width: usize) {
         assert!(source.columns().next_multiple_of(L::LEN) <= width);
         assert!(source.rows().next_multiple_of(SQUARE) * width <= to.len());
         if source.columns() > 0 {
@@ -115,7 +115,7 @@ impl<const BYTES: usize> Panel<BYTES> {
 
     /// A copy of `source` whose rows follow one another, each filled up to a whole vector with zeros.
     #[inline(always)]
-    pub fn pack<L: Lanes>(&mut self, zero: L, source: Matrix<'_, L::Float>) -> Matrix<'_, L::Float> {
+    pub fn pack<L: HostLanes>(&mut self, zero: L, source: Matrix<'_, L::Float>) -> Matrix<'_, L::Float> {
         let (to, width) = (self.0.as_mut_ptr().cast(), source.columns().next_multiple_of(L::LEN));
         let floats = source.rows().next_multiple_of(L::LEN).saturating_mul(width);
         assert!(width > 0 && floats <= BYTES / size_of::<L::Float>());
@@ -129,7 +129,7 @@ impl<const BYTES: usize> Panel<BYTES> {
 
 /// Copies `scale` times `from`, whose rows are contiguous, to rows of whole vectors that follow one another.
 #[inline(always)]
-pub fn pack_scaled<L: Lanes>(scale: L, from: Matrix<'_, L::Float>, to: &mut [L::Float]) {
+pub fn pack_scaled<L: HostLanes>(scale: L, from: Matrix<'_, L::Float>, to: &mut [L::Float]) {
     let step = from.columns().next_multiple_of(L::LEN);
     assert!((from.column_step() == 1 || from.columns() == 1) && from.rows().saturating_mul(step) <= to.len());
     scale.out_of_line(
@@ -150,7 +150,7 @@ pub fn pack_scaled<L: Lanes>(scale: L, from: Matrix<'_, L::Float>, to: &mut [L::
 
 /// The reverse of [`pack_scaled`], with a scale for each row. It sets `to`, or adds to it.
 #[inline(always)]
-pub fn unpack_scaled<L: Lanes>(
+pub fn unpack_scaled<L: HostLanes>(
     zero: L,
     from: &[L::Float],
     scale: impl Fn(usize) -> L::Float,

@@ -10,13 +10,13 @@ use crate::num::Float;
 macro_rules! for_vectors {
     ($L:ty, $len:expr, |$at:ident| $body:expr) => {{
         let (len, mut start): (usize, usize) = ($len, 0);
-        while start < len / <$L>::LEN * <$L>::LEN {
-            let $at = $crate::device::cpu::vector::rows::At { start, len: <$L>::LEN };
+        while start < len / <$L as $crate::num::Lanes>::LEN * <$L as $crate::num::Lanes>::LEN {
+            let $at = $crate::device::cpu::vector::rows::At { start, len: <$L as $crate::num::Lanes>::LEN };
             $body;
-            start += <$L>::LEN;
+            start += <$L as $crate::num::Lanes>::LEN;
         }
-        if const { <$L>::LEN > 1 } && !len.is_multiple_of(<$L>::LEN) {
-            let $at = $crate::device::cpu::vector::rows::At { start, len: len % <$L>::LEN };
+        if const { <$L as $crate::num::Lanes>::LEN > 1 } && !len.is_multiple_of(<$L as $crate::num::Lanes>::LEN) {
+            let $at = $crate::device::cpu::vector::rows::At { start, len: len % <$L as $crate::num::Lanes>::LEN };
             $body;
         }
     }};

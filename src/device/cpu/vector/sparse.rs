@@ -2,7 +2,7 @@
 
 use crate::device::cpu::memory::matrix::Matrix;
 use crate::device::cpu::vector::rows::for_vectors;
-use crate::num::{Float, Lanes};
+use crate::num::{Float, HostLanes};
 
 /// The terms that one mask covers.
 pub const WORD: usize = 64;
@@ -24,7 +24,7 @@ pub fn density<T: Float>(a: Matrix<'_, T>, samples: u32) -> f64 {
 
 /// A bit for each of at most [`WORD`] factors that is not zero.
 #[inline(always)]
-pub fn mask_of<L: Lanes>(zero: L, factors: &[L::Float]) -> u64 {
+pub fn mask_of<L: HostLanes>(zero: L, factors: &[L::Float]) -> u64 {
     let mut mask = 0;
     for_vectors!(L, factors.len(), |at| mask |= L::bits(!zero.load(at.of(factors)).equals(0.0)) << at.start);
     mask

@@ -1,12 +1,12 @@
 //! Sums along a row in blocks, so that the error grows slowly with its length.
 
-use crate::num::Lanes;
+use crate::num::HostLanes;
 
 /// After how many runs each level of [`Partials`] but the last is added to the next.
 const CARRIES: [usize; 2] = [16, 512];
 
 /// The floats in a run, which are summed one vector after another.
-pub const fn run_len<L: Lanes>() -> usize {
+pub const fn run_len<L: HostLanes>() -> usize {
     if L::LEN < 8 { 32 * L::LEN } else { 256 }
 }
 
@@ -16,7 +16,7 @@ pub struct Partials<L, const N: usize> {
     runs: usize,
 }
 
-impl<L: Lanes, const N: usize> Partials<L, N> {
+impl<L: HostLanes, const N: usize> Partials<L, N> {
     #[inline(always)]
     pub fn new(zero: L) -> Self {
         Self { levels: [[zero; N]; 3], runs: 0 }

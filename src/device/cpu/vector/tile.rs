@@ -5,7 +5,7 @@
 
 use super::pack::read_up_to;
 use crate::device::cpu::memory::matrix::{Axis, Matrix, MatrixMut};
-use crate::num::Lanes;
+use crate::num::HostLanes;
 
 /// What a product is added to.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ impl<T> Onto<'_, T> {
 ///
 /// Past the last row of `a`, the first of the tile stands in. The rows of `b` must be contiguous, and reach to the end of the tile.
 #[inline(always)]
-pub fn add_products<L: Lanes, const ROWS: usize, const VECTORS: usize>(
+pub fn add_products<L: HostLanes, const ROWS: usize, const VECTORS: usize>(
     sums: &mut [[L; VECTORS]; ROWS],
     a: Matrix<'_, L::Float, impl Axis, impl Axis>,
     b: Matrix<'_, L::Float, impl Axis>,
@@ -76,7 +76,7 @@ pub fn add_products<L: Lanes, const ROWS: usize, const VECTORS: usize>(
 /// Sets the tile of `out` from the row `top` and the column `left` on to `onto + sums`. It may overhang the last row,
 /// and its last vector the last column.
 #[inline(always)]
-pub fn store_tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
+pub fn store_tile<L: HostLanes, const ROWS: usize, const VECTORS: usize>(
     sums: [[L; VECTORS]; ROWS],
     onto: Onto<'_, L::Float>,
     out: &mut MatrixMut<'_, L::Float>,
@@ -111,7 +111,7 @@ pub fn store_tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
 /// The dot products of `ROWS` rows of `a` from `top` on with `width` rows of `b` from `left` on, with their lanes not
 /// yet summed. That of rows `i` and `j` is at `j * ROWS + i`. Rows past the last repeat it, and all must be contiguous.
 #[inline(always)]
-pub fn dot_products<L: Lanes, const ROWS: usize, const SUMS: usize>(
+pub fn dot_products<L: HostLanes, const ROWS: usize, const SUMS: usize>(
     zero: L,
     a: Matrix<'_, L::Float, impl Axis>,
     b: Matrix<'_, L::Float, impl Axis>,
@@ -166,7 +166,7 @@ impl<const VECTORS: usize> SparseTile<VECTORS> {
 
     /// For each bit `k` of `mask`, adds `factors[k]` times these vectors of row `k` of `b` to `sums`.
     #[inline(always)]
-    pub fn add_terms<L: Lanes>(
+    pub fn add_terms<L: HostLanes>(
         self,
         sums: &mut [L; VECTORS],
         mut mask: u64,
@@ -191,7 +191,7 @@ impl<const VECTORS: usize> SparseTile<VECTORS> {
 
     /// Adds `sums` to these vectors of `row`, in order.
     #[inline(always)]
-    pub fn add_to<L: Lanes>(self, sums: [L; VECTORS], row: &mut [L::Float]) {
+    pub fn add_to<L: HostLanes>(self, sums: [L; VECTORS], row: &mut [L::Float]) {
         assert!(self.greatest.saturating_add(L::LEN) <= row.len());
         for j in 0..VECTORS {
             // SAFETY: the vector is within the row, as checked above.

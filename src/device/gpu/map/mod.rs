@@ -1,50 +1,73 @@
-//! Elementwise kernels.
+//! Elementwise kernels, written from the rule table: single primitives, chains of them, and the epilogues of products.
+
+mod function;
+mod program;
+mod stage;
+
+use function::{Elementary, Function, Named};
+use program::{Program, Stream};
 
 use super::runtime::{Kernel, Queue, Tensor};
 use crate::device::Link;
-use crate::prim::{Fused, Map, Prim};
+use crate::prim::{Fused, Map, Prim, StepOp};
 
 /// Whether [`run`] takes this fused primitive.
-pub fn supports(_: &Fused<'_>) -> bool {
-    false
+pub fn supports(fused: &Fused<'_>) -> bool {
+    matches!(fused, Fused::MapPullback(_) | Fused::MulN(_) | Fused::SinCos | Fused::Step(StepOp::Update(_)))
 }
 
-/// Queues a `Map`, a `Convert`, or a fused primitive that [`supports`] accepts.
+/// Queues a `Map`, a `Convert`, an `Assemble` that adds whole parts, or a fused primitive that [`supports`] accepts.
 pub fn run(queue: &mut Queue, prim: &Prim<'_>, inputs: &[Tensor], outs: &[Option<Tensor>]) {
-    match (prim, outs) {
-        (Prim::Convert(_), [Some(out)]) => queue.push(Kernel::copy(&inputs[0], out)),
-        _ => todo!("{}", prim.name(0)),
+    if let (Prim::Convert(_), [Some(out)]) = (prim, outs) {
+        return queue.push(Kernel::copy(&inputs[0], out));
     }
+    let inputs = Vec::from_iter(inputs.iter().cloned().map(Stream::from));
+    let outs = Vec::from_iter(outs.iter().map(|out| out.clone().map(Stream::from)));
+    let mut program = Program::default();
+    program.push(prim, &inputs, &outs);
+    run_program(queue, &program);
 }
 
 /// Queues a chain of elementwise links.
-pub fn run_chain(_queue: &mut Queue, _links: &[Link<'_>]) {
-    todo!("a chain")
+pub fn run_chain(queue: &mut Queue, links: &[Link<'_>]) {
+    run_program(queue, &continued(Program::default(), links));
 }
 
 /// Defines `finish(i: u32, value)` for a product, which calls it once for each row-major position `i` of its result.
 ///
-/// The product is `links[0]`. `finish` stores or adds `value`, an `f32` or a `vec2f`, unless that result is local, and
-/// runs the other links. Its names must differ from the product's, none of which ends in a digit.
-pub fn epilogue(_queue: &mut Queue, _kernel: &mut Kernel, _links: &[Link<'_>]) {
-    todo!("an epilogue")
+/// The product is `links[0]`, and the kernel already has its operands. `finish` stores or adds `value`, an `f32` or a
+/// `vec2f`, unless that result is local, and runs the other links. Its other names end in a digit.
+pub fn epilogue(queue: &mut Queue, kernel: &mut Kernel, links: &[Link<'_>]) {
+    stage::attach(queue, kernel, &continued(Program::after_product(&result(&links[0])), &links[1..]));
 }
 
-/// Defines the WGSL function `name`, which applies a row of one argument to an `f32` or a `vec2f`.
-pub fn define(_kernel: &mut Kernel, name: &'static str, map: Map) {
-    todo!("{name} as {}", map.row.name)
+/// Defines the WGSL function `name`, which applies a row to an `f32` or a `vec2f` for each of its arguments.
+pub fn define(kernel: &mut Kernel, name: &'static str, map: Map) {
+    kernel.generated(Named(name, Function::of_map(map)));
 }
 
-/// Defines `real_exp`, `real_ln`, `real_ln_1p`, `real_sqrt`, `real_tanh`, `real_sigmoid`, `real_sin` and `real_cos`.
+/// Defines `real_exp`, `real_ln`, `real_ln_1p`, `real_sqrt`, `real_tanh`, `real_sigmoid`, `real_sin`, `real_cos`, and
+/// the cheaper `real_exp_of_negative`. They are the functions of `num::real`.
 pub fn elementary(kernel: &mut Kernel) {
-    kernel.include(
-        "fn real_exp(x: f32) -> f32 { return exp(x); }
-        fn real_ln(x: f32) -> f32 { return log(x); }
-        fn real_ln_1p(x: f32) -> f32 { return log(1.0 + x); }
-        fn real_sqrt(x: f32) -> f32 { return sqrt(x); }
-        fn real_tanh(x: f32) -> f32 { return tanh(x); }
-        fn real_sigmoid(x: f32) -> f32 { return 1.0 / (1.0 + exp(-x)); }
-        fn real_sin(x: f32) -> f32 { return sin(x); }
-        fn real_cos(x: f32) -> f32 { return cos(x); }",
-    );
+    kernel.generated(Elementary);
+}
+
+fn result(link: &Link<'_>) -> Stream {
+    Stream::of(link.out.value(), link.out.accumulates())
+}
+
+fn continued(mut program: Program, links: &[Link<'_>]) -> Program {
+    for link in links {
+        let inputs = Vec::from_iter(link.inputs.iter().map(|input| Stream::of(input, false)));
+        program.push(&link.prim, &inputs, &[Some(result(link))]);
+    }
+    program
+}
+
+fn run_program(queue: &mut Queue, program: &Program) {
+    if program.len > 0 {
+        let mut kernel = Kernel::default();
+        stage::attach(queue, kernel.over(program.len), program);
+        queue.push(kernel);
+    }
 }

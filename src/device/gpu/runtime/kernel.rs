@@ -1,5 +1,6 @@
 //! The description of a kernel: the parts that its code is made from, and the arguments of one run.
 
+use std::any::TypeId;
 use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -52,6 +53,45 @@ impl Hash for Static {
     }
 }
 
+/// Text that is written only for a new shader, and otherwise known by what its recipe feeds a hasher.
+#[derive(Clone)]
+pub struct Generated {
+    key: Vec<u8>,
+    pub recipe: Arc<dyn Display + Send + Sync>,
+}
+
+impl Generated {
+    fn new<R: Display + Hash + Send + Sync + 'static>(recipe: R) -> Self {
+        struct Key(Vec<u8>);
+        impl Hasher for Key {
+            fn write(&mut self, bytes: &[u8]) {
+                self.0.extend_from_slice(bytes);
+            }
+
+            fn finish(&self) -> u64 {
+                unreachable!("the bytes are kept whole")
+            }
+        }
+        let mut key = Key(Vec::with_capacity(256));
+        (TypeId::of::<R>(), &recipe).hash(&mut key);
+        Self { key: key.0, recipe: Arc::new(recipe) }
+    }
+}
+
+impl PartialEq for Generated {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for Generated {}
+
+impl Hash for Generated {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key.hash(state);
+    }
+}
+
 /// All that the functions that load and store a tensor depend on.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Access {
@@ -67,7 +107,7 @@ pub struct Access {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Part {
     Source(Static),
-    Generated(Arc<str>),
+    Generated(Generated),
     Constant(Name, u32),
     Flag(Name, bool),
     Number(Name),
@@ -93,6 +133,7 @@ pub struct Kernel {
     pub(super) arguments: Vec<u32>,
     pub(super) operands: Vec<Operand>,
     pub(super) groups: usize,
+    pub(super) followers: Vec<Kernel>,
 }
 
 /// Positions are 32 bits, of which kernels may need one for the end of a loop or a sign.
@@ -121,9 +162,15 @@ impl Kernel {
         self
     }
 
-    /// Like [`include`](Self::include), but hashed at every run.
-    pub fn generated(&mut self, source: impl Into<Arc<str>>) -> &mut Self {
-        self.parts.push(Part::Generated(source.into()));
+    /// Includes what `recipe` displays as. All that its text depends on must be hashed.
+    pub fn generated(&mut self, recipe: impl Display + Hash + Send + Sync + 'static) -> &mut Self {
+        self.parts.push(Part::Generated(Generated::new(recipe)));
+        self
+    }
+
+    /// Has other kernels queued in order, once this one has been.
+    pub fn followed_by(&mut self, others: impl IntoIterator<Item = Self>) -> &mut Self {
+        self.followers.extend(others);
         self
     }
 

@@ -89,7 +89,7 @@ fn definitions(parts: &[Part]) -> String {
     for part in parts {
         match part {
             Part::Source(text) => source += text.0,
-            Part::Generated(text) => source += text,
+            Part::Generated(text) => _ = write!(source, "{}", text.recipe),
             Part::Constant(name, value) => _ = write!(source, "const {name} = {value}u;"),
             Part::Flag(name, value) => _ = write!(source, "const {name} = {value};"),
             Part::Number(name) => variables.push((name.to_string(), "u32")),

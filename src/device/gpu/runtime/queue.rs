@@ -138,7 +138,9 @@ impl Queue {
         let kernels: Vec<_> = kernels.into_iter().filter(|kernel| kernel.groups > 0).collect();
         let operands = kernels.iter().flat_map(|kernel| &kernel.operands);
         let time = operands.map(|operand| self.blocks.ready(&operand.span, operand.writes)).max().unwrap_or(0) | 1;
-        for Kernel { parts, arguments, operands, groups } in kernels {
+        let mut later = Vec::new();
+        for Kernel { parts, arguments, operands, groups, followers } in kernels {
+            later.extend(followers);
             let ranges = || operands.iter().map(|operand| (operand.argument, self.blocks.addresses(&operand.span)));
             let addresses = ranges().map(|(argument, range)| (argument, range.start / 8 * 8)).collect();
             let pages = union(ranges().flat_map(|(_, range)| self.pages.spanned(&range)));
@@ -148,6 +150,13 @@ impl Queue {
             self.pending.jobs.push(job);
         }
         self.submit_if_long();
+        later.into_iter().for_each(|kernel| self.push(kernel));
+    }
+
+    /// Whether a dispatch could bind these tensors beside those of a kernel.
+    pub fn can_bind<'t>(&self, kernel: &Kernel, tensors: impl Iterator<Item = &'t Tensor>) -> bool {
+        let spans = kernel.operands.iter().map(|operand| operand.span.clone()).chain(tensors.filter_map(Tensor::span));
+        union(spans.flat_map(|span| self.pages.spanned(&self.blocks.addresses(&span)))).len() <= self.pages.slots
     }
 
     /// Writes a contiguous tensor.

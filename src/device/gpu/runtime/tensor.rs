@@ -59,6 +59,16 @@ impl Tensor {
         Layout::new(&self.shape, &self.strides)
     }
 
+    /// Whether both have the same element at each index.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.block, self.start, self.dtype) == (other.block, other.start, other.dtype)
+            && self.indices().eq(other.indices())
+    }
+
+    pub fn block(&self) -> usize {
+        self.block
+    }
+
     pub fn accumulating(&self, accumulates: bool) -> Self {
         Self { accumulates, ..self.clone() }
     }

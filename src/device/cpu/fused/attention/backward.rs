@@ -10,13 +10,13 @@ use crate::device::cpu::vector::rows::{carve, for_vectors};
 use crate::device::cpu::vector::tile::Onto;
 use crate::device::cpu::{Call, Scratch, View};
 use crate::num::real::exp_of_negative;
-use crate::num::{Float, Lanes, Stored, with_lanes};
+use crate::num::{Float, HostLanes, Stored, with_lanes};
 use crate::prim::Attention;
 
 /// Pulls `g` back from the result `y`, given the `statistics` that the forward pass left.
 fn backward<T: Float>(problem: &Problem<'_, T>, [y, g, statistics]: [&[T]; 3], out: [MatrixMut<'_, T>; 3], add: bool) {
     #[inline(always)]
-    fn on<L: Lanes>(
+    fn on<L: HostLanes>(
         zero: L,
         head: &Head<'_, L::Float>,
         [y, g]: [Matrix<'_, L::Float>; 2],

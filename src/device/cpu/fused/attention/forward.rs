@@ -11,7 +11,7 @@ use crate::device::cpu::vector::pack::{SQUARE, pack_scaled, repack, unpack_scale
 use crate::device::cpu::vector::rows::carve;
 use crate::device::cpu::vector::tile::Onto;
 use crate::num::real::exp_of_negative;
-use crate::num::{Float, Lanes, Stored, select, with_lanes};
+use crate::num::{Float, HostLanes, Stored, select, with_lanes};
 use crate::prim::Attention;
 
 /// Sets `out`, and for each head, `statistics` to each query's greatest score and then the reciprocal of its total.
@@ -19,7 +19,7 @@ use crate::prim::Attention;
 pub fn forward<T: Float>(how: &Attention, call: &Call<'_, '_, '_>, out: &mut [T], statistics: &mut [T]) {
     /// Unless it is `careful`, it gives up and returns false where something hidden may have spoilt the result.
     #[inline(always)]
-    fn on<L: Lanes>(
+    fn on<L: HostLanes>(
         zero: L,
         head: &Head<'_, L::Float>,
         out: &mut MatrixMut<'_, L::Float>,

@@ -8,7 +8,7 @@ use crate::device::cpu::memory::matrix::{Matrix, MatrixMut, split_blocks};
 use crate::device::cpu::vector::pack::{SQUARE, positions, repack};
 use crate::device::cpu::vector::tile::Onto;
 use crate::device::cpu::{Call, View};
-use crate::num::{Float, Lanes, select};
+use crate::num::{Float, HostLanes, select};
 use crate::prim::{Attention, Form};
 
 /// The scores in a tile, which stays in the first-level cache beside its cotangent.
@@ -128,7 +128,7 @@ impl<T: Float> Head<'_, T> {
     /// Sets `scores` from all `keys`, in rows of whole vectors, and the tile's scaled `queries`, transposed. A score that the
     /// causal mask hides becomes `-inf`, unless it hides the whole vector.
     #[inline(always)]
-    pub fn score<L: Lanes<Float = T>>(&self, zero: L, tile: &Tile, keys: &[T], queries: &[T], scores: &mut [T]) {
+    pub fn score<L: HostLanes<Float = T>>(&self, zero: L, tile: &Tile, keys: &[T], queries: &[T], scores: &mut [T]) {
         let (size, width) = (self.keys.columns(), tile.width);
         if let Some(bias) = self.bias {
             repack(bias.part(tile.keys.clone(), tile.queries.clone()), scores, width);
@@ -162,7 +162,7 @@ impl<T: Float> Head<'_, T> {
 
 /// Multiplies the start of `x` by `factors`, which are whole vectors.
 #[inline(always)]
-pub fn multiply<L: Lanes>(zero: L, x: &mut [L::Float], factors: &[L::Float]) {
+pub fn multiply<L: HostLanes>(zero: L, x: &mut [L::Float], factors: &[L::Float]) {
     for (x, factors) in x.chunks_exact_mut(L::LEN).zip(factors.chunks_exact(L::LEN)) {
         (zero.load(x) * zero.load(factors)).store(x);
     }
