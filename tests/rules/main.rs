@@ -3,11 +3,13 @@
 //! `cargo test --test rules -- --nocapture` prints the worst error of each sweep.
 
 mod annex_g;
+mod answers;
 mod edges;
 mod every_f32;
 mod measure;
 mod modes;
 mod multiprecision;
+mod points;
 mod rows;
 #[path = "../ops/table/scalars.rs"]
 mod scalars;
