@@ -32,7 +32,7 @@ pub fn cbrt<L: Lanes>(x: L) -> L {
     for _ in 0..if L::SINGLE { 1 } else { 3 } {
         root = (a / (root * root) - root).mul_add(1.0 / 3.0, root);
     }
-    real_fallback!(root, if a.is_normal(), else |a| a.cbrt(), or a).flip_sign(x)
+    real_fallback!(root, if a.is_normal(), else |a| a.cbrt(), or select(a.lt(1.0), a.lit(0.0), a)).flip_sign(x)
 }
 
 /// `a² + b²`

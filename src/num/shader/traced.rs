@@ -200,7 +200,7 @@ impl<const FAST: bool> Arithmetic for Traced<FAST> {
 impl<const FAST: bool> Traced<FAST> {
     /// Two numbers of twelve digits each, whose products with others of their kind are exact.
     fn halves(self) -> [Self; 2] {
-        let high = self.and(Self(Term::Bits(!0xfff)));
+        let high = self.add_bits(Self(Term::Bits(0x800))).and(Self(Term::Bits(!0xfff)));
         [high, self - high]
     }
 
@@ -213,8 +213,8 @@ impl<const FAST: bool> Traced<FAST> {
         }
         let ([a, b], [c, d]) = (self.halves(), factor.halves());
         let sum = b.mul_add(d, b.mul_add(c, a.mul_add(d, a.mul_add(c, term))));
-        // An infinity has no halves.
-        select(sum.is_nan(), plain, sum)
+        // An infinity has no halves, and the upper half of a huge number may be one.
+        select(sum.abs().lt(f64::INFINITY), sum, plain)
     }
 
     fn terms(numbers: &[Self]) -> Vec<Term> {

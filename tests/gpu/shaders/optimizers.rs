@@ -11,32 +11,31 @@ fn model(device: &Device) -> (Params, Param<f32>, Param<bf16>) {
     (params, w, half)
 }
 
+/// `change` gives the same weights on both devices, and other ones than there were.
 #[track_caller]
-fn assert_close([ours, theirs]: [Params; 2], w: Param<f32>, half: Param<bf16>) {
-    assert!(
-        ours.get(w).iter().zip(theirs.get(w)).all(|(a, b)| (a - b).abs() < 2e-5),
-        "{}",
-        &ours.get(w) - &theirs.get(w)
-    );
-    let is_near = |(a, b): (&bf16, &bf16)| a.to_bits().abs_diff(b.to_bits()) <= 1;
-    assert!(ours.get(half).iter().zip(theirs.get(half)).all(is_near));
-    assert_ne!(ours.get(w), model(&Device::cpu()).0.get(w));
+fn assert_changes_alike(change: impl Fn(&mut Params, Param<f32>, Param<bf16>)) {
+    let [ours, theirs] = [gpu(), Device::cpu()].map(|device| {
+        let (mut params, w, half) = model(&device);
+        let before = params.get(w).to_owned();
+        change(&mut params, w, half);
+        assert_ne!(params.get(w), before);
+        (params.get(w).to_owned(), params.get(half).to_owned())
+    });
+    assert!((&ours.0 - &theirs.0).iter().all(|gap| gap.abs() < 2e-5), "{}", &ours.0 - &theirs.0);
+    assert!(ours.1.iter().zip(&theirs.1).all(|(a, b)| a.to_bits().abs_diff(b.to_bits()) <= 1));
 }
 
 #[track_caller]
 fn assert_steps_alike(optimizer: impl Optimizer + Clone) {
-    let trained = [gpu(), Device::cpu()].map(|device| {
-        let ((mut params, w, half), mut optimizer) = (model(&device), optimizer.clone());
+    assert_changes_alike(|params, w, half| {
+        let mut optimizer = optimizer.clone();
         for _ in 0..4 {
-            let step = optimizer.step(&mut params, |tape| {
+            let step = optimizer.step(params, |tape| {
                 (tape.param(w) * 0.7 + 9.0).square().sum() + tape.param(half).cast::<f32>().square().sum()
             });
             step.unwrap();
         }
-        params
     });
-    let (_, w, half) = model(&Device::cpu());
-    assert_close(trained, w, half);
 }
 
 #[test]
@@ -61,15 +60,12 @@ fn rms_prop() {
 
 #[test]
 fn a_moving_average() {
-    let averages = [gpu(), Device::cpu()].map(|device| {
-        let (mut average, w, _) = model(&device);
+    assert_changes_alike(|average, w, half| {
         let mut source = average.clone();
         source.get_mut(w).fill(3.0);
-        MovingAverage::new(0.9).update(&mut average, &source);
-        average
+        source.get_mut(half).fill(bf16::ONE);
+        MovingAverage::new(0.9).update(average, &source);
     });
-    let (_, w, half) = model(&Device::cpu());
-    assert_close(averages, w, half);
 }
 
 #[test]
