@@ -3,6 +3,8 @@
 mod bad_input;
 #[path = "../support/capped.rs"]
 mod capped;
+#[path = "../support/example.rs"]
+mod example;
 mod files;
 mod language;
 mod limits;
@@ -14,15 +16,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-/// Cargo tells a test nothing of where examples are, and does not rebuild them for a single test target.
-static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--example", "gradcheck", "--message-format=json-render-diagnostics"]);
-    let built = cargo.args((!cfg!(debug_assertions)).then_some("--release")).output().unwrap();
-    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-    let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
-    messages.find_map(|message| message.unwrap()["executable"].as_str().map(PathBuf::from)).unwrap()
-});
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| example::built("gradcheck"));
 
 #[derive(Debug)]
 struct Run {

@@ -3,6 +3,8 @@
 #[path = "../support/capped.rs"]
 mod capped;
 mod checkpoints;
+#[path = "../support/example.rs"]
+mod example;
 mod images;
 mod limits;
 mod output;

@@ -104,3 +104,11 @@ fn the_plot_has_a_point_inside_its_axes_for_each_epoch() {
         }
     }
 }
+
+#[test]
+#[cfg(not(feature = "gpu"))]
+fn a_gpu_without_the_feature_is_refused_and_the_feature_is_named() {
+    let refusal = Folder::new().command("--device gpu").output().unwrap();
+    assert_eq!(refusal.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&refusal.stderr).contains("turn on its feature `gpu`"));
+}

@@ -1,21 +1,12 @@
 //! Runs the program in a scratch folder, and makes small data sets whose answers are known.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use serde_json::Value;
 
-/// Cargo tells a test nothing of examples, so ask it. After a plain `cargo test` there is nothing left to build.
-pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--quiet", "--example=train", "--message-format=json-render-diagnostics", "--target-dir"]);
-    cargo.arg(Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
-    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-    let built = cargo.current_dir(env!("CARGO_MANIFEST_DIR")).stderr(Stdio::inherit()).output().unwrap();
-    let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
-    messages.find_map(|message| message.unwrap()["executable"].as_str().map(PathBuf::from)).expect("train builds")
-});
+pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| crate::example::built("train"));
 
 pub struct Folder(tempfile::TempDir);
 
