@@ -35,7 +35,8 @@ impl Grads {
             tape.set_training(true);
             // Running statistics carry on from the batches before, whose updates still wait here.
             for (key, value) in self.buffers.iter() {
-                tape.core().log_update(key, tape.core().fetch(value).converted(params.entry(key).value.dtype()));
+                tape.core()
+                    .log_update(key, tape.core().fetch(value).converted(params.entry(key).dtype_on(params.device())));
             }
             let loss = loss(tape);
             self.add_gradients(loss.erased(), params, meanwhile).map(|()| loss.item())

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use crate::device::cpu::View;
+use crate::device::cpu::map::copy;
 use crate::device::{Allocation, Backend};
 use crate::memory::Buffer;
 use crate::num::DType;
@@ -18,6 +20,12 @@ pub struct Copies {
 }
 
 impl Copies {
+    /// Their type on a device. Where there is no `f64`, one such number is held as an `f32`.
+    pub fn dtype_on(&self, backend: &dyn Backend) -> DType {
+        let is_narrowed = (self.len, self.dtype) == (1, DType::F64) && !backend.supports_type(DType::F64);
+        if is_narrowed { DType::F32 } else { self.dtype }
+    }
+
     #[track_caller]
     pub fn zeroed(len: usize, dtype: DType) -> Self {
         Self { host: Buffer::zeroed(len * dtype.size()).into(), device: OnceLock::new(), len, dtype }
@@ -44,10 +52,11 @@ impl Copies {
     #[cold]
     fn download(&self) -> Buffer {
         let (allocation, layout) = (self.allocation().expect("one copy is there"), &Layout::vector(&self.len));
+        let dtype = self.dtype_on(&**allocation.backend());
         let (mut buffer, from) =
-            (Buffer::zeroed(self.len * self.dtype.size()), Value::on_device(allocation.handle(), layout, self.dtype));
-        buffer.target(layout, self.dtype, false).fill_with_bytes(|bytes| allocation.backend().download(&from, bytes));
-        buffer
+            (Buffer::zeroed(self.len * dtype.size()), Value::on_device(allocation.handle(), layout, dtype));
+        buffer.target(layout, dtype, false).fill_with_bytes(|bytes| allocation.backend().download(&from, bytes));
+        if dtype == self.dtype { buffer } else { converted(buffer.view(layout, dtype), self.dtype) }
     }
 
     #[inline]
@@ -58,12 +67,13 @@ impl Copies {
     #[track_caller]
     pub fn resident(&self, backend: &Arc<dyn Backend>) -> Option<&Arc<Allocation>> {
         if self.allocation().is_none() {
-            let layout = &Layout::vector(&self.len);
-            let bytes = self.host().view(layout, self.dtype).bytes();
+            let (layout, dtype) = (&Layout::vector(&self.len), self.dtype_on(&**backend));
+            let narrowed = (dtype != self.dtype).then(|| converted(self.host().view(layout, self.dtype), dtype));
+            let bytes = narrowed.as_ref().unwrap_or(self.host()).view(layout, dtype).bytes();
             let Some(allocation) = Allocation::new(backend, bytes.len()) else {
                 panic!("out of memory on {} for a stored tensor of {} bytes", backend.name(), bytes.len())
             };
-            backend.upload(bytes, Out::on_device(allocation.handle(), layout, self.dtype));
+            backend.upload(bytes, Out::on_device(allocation.handle(), layout, dtype));
             // Another thread may have been quicker.
             _ = self.device.set(Arc::new(allocation));
         }
@@ -73,6 +83,12 @@ impl Copies {
     pub fn settle(&mut self, allocation: Arc<Allocation>) {
         (self.host, self.device) = (OnceLock::new(), allocation.into());
     }
+}
+
+fn converted(from: View<'_>, dtype: DType) -> Buffer {
+    let mut buffer = Buffer::zeroed(from.len() * dtype.size());
+    copy(from, buffer.target(from.layout(), dtype, false));
+    buffer
 }
 
 impl Clone for Copies {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::copies::Copies;
 use crate::device::cpu::{self, Target, View, with_call};
-use crate::device::{Allocation, Backend};
+use crate::device::{Allocation, Backend, Device};
 use crate::num::{DType, Element, Float, Numeric, Stored, with_float, with_stored};
 use crate::prim::{Convert, Fused, Prim, Settings, StepOp, Update};
 use crate::shape::{Dims, Layout, Strides, dense_strides};
@@ -79,6 +79,11 @@ impl Dense {
     #[track_caller]
     pub fn resident(&self, backend: &Arc<dyn Backend>) -> Option<&Arc<Allocation>> {
         self.copies.resident(backend)
+    }
+
+    /// The type that it has on a device.
+    pub fn dtype_on(&self, device: &Device) -> DType {
+        device.backend().map_or(self.dtype, |backend| self.copies.dtype_on(&**backend))
     }
 
     /// Takes the elements in a device's memory as its own.

@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use slotmap::new_key_type;
 
 use super::Dense;
+use crate::device::Device;
+use crate::num::DType;
 
 new_key_type! {
     pub struct Slot;
@@ -57,6 +59,14 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The type that it has on a device, which must hold that. Only a buffer, such as a count, may be narrowed there.
+    #[track_caller]
+    pub fn dtype_on(&self, device: &Device) -> DType {
+        let dtype = if self.role == Role::Buffer { self.value.dtype_on(device) } else { self.value.dtype() };
+        device.expect_type(dtype);
+        dtype
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         [&self.name].into_iter().chain(&self.aliases)
     }

@@ -49,7 +49,7 @@ impl Params {
     #[track_caller]
     pub fn move_to(&mut self, device: &Device) {
         for entry in self.entries.values() {
-            device.expect_type(entry.value.dtype());
+            entry.dtype_on(device);
         }
         if self.device != *device {
             self.entries.values_mut().for_each(|entry| entry.value.bring_home());

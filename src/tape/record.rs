@@ -2,6 +2,7 @@
 
 use std::panic::Location;
 use std::ptr;
+use std::rc::Rc;
 
 use num_complex::Complex64;
 
@@ -260,7 +261,10 @@ impl Core {
     #[track_caller]
     pub fn constant_like<'t>(&'t self, x: Tensor<'t>) -> Tensor<'t> {
         let is_literal = matches!(x.node().op, Op::Leaf(Leaf::Number));
-        self.untracked(if is_literal { Leaf::Number } else { Leaf::Constant }, x.node().value)
+        // A sweep's scratch tape shares its program, and can leave the value put off.
+        let is_known = Rc::ptr_eq(&self.program, &x.core().program);
+        let value = if is_known { x.node().value } else { x.core().resolved(x.node().value) };
+        self.untracked(if is_literal { Leaf::Number } else { Leaf::Constant }, value)
     }
 
     /// A number in an expression, held in `dtype`.

@@ -157,3 +157,11 @@ fn a_seed_may_be_the_first_thing_that_is_put_off() {
         }
     }
 }
+
+#[test]
+fn a_checkpoint_takes_a_constant_that_was_put_off() {
+    let tape = Tape::new();
+    let (x, c) = (tape.var(ramp(LARGE)), tape.constant(ramp(LARGE)) * 2.0);
+    let y = checkpoint([x, c], |[x, c]| x * c);
+    assert_eq!(y.sum().backward().wrt(x), (ramp(LARGE) * 2.0).into_dyn());
+}

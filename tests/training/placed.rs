@@ -210,3 +210,17 @@ fn the_checker_judges_the_gradient_that_the_device_gives() {
     });
     assert_eq!(only_wrong_there.verdict, Verdict::Fail);
 }
+
+#[test]
+fn batch_norm_keeps_its_statistics_and_its_count() {
+    let mut params = placed(Params::new(0), &device());
+    let norm = BatchNorm::<f32> { momentum: None, ..BatchNorm::new(&mut params, "norm", 1) };
+    let mut grads = Grads::new();
+    for x in [[0.0, 2.0], [4.0, 6.0]] {
+        grads.accumulate(&params, |tape| norm.forward(tape.copy(x).unsqueeze(1)).sum()).unwrap();
+    }
+    Sgd::new(0.0).apply(&mut params, &mut grads).unwrap();
+    Sgd::new(0.0).step(&mut params, |tape| norm.forward(tape.copy([8.0, 10.0]).unsqueeze(1)).sum()).unwrap();
+    assert_eq!(params.get(norm.num_batches_tracked).item(), 3.0);
+    assert_near(params.get(norm.running_mean)[0], 5.0, 1e-6);
+}

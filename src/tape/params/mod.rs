@@ -82,7 +82,9 @@ impl Core {
         // Each has a call of its own, so that on the CPU the value stays in registers.
         let node = match (self.is_on_cpu(), *store.device() == self.device) {
             (true, true) => self.leaf(Leaf::Param, entry.value.view(layout).to_value(), is_tracked),
-            (false, true) => self.leaf(Leaf::Param, self.stored(&entry.value, layout, entry.value.dtype()), is_tracked),
+            (false, true) => {
+                self.leaf(Leaf::Param, self.stored(&entry.value, layout, entry.dtype_on(&self.device)), is_tracked)
+            }
             (_, false) => panic!(
                 "{:?} lies on {} and this tape on {}: move its store with `params.move_to(tape.device())`",
                 entry.name,

@@ -15,10 +15,9 @@ impl Core {
     /// The elements of `tensor` as they are now, or their parts, under a contiguous layout.
     #[track_caller]
     pub(super) fn stored<'t>(&'t self, tensor: &Dense, layout: &'t Layout<'t>, dtype: DType) -> Value<'t> {
-        self.device.expect_type(dtype);
         match self.device.backend().and_then(|backend| tensor.resident(backend)) {
             Some(allocation) => Value::on_device(self.keep(Arc::clone(allocation)).handle(), layout, dtype),
-            None if dtype == tensor.dtype() => self.upload(tensor.view(layout), dtype),
+            None if layout.len == tensor.layout().len => self.upload(tensor.view(layout), dtype),
             None => self.upload(tensor.real_view(layout), dtype),
         }
     }
@@ -26,7 +25,11 @@ impl Core {
     /// A constant with the value that `tensor` has now.
     #[track_caller]
     pub fn fetch(&self, tensor: &Dense) -> Tensor<'_> {
-        self.constant(self.stored(tensor, self.dense("a parameter", tensor.layout().shape), tensor.dtype()))
+        self.constant(self.stored(
+            tensor,
+            self.dense("a parameter", tensor.layout().shape),
+            tensor.dtype_on(&self.device),
+        ))
     }
 
     /// The same for its [real numbers](Dense::real_shape).
@@ -41,7 +44,7 @@ impl Core {
         if self.is_on_cpu() {
             return held.set(self.read(value), adds);
         }
-        let (layout, dtype) = (self.dense("a gradient", value.shape()), held.value.dtype());
+        let (layout, dtype) = (self.dense("a gradient", value.shape()), held.value.dtype_on(&self.device));
         if std::mem::replace(&mut held.in_use, true) && adds {
             let add = Prim::Map(Map { row: Add::functors(), dtype, fast: false, is_test: false });
             [value] = self.compute(&add, &[&self.stored(&held.value, layout, dtype), &value], [(layout, dtype)]);
