@@ -13,6 +13,6 @@ pub use crate::optim::*;
 pub use crate::rules::{Arithmetic, Dual, Gelu, Number, Relu, Sigmoid, Silu, Tanh, select};
 pub use crate::{ConvOptions, Pool};
 pub use crate::{
-    CustomOp, Device, Element, Grads, INFER, Indices, Item, Keep, Mask, Param, Params, Random, RealElement, Role, Tape,
-    Var, add_n, checkpoint, concat, custom, einsum, elementwise, mul_n, stack, value_and_grad, vmap,
+    CustomOp, Device, Element, Gradients, Grads, INFER, Indices, Item, Keep, Mask, Param, Params, Random, RealElement,
+    Role, Tape, Var, add_n, checkpoint, concat, custom, einsum, elementwise, mul_n, stack, value_and_grad, vmap,
 };

@@ -1,6 +1,6 @@
 //! What can go wrong with a checkpoint.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 /// Why a checkpoint could not be saved, opened or loaded. Whatever the cause, no store or optimizer has changed.
@@ -30,6 +30,18 @@ pub enum CheckpointError {
     },
     /// It has no part of this name.
     NoSuchPart(String),
+    /// It has no parameter or buffer of this name.
+    NoSuchTensor(String),
+    /// Renaming would give a tensor this name, which another has or which is reserved.
+    NameTaken(String),
+    /// The index of a sharded model cannot be read, or does not agree with its shards.
+    BadIndex(String),
+}
+
+impl CheckpointError {
+    pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
+        |source| Self::Io { path: path.into(), source }
+    }
 }
 
 /// How the tensors of a checkpoint differ from those of a model. It displays the first few names of each list.
@@ -89,6 +101,9 @@ impl fmt::Display for CheckpointError {
                 write!(f, "the checkpoint holds weights only, and no state to resume {wanted:?} from")
             }
             Self::NoSuchPart(name) => write!(f, "the checkpoint has no part named {name:?}"),
+            Self::NoSuchTensor(name) => write!(f, "the checkpoint has no tensor named {name:?}"),
+            Self::NameTaken(name) => write!(f, "a tensor cannot be renamed to {name:?}: that is taken or reserved"),
+            Self::BadIndex(reason) => write!(f, "not the index of a sharded model, or a damaged one: {reason}"),
         }
     }
 }

@@ -13,12 +13,23 @@ use super::tensor::{Dtype, Saved};
 
 /// The key of the metadata, which stands among the names of the tensors.
 pub const METADATA: &str = "__metadata__";
+/// The limit of safetensors itself, in bytes.
+pub const MAX_HEADER: usize = 100_000_000;
 
 #[derive(Default)]
 pub struct Header {
     pub metadata: BTreeMap<String, String>,
     /// In the order of their bytes, which have no gaps between them and fill their shapes.
     pub tensors: Vec<(String, TensorInfo)>,
+    /// Its own length in bytes.
+    pub len: usize,
+}
+
+impl Header {
+    /// How many bytes the tensors take.
+    pub fn data_len(&self) -> usize {
+        self.tensors.last().map_or(0, |(_, info)| info.data_offsets.1)
+    }
 }
 
 pub struct TensorInfo {
@@ -29,7 +40,7 @@ pub struct TensorInfo {
 
 pub fn read(json: &[u8]) -> serde_json::Result<Header> {
     let mut reader = serde_json::Deserializer::from_slice(json);
-    let mut header = reader.deserialize_map(Header::default())?;
+    let mut header = reader.deserialize_map(Header { len: json.len(), ..Header::default() })?;
     reader.end()?;
     header.tensors.sort_by_key(|(_, info)| info.data_offsets);
     let mut position = 0;

@@ -1,22 +1,26 @@
 //! Checkpoints: weights, optimizer state and random state, in safetensors.
 
+mod bytes;
 mod error;
 mod file;
 mod header;
 mod replace;
 mod restore;
+mod select;
+mod shards;
 mod tensor;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use error::{CheckpointError, Mismatch};
 use header::METADATA;
 use tensor::{Dtype, Saved};
 
-use crate::optim::Resumable;
+use crate::optim::{Memory, Resumable};
 use crate::store::{Entry, Params, Role};
 
 /// Starts the name of every tensor and metadata key that is the library's own.
@@ -29,12 +33,16 @@ fn reserved(name: impl fmt::Display) -> String {
     format!("{RESERVED}{name}")
 }
 
+fn is_reserved(name: &str) -> bool {
+    name == METADATA || name.starts_with(RESERVED)
+}
+
 /// The name of one piece of an optimizer's state.
 fn state_name(field: &str, owner: impl fmt::Display) -> String {
     reserved(format_args!("optimizer.{field}.{owner}"))
 }
 
-/// A copy of a model's state, on its way to or from a safetensors file.
+/// A model's state, on its way to or from a safetensors file.
 ///
 /// ```
 /// # use wengert::prelude::*;
@@ -54,23 +62,24 @@ fn state_name(field: &str, owner: impl fmt::Display) -> String {
 pub struct Checkpoint {
     tensors: BTreeMap<String, Saved>,
     metadata: BTreeMap<String, String>,
+    /// The tests of [`only`](Self::only). A model's tensor whose name fails one is not missed.
+    scope: Vec<Arc<NameTest>>,
 }
 
+type NameTest = dyn Fn(&str) -> bool + Send + Sync;
+
 impl Checkpoint {
+    fn holding(tensors: BTreeMap<String, Saved>, metadata: BTreeMap<String, String>) -> Self {
+        Self { tensors, metadata, scope: Vec::new() }
+    }
+
     /// The parameters and buffers alone, each under all its names: a state dict that PyTorch loads with `strict=True`.
     ///
     /// # Panics
     /// If a tensor is named `__metadata__`, or its name starts with `__wengert__.`.
     #[track_caller]
     pub fn new(params: &Params) -> Self {
-        let mut tensors = BTreeMap::new();
-        for entry in params.entries.values() {
-            for name in entry.names() {
-                assert!(name != METADATA && !name.starts_with(RESERVED), "the name {name:?} is reserved");
-                tensors.insert(name.clone(), counter(entry).unwrap_or_else(|| Saved::of(&entry.value)));
-            }
-        }
-        Self { tensors, metadata: BTreeMap::new() }
+        Self::of(params, None, &|_| true)
     }
 
     /// All that [`resume`](Self::resume) needs: the weights, the random state, and the optimizer's state and step count.
@@ -80,13 +89,40 @@ impl Checkpoint {
     /// If the optimizer has been used on an unrelated store, or as [`new`](Self::new).
     #[track_caller]
     pub fn with_optimizer(params: &Params, optimizer: &(impl Resumable + ?Sized)) -> Self {
-        let (Self { mut tensors, mut metadata }, memory) = (Self::new(params), optimizer.memory());
+        Self::of(params, Some(optimizer.memory()), &|_| true)
+    }
+
+    /// The tensors with a name that passes `test`, and their state in `optimizer` if one is given. Nothing else is
+    /// copied, so an adapter is saved at its own cost. To load or resume from it, call [`only`](Self::only) first.
+    ///
+    /// # Panics
+    /// As [`with_optimizer`](Self::with_optimizer).
+    #[track_caller]
+    pub fn subset(params: &Params, optimizer: Option<&dyn Resumable>, test: impl Fn(&str) -> bool) -> Self {
+        Self::of(params, optimizer.map(Resumable::memory), &test)
+    }
+
+    #[track_caller]
+    fn of(params: &Params, memory: Option<&Memory>, test: &dyn Fn(&str) -> bool) -> Self {
+        let (mut tensors, mut metadata) = (BTreeMap::new(), BTreeMap::new());
+        let is_wanted = |entry: &Entry| entry.names().any(|name| test(name));
+        for entry in params.entries.values().filter(|entry| is_wanted(entry)) {
+            let saved = counter(entry).unwrap_or_else(|| Saved::of(&entry.value));
+            for name in entry.names() {
+                assert!(!is_reserved(name), "the name {name:?} is reserved");
+                tensors.insert(name.clone(), saved.clone());
+            }
+        }
+        let Some(memory) = memory else { return Self::holding(tensors, metadata) };
         metadata.insert(reserved("optimizer"), memory.kind.into());
         for (key, number) in [("steps", memory.steps), ("seed", params.seed), ("streams", params.streams.load(Relaxed))]
         {
             metadata.insert(reserved(key), number.to_string());
         }
         for state in memory.states() {
+            if !is_wanted(params.entry(state.key)) {
+                continue;
+            }
             let (name, master) = (params.name(state.key), state.current_master(params.entry(state.key)));
             tensors.insert(state_name("step", name), Saved::of_count(state.steps));
             let moments = memory.moment_names.iter().copied().zip(&state.moments);
@@ -97,7 +133,7 @@ impl Checkpoint {
         for (number, vector) in memory.vectors.iter().enumerate() {
             tensors.insert(state_name("vector", number), Saved::of_vector(vector));
         }
-        Self { tensors, metadata }
+        Self::holding(tensors, metadata)
     }
 
     /// Adds a string of your own, such as the epoch or the sizes of the layers. The checksum covers it.
@@ -132,9 +168,11 @@ impl Checkpoint {
     /// # Errors
     /// As [`to_bytes`](Self::to_bytes) of `part`.
     pub fn with_part(mut self, name: &str, part: &Self) -> Result<Self, CheckpointError> {
-        let bytes = part.serialize(part.metadata.clone())?;
-        self.tensors
-            .insert(reserved(format_args!("part.{name}")), Saved { dtype: Dtype::U8, shape: vec![bytes.len()], bytes });
+        let bytes = part.contents(part.metadata.clone())?.to_bytes()?;
+        self.tensors.insert(
+            reserved(format_args!("part.{name}")),
+            Saved { dtype: Dtype::U8, shape: vec![bytes.len()], bytes: bytes.into() },
+        );
         Ok(self)
     }
 
@@ -144,7 +182,7 @@ impl Checkpoint {
     /// If there is none.
     pub fn part(&self, name: &str) -> Result<Self, CheckpointError> {
         let saved = self.tensors.get(&reserved(format_args!("part.{name}")));
-        Self::from_bytes(&saved.ok_or_else(|| CheckpointError::NoSuchPart(name.into()))?.bytes)
+        Self::from_bytes(&saved.ok_or_else(|| CheckpointError::NoSuchPart(name.into()))?.bytes.whole()?)
     }
 
     fn number(&self, key: &str) -> Result<u64, CheckpointError> {
@@ -170,7 +208,10 @@ fn counter(entry: &Entry) -> Option<Saved> {
 impl PartialEq for Checkpoint {
     fn eq(&self, other: &Self) -> bool {
         let matters = |(key, value): &(&String, &String)| (key.as_str(), value.as_str()) != PYTORCH_LAYOUT;
-        self.tensors == other.tensors && self.metadata.iter().filter(matters).eq(other.metadata.iter().filter(matters))
+        let mut pairs = self.tensors.values().zip(other.tensors.values());
+        self.tensors.keys().eq(other.tensors.keys())
+            && pairs.all(|(own, other)| own.equals(other).unwrap_or(false))
+            && self.metadata.iter().filter(matters).eq(other.metadata.iter().filter(matters))
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::fs::{self, File, Metadata};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process;
 
 /// Fills a new file beside `path`, flushes it to the disk, and only then gives it that name.
-pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let old = match fs::metadata(path) {
         Ok(old) if !old.is_file() => return Err(io::Error::other("it is not a regular file")),
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -17,11 +17,11 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     // The keys of a hasher are random, but a forked process has its parent's.
     let name = folder.join(format!(".wengert-{:016x}", RandomState::new().hash_one(process::id())));
-    let mut new = match &old {
+    let mut new = BufWriter::new(match &old {
         Some(old) => create_like(&name, old),
         None => File::create_new(&name),
-    }?;
-    let written = new.write_all(bytes).and_then(|()| new.sync_all());
+    }?);
+    let written = write(&mut new).and_then(|()| new.flush()).and_then(|()| new.get_ref().sync_all());
     drop(new);
     written.and_then(|()| fs::rename(&name, &path)).inspect_err(|_| _ = fs::remove_file(&name))?;
     // The new name is part of the folder. Not every folder can be flushed, and the file has been replaced either way.

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::tensor::{Dtype, Saved, saved_type};
+use ndarray::ArrayD;
+
+use super::tensor::{Dtype, Refusal, Saved, saved_type};
 use super::{Checkpoint, CheckpointError, Mismatch, RESERVED, is_batch_count, reserved, state_name};
-use crate::num::DType;
+use crate::num::{DType, Element};
 use crate::optim::{Memory, Resumable};
 use crate::store::{Dense, Entry, Key, Params, Role};
 
@@ -13,11 +15,12 @@ impl Checkpoint {
     /// its names. The random state stays as it is, and so does a `num_batches_tracked` that the checkpoint lacks.
     ///
     /// # Errors
-    /// If a tensor is missing, unexpected or misshapen. The error lists them all, and nothing changes.
+    /// If a tensor is missing, unexpected or misshapen. The error lists them all, and nothing changes. Nor does
+    /// anything if the file can no longer be read.
     pub fn load(&self, params: &mut Params) -> Result<(), CheckpointError> {
         let mut reader = Reader::new(self, false);
         let weights = reader.weights(params);
-        reader.finish().into_result()?;
+        reader.finish_strictly()?;
         install(weights, params);
         Ok(())
     }
@@ -28,6 +31,18 @@ impl Checkpoint {
         let mut reader = Reader::new(self, false);
         install(reader.weights(params), params);
         reader.finish()
+    }
+
+    /// One parameter or buffer, converted to `T` as [`load`](Self::load) would.
+    ///
+    /// # Errors
+    /// If there is none of this name, or its numbers do not fit the type.
+    pub fn tensor<T: Element>(&self, name: &str) -> Result<ArrayD<T>, CheckpointError> {
+        let mut reader = Reader::among(self, |_| false, false);
+        let saved = self.tensors.get(name).filter(|_| !name.starts_with(RESERVED));
+        let saved = saved.ok_or_else(|| CheckpointError::NoSuchTensor(name.into()))?;
+        let value = reader.decode(name, saved, saved.shape_as(T::DTYPE).unwrap_or(&saved.shape), T::DTYPE, false);
+        reader.finish_strictly().map(|()| value.expect("nothing was refused").to_array())
     }
 
     /// Restores the weights, the random state and the optimizer, so that training goes on with the same bits as if it
@@ -44,14 +59,14 @@ impl Checkpoint {
         let mut memory = Memory::new(optimizer.memory().kind, optimizer.memory().moment_names);
         let mut reader = Reader::new(self, true);
         let weights = reader.weights(params);
-        reader.finish().into_result()?;
+        reader.finish_strictly()?;
         let saved = self.metadata(&reserved("optimizer"));
         if saved != Some(memory.kind) {
             return Err(CheckpointError::OtherOptimizer { saved: saved.map(Into::into), wanted: memory.kind });
         }
         let mut reader = Reader::among(self, |name| name.starts_with(&reserved("optimizer.")), true);
         reader.states(params, &mut memory);
-        reader.finish().into_result()?;
+        reader.finish_strictly()?;
         memory.steps = self.number("steps")?;
         if i64::try_from(memory.steps).is_err() {
             return Err(CheckpointError::Damaged(format!("no run has taken {} steps", memory.steps)));
@@ -71,10 +86,13 @@ fn install(weights: Vec<(Key, Dense)>, params: &mut Params) {
 
 /// Takes tensors out of a checkpoint, and notes what does not fit.
 struct Reader<'a> {
+    checkpoint: &'a Checkpoint,
     unread: BTreeMap<&'a str, &'a Saved>,
     /// Whether a change of precision is refused.
     exact: bool,
     mismatch: Mismatch,
+    /// The first failure of the file itself.
+    unreadable: Option<CheckpointError>,
 }
 
 impl<'a> Reader<'a> {
@@ -87,19 +105,34 @@ impl<'a> Reader<'a> {
         let all = checkpoint.tensors.iter().map(|(name, saved)| (name.as_str(), saved));
         let mut unread = BTreeMap::new();
         unread.extend(all.filter(|(name, _)| wanted(name)));
-        Self { unread, exact, mismatch: Mismatch::default() }
+        Self { checkpoint, unread, exact, mismatch: Mismatch::default(), unreadable: None }
     }
 
     fn finish(self) -> Mismatch {
         Mismatch { unexpected: self.unread.into_keys().map(Into::into).collect(), ..self.mismatch }
     }
 
+    fn finish_strictly(mut self) -> Result<(), CheckpointError> {
+        self.unreadable.take().map_or_else(|| self.finish().into_result(), Err)
+    }
+
+    /// What was read for `name`, or else a note of why it was not.
+    fn accept<T>(&mut self, name: &str, outcome: Result<T, impl Into<Refusal>>) -> Option<T> {
+        let reason = match outcome.map_err(Into::into) {
+            Ok(value) => return Some(value),
+            Err(Refusal::Unfit(reason)) => reason,
+            Err(Refusal::Unreadable(error)) => self.unreadable.get_or_insert(error).to_string(),
+        };
+        self.mismatch.misshapen.push((name.into(), reason));
+        None
+    }
+
     fn decode(&mut self, name: &str, saved: &Saved, shape: &[usize], dtype: DType, exact: bool) -> Option<Dense> {
         let value = match exact && saved.dtype != saved_type(dtype) && saved.dtype != Dtype::I64 {
-            true => Err(saved.contrast(shape, dtype)),
+            true => Err(Refusal::Unfit(saved.contrast(shape, dtype))),
             false => saved.decode(shape, dtype),
         };
-        value.map_err(|reason| self.mismatch.misshapen.push((name.into(), reason))).ok()
+        self.accept(name, value)
     }
 
     /// Removes the tensor that is stored for the model's `name`, under the name that `stored` makes of that.
@@ -117,15 +150,19 @@ impl<'a> Reader<'a> {
 
     fn weight(&mut self, params: &Params, entry: &Entry) -> Option<Dense> {
         let found: Vec<_> = entry.names().filter_map(|name| self.take(params, name, str::to_owned)).collect();
-        let Some(&(name, saved)) = found.first() else {
-            if self.exact || !is_batch_count(entry) {
+        let is_in_scope = |name: &String| self.checkpoint.scope.iter().all(|test| test(name));
+        // The optimizer's state goes by the first name, and was dropped with it.
+        let Some(&(name, saved)) = found.first().filter(|_| !self.exact || is_in_scope(&entry.name)) else {
+            if entry.names().any(is_in_scope) && (self.exact || !is_batch_count(entry)) {
                 self.mismatch.missing.push(entry.name.clone());
             }
             return None;
         };
-        if let Some(&(other, _)) = found[1..].iter().find(|(_, copy)| *copy != saved) {
-            self.mismatch.misshapen.push((other.into(), format!("the model ties it to {name:?}, which differs")));
-            return None;
+        for &(other, copy) in &found[1..] {
+            if !self.accept(other, copy.equals(saved))? {
+                self.mismatch.misshapen.push((other.into(), format!("the model ties it to {name:?}, which differs")));
+                return None;
+            }
         }
         // Version 0.2 kept the running statistics of a half-precision batch norm in halves, which widen exactly.
         let widens = entry.role == Role::Buffer && entry.value.dtype() == DType::F32 && saved.is_half();
@@ -135,7 +172,7 @@ impl<'a> Reader<'a> {
     fn states(&mut self, params: &Params, memory: &mut Memory) {
         for entry in params.entries.values() {
             let steps = self.take(params, &entry.name, |name| state_name("step", name));
-            let Some(steps) = steps.and_then(|(_, saved)| saved.count()) else { continue };
+            let Some(steps) = steps.and_then(|(name, saved)| self.accept(name, saved.count())?) else { continue };
             let mut field = |field: &str| {
                 let (name, saved) = self.take(params, &entry.name, |name| state_name(field, name))?;
                 self.decode(name, saved, entry.value.layout().shape, entry.value.dtype().compute(), true)
@@ -145,8 +182,10 @@ impl<'a> Reader<'a> {
             let state = memory.of(entry.key);
             (state.steps, state.moments, state.master) = (steps, moments, master);
         }
-        let vector =
-            |number: usize| Some(self.unread.remove(state_name("vector", number).as_str())?.numbers()?.collect());
+        let vector = |number: usize| {
+            let (name, saved) = self.unread.remove_entry(state_name("vector", number).as_str())?;
+            Some(self.decode(name, saved, &saved.shape, DType::F64, false)?.parts().collect())
+        };
         memory.vectors = (0..).map_while(vector).collect();
     }
 }

@@ -4,7 +4,10 @@ use std::fmt;
 
 use half::{bf16, f16};
 
-use crate::num::DType;
+use super::CheckpointError;
+use super::bytes::Bytes;
+use crate::num::{DType, Stored};
+use crate::shape::Layout;
 use crate::store::Dense;
 
 macro_rules! dtypes {
@@ -41,11 +44,23 @@ impl fmt::Display for Dtype {
 }
 
 /// Row-major, little-endian elements. There are as many as the shape has.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Saved {
     pub dtype: Dtype,
     pub shape: Vec<usize>,
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
+}
+
+/// Why a saved tensor did not become one of the store.
+pub enum Refusal {
+    Unfit(String),
+    Unreadable(CheckpointError),
+}
+
+impl From<CheckpointError> for Refusal {
+    fn from(error: CheckpointError) -> Self {
+        Self::Unreadable(error)
+    }
 }
 
 /// The type that `dtype` is saved in. The format has no double-precision complex type.
@@ -59,12 +74,8 @@ pub fn saved_type(dtype: DType) -> Dtype {
     }
 }
 
-fn encode<T: Copy, const N: usize>(numbers: &[T], bytes: impl Fn(T) -> [u8; N]) -> Vec<u8> {
-    numbers.iter().map(|&number| bytes(number)).collect::<Vec<_>>().into_flattened()
-}
-
-fn copy_into<T, const N: usize>(numbers: &mut [T], bytes: &[u8], number: impl Fn([u8; N]) -> T) {
-    numbers.iter_mut().zip(bytes.as_chunks().0).for_each(|(out, &bytes)| *out = number(bytes));
+fn encode<T: Copy, const N: usize>(numbers: &[T], bytes: impl Fn(T) -> [u8; N]) -> Bytes {
+    numbers.iter().map(|&number| bytes(number)).collect::<Vec<_>>().into_flattened().into()
 }
 
 /// The value of a finite 8-bit float: a sign, an exponent with this bias, and so many bits of fraction.
@@ -97,7 +108,7 @@ impl Saved {
     }
 
     pub fn of_count(count: u64) -> Self {
-        Self { dtype: Dtype::I64, shape: Vec::new(), bytes: count.to_le_bytes().into() }
+        Self { dtype: Dtype::I64, shape: Vec::new(), bytes: encode(&[count], u64::to_le_bytes) }
     }
 
     pub fn is_half(&self) -> bool {
@@ -105,69 +116,85 @@ impl Saved {
     }
 
     /// The value, if this is one integer that is not negative.
-    pub fn count(&self) -> Option<u64> {
-        let bytes = self.bytes.as_slice().try_into().ok().filter(|_| self.dtype == Dtype::I64)?;
-        i64::from_le_bytes(bytes).try_into().ok()
+    pub fn count(&self) -> Result<Option<u64>, CheckpointError> {
+        if self.dtype != Dtype::I64 || self.bytes.len() != 8 {
+            return Ok(None);
+        }
+        Ok(self.bytes.whole()?.first_chunk().and_then(|&bytes| i64::from_le_bytes(bytes).try_into().ok()))
     }
 
-    /// The elements, or their real and imaginary parts.
-    pub fn numbers(&self) -> Option<Box<dyn Iterator<Item = f64> + '_>> {
-        macro_rules! decode {
-            ($type:ty, $widen:expr) => {
-                Box::new(self.bytes.as_chunks().0.iter().map(|&bytes| <$type>::from_le_bytes(bytes)).map($widen))
+    pub fn equals(&self, other: &Self) -> Result<bool, CheckpointError> {
+        if (self.dtype, &self.shape) != (other.dtype, &other.shape) {
+            return Ok(false);
+        }
+        for (own, other) in self.bytes.pieces().zip(other.bytes.pieces()) {
+            if own? != other? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The shape that it has as a tensor of this type. Pairs of real numbers along a last axis make complex ones.
+    pub fn shape_as(&self, dtype: DType) -> Option<&[usize]> {
+        match (self.dtype == Dtype::C64, dtype.is_complex()) {
+            (false, true) => self.shape.strip_suffix(&[2]),
+            (true, false) => None,
+            _ => Some(&self.shape),
+        }
+    }
+
+    /// The same numbers in a tensor of this shape and type. They are read and converted a piece at a time.
+    pub fn decode(&self, shape: &[usize], dtype: DType) -> Result<Dense, Refusal> {
+        macro_rules! read {
+            ($type:ty, $convert:expr) => {
+                self.read(shape, dtype, |bytes| $convert(<$type>::from_le_bytes(bytes)))
             };
         }
-        Some(match self.dtype {
-            Dtype::F16 => decode!(f16, f64::from),
-            Dtype::BF16 => decode!(bf16, f64::from),
-            Dtype::F32 | Dtype::C64 => decode!(f32, f64::from),
-            Dtype::F64 => decode!(f64, f64::from),
-            Dtype::BOOL | Dtype::U8 => decode!(u8, f64::from),
-            Dtype::U16 => decode!(u16, f64::from),
-            Dtype::U32 => decode!(u32, f64::from),
-            Dtype::U64 => decode!(u64, |integer| integer as f64),
-            Dtype::I8 => decode!(i8, f64::from),
-            Dtype::I16 => decode!(i16, f64::from),
-            Dtype::I32 => decode!(i32, f64::from),
-            Dtype::I64 => decode!(i64, |integer| integer as f64),
-            Dtype::F8_E5M2 => decode!(u8, |byte| f16::from_le_bytes([0, byte]).into()),
-            Dtype::F8_E4M3 => decode!(u8, |byte| if byte & 0x7f == 0x7f { f64::NAN } else { float8(byte, 3, 7) }),
-            Dtype::F8_E4M3FNUZ => decode!(u8, |byte| if byte == 0x80 { f64::NAN } else { float8(byte, 3, 8) }),
-            Dtype::F8_E5M2FNUZ => decode!(u8, |byte| if byte == 0x80 { f64::NAN } else { float8(byte, 2, 16) }),
-            Dtype::F8_E8M0 => {
-                decode!(u8, |byte| if byte == 0xff { f64::NAN } else { power_of_two(i32::from(byte) - 127) })
+        let unless = |is_nan: bool, number: f64| if is_nan { f64::NAN } else { number };
+        match self.dtype {
+            Dtype::F16 => read!(f16, f16::from),
+            Dtype::BF16 => read!(bf16, bf16::from),
+            Dtype::F32 | Dtype::C64 => read!(f32, f32::from),
+            Dtype::F64 => read!(f64, f64::from),
+            Dtype::BOOL | Dtype::U8 => read!(u8, f64::from),
+            Dtype::U16 => read!(u16, f64::from),
+            Dtype::U32 => read!(u32, f64::from),
+            Dtype::U64 => read!(u64, |integer| integer as f64),
+            Dtype::I8 => read!(i8, f64::from),
+            Dtype::I16 => read!(i16, f64::from),
+            Dtype::I32 => read!(i32, f64::from),
+            Dtype::I64 => read!(i64, |integer| integer as f64),
+            Dtype::F8_E5M2 => read!(u8, |byte| f16::from_le_bytes([0, byte])),
+            Dtype::F8_E4M3 => read!(u8, |byte| unless(byte & 0x7f == 0x7f, float8(byte, 3, 7))),
+            Dtype::F8_E4M3FNUZ => read!(u8, |byte| unless(byte == 0x80, float8(byte, 3, 8))),
+            Dtype::F8_E5M2FNUZ => read!(u8, |byte| unless(byte == 0x80, float8(byte, 2, 16))),
+            Dtype::F8_E8M0 => read!(u8, |byte| unless(byte == 0xff, power_of_two(i32::from(byte) - 127))),
+            other => {
+                Err(Refusal::Unfit(format!("its type, {other}, cannot be read: save it in one of 8 bits or more")))
             }
-            _ => return None,
-        })
+        }
     }
 
-    /// The same numbers in a tensor of this shape and type, or the reason why they do not fit one.
-    pub fn decode(&self, shape: &[usize], dtype: DType) -> Result<Dense, String> {
-        let fits = match (self.dtype == Dtype::C64, dtype.is_complex()) {
-            (false, true) => self.shape.split_last() == Some((&2, shape)),
-            (true, false) => false,
-            _ => self.shape == shape,
-        };
-        let Some(numbers) = self.numbers() else {
-            return Err(format!("its type, {}, cannot be read: save it in one of 8 bits or more", self.dtype));
-        };
-        if !fits {
-            return Err(self.contrast(shape, dtype));
+    fn read<T: Stored, const N: usize>(
+        &self,
+        shape: &[usize],
+        dtype: DType,
+        number: impl Fn([u8; N]) -> T,
+    ) -> Result<Dense, Refusal> {
+        if self.shape_as(dtype) != Some(shape) {
+            return Err(Refusal::Unfit(self.contrast(shape, dtype)));
         }
-        let mut value = Dense::zeros(shape, dtype);
-        if self.dtype == saved_type(dtype) {
-            match dtype.real() {
-                DType::F16 => copy_into(value.slice_mut(), &self.bytes, f16::from_le_bytes),
-                DType::BF16 => copy_into(value.slice_mut(), &self.bytes, bf16::from_le_bytes),
-                DType::F32 => copy_into(value.slice_mut(), &self.bytes, f32::from_le_bytes),
-                _ => copy_into(value.slice_mut(), &self.bytes, f64::from_le_bytes),
+        if !Layout::can_have(shape) {
+            return Err(Refusal::Unfit(format!("no tensor can have the shape {shape:?}")));
+        }
+        let (mut value, mut done) = (Dense::zeros(shape, dtype), 0);
+        for piece in self.bytes.pieces() {
+            let numbers = Vec::from_iter(piece?.as_chunks().0.iter().map(|&bytes| number(bytes)));
+            if let Some(number) = value.set_parts_from(done, &numbers) {
+                return Err(Refusal::Unfit(format!("{number:e} is too large for {dtype}")));
             }
-            return Ok(value);
-        }
-        value.set_parts(numbers);
-        let mut pairs = self.numbers().into_iter().flatten().zip(value.parts());
-        if let Some((number, _)) = pairs.find(|(number, rounded)| number.is_finite() && rounded.is_infinite()) {
-            return Err(format!("{number:e} is too large for {dtype}"));
+            done += numbers.len();
         }
         Ok(value)
     }

@@ -28,9 +28,9 @@ impl<T: Element> Embedding<T> {
     #[track_caller]
     pub fn with_padding(params: &mut Params, name: &str, tokens: usize, width: usize, padding: usize) -> Self {
         assert!(padding < tokens, "an Embedding of {tokens} tokens has no token {padding} to pad with");
-        let layer = Self::new(params, name, tokens, width);
-        params.get_mut(layer.weight).index_axis_mut(ndarray::Axis(0), padding).fill(T::default());
-        Self { padding: Some(padding), ..layer }
+        let start = padding.saturating_mul(width);
+        let row = start..start.saturating_add(width);
+        Self { weight: params.normal_but(&path(name, "weight"), &[tokens, width], 1.0, row), padding: Some(padding) }
     }
 
     /// Takes tokens of any shape to `[.., width]`.

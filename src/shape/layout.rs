@@ -56,6 +56,11 @@ impl<'a> Layout<'a> {
         Self(Fields { shape: std::slice::from_ref(len), strides: &[1], len: *len, contiguous: true })
     }
 
+    /// Whether a shape is within the limits.
+    pub fn can_have(shape: &[usize]) -> bool {
+        shape.len() <= MAX_RANK && shape.iter().fold(1_usize, |len, &size| len.saturating_mul(size.max(1))) <= MAX_LEN
+    }
+
     /// Every other layout starts here, and so every tensor is within the limits.
     #[inline(always)]
     #[track_caller]

@@ -10,11 +10,15 @@ use crate::num::DType;
 use crate::prim::{Out, Value};
 use crate::shape::Layout;
 
-/// At least one copy is there, and the other is made when it is read. Writing to the host's drops the device's. That one
-/// is never written to, so tapes and clones share it.
+/// Writes a tensor's first elements over zeros, the same ones at each call.
+pub type Fill = Arc<dyn Fn(&mut Buffer) + Send + Sync>;
+
+/// A copy is made when it is read: from the other, or from `initial` if neither is there. Writing to the host's drops
+/// the device's. That one is never written to, so tapes and clones share it.
 pub struct Copies {
     host: OnceLock<Buffer>,
     device: OnceLock<Arc<Allocation>>,
+    initial: Option<Fill>,
     len: usize,
     dtype: DType,
 }
@@ -28,31 +32,39 @@ impl Copies {
 
     #[track_caller]
     pub fn zeroed(len: usize, dtype: DType) -> Self {
-        Self { host: Buffer::zeroed(len * dtype.size()).into(), device: OnceLock::new(), len, dtype }
+        Self { host: Buffer::zeroed(len * dtype.size()).into(), device: OnceLock::new(), initial: None, len, dtype }
+    }
+
+    pub fn deferred(len: usize, dtype: DType, initial: Fill) -> Self {
+        Self { host: OnceLock::new(), device: OnceLock::new(), initial: Some(initial), len, dtype }
     }
 
     #[inline(always)]
     pub fn host(&self) -> &Buffer {
-        self.host.get_or_init(|| self.download())
+        self.host.get_or_init(|| self.make_host())
     }
 
     #[inline(always)]
     pub fn host_mut(&mut self) -> &mut Buffer {
         #[cold]
-        fn leave_device(copies: &mut Copies) {
+        fn keep_only_host(copies: &mut Copies) {
             copies.host();
             copies.device.take();
         }
-        if self.device.get_mut().is_some() {
-            leave_device(self);
+        if self.device.get_mut().is_some() || self.host.get_mut().is_none() {
+            keep_only_host(self);
         }
-        self.host.get_mut().expect("one copy is there")
+        self.host.get_mut().expect("it has been made")
     }
 
     #[cold]
-    fn download(&self) -> Buffer {
-        let (allocation, layout) = (self.allocation().expect("one copy is there"), &Layout::vector(&self.len));
-        let dtype = self.dtype_on(&**allocation.backend());
+    fn make_host(&self) -> Buffer {
+        let Some(allocation) = self.allocation() else {
+            let mut buffer = Buffer::zeroed(self.len * self.dtype.size());
+            self.initial.as_ref().expect("only a deferred tensor has no copy")(&mut buffer);
+            return buffer;
+        };
+        let (layout, dtype) = (&Layout::vector(&self.len), self.dtype_on(&**allocation.backend()));
         let (mut buffer, from) =
             (Buffer::zeroed(self.len * dtype.size()), Value::on_device(allocation.handle(), layout, dtype));
         buffer.target(layout, dtype, false).fill_with_bytes(|bytes| allocation.backend().download(&from, bytes));
@@ -94,6 +106,7 @@ fn converted(from: View<'_>, dtype: DType) -> Buffer {
 impl Clone for Copies {
     fn clone(&self) -> Self {
         let device = self.device.clone();
-        Self { host: if device.get().is_some() { OnceLock::new() } else { self.host.clone() }, device, ..*self }
+        let host = if device.get().is_some() { OnceLock::new() } else { self.host.clone() };
+        Self { host, device, initial: self.initial.clone(), ..*self }
     }
 }

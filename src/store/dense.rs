@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use ndarray::ArrayD;
+
 use super::copies::Copies;
 use crate::device::cpu::{self, Target, View, with_call};
 use crate::device::{Allocation, Backend, Device};
+use crate::memory::Buffer;
 use crate::num::{DType, Element, Float, Numeric, Stored, with_float, with_stored};
 use crate::prim::{Convert, Fused, Prim, Settings, StepOp, Update};
 use crate::shape::{Dims, Layout, Strides, dense_strides};
@@ -28,6 +31,15 @@ impl Dense {
         let strides = dense_strides(shape);
         let len = Layout::made_by("a parameter", shape, &strides).len;
         Self { copies: Copies::zeroed(len, dtype), dtype, shape: shape.into(), strides, len, bound: 0.0 }
+    }
+
+    /// A tensor that takes no memory until it is first read, when `fill` sets its elements. They start as zeros.
+    #[track_caller]
+    pub fn deferred<T: Element>(shape: &[usize], fill: impl Fn(&mut [T]) + Send + Sync + 'static) -> Self {
+        let strides = dense_strides(shape);
+        let len = Layout::made_by("a parameter", shape, &strides).len;
+        let copies = Copies::deferred(len, T::DTYPE, Arc::new(move |buffer: &mut Buffer| fill(buffer.slice_mut(len))));
+        Self { copies, dtype: T::DTYPE, shape: shape.into(), strides, len, bound: f64::INFINITY }
     }
 
     pub fn dtype(&self) -> DType {
@@ -94,7 +106,9 @@ impl Dense {
 
     /// Leaves it on the host alone.
     pub fn bring_home(&mut self) {
-        self.copies.host_mut();
+        if self.allocation().is_some() {
+            self.copies.host_mut();
+        }
     }
 
     /// Zeros in the shape of this tensor, and in the type that it computes in.
@@ -245,6 +259,31 @@ impl Dense {
         let view = self.view(&layout);
         with_stored!(self.dtype.real(), T => view.slice::<T>().iter().map(|x| x.as_f64()).collect::<Vec<_>>())
             .into_iter()
+    }
+
+    /// A copy in another type. A real type takes the real part.
+    pub fn to_array<T: Element>(&self) -> ArrayD<T> {
+        let (layout, mut elements) = (self.layout(), vec![T::default(); self.len]);
+        let convert = Prim::Convert(Convert { dtype: T::DTYPE, row_major: true });
+        run(convert, [self.view(&layout)], [Target::of(&mut elements, &layout, false)]);
+        ArrayD::from_shape_vec(layout.shape, elements).expect("a dense tensor fills its shape")
+    }
+
+    /// Sets the [`parts`](Self::parts) from `start` on. Returns the first finite number that became infinite, if any.
+    pub fn set_parts_from<T: Stored>(&mut self, start: usize, numbers: &[T]) -> Option<f64> {
+        let (count, len, dtype) = (self.real_len(), numbers.len(), self.dtype.real());
+        let layout = &Layout::vector(&len);
+        self.bound = f64::INFINITY;
+        with_stored!(dtype, Own => {
+            let own = &mut self.copies.host_mut().slice_mut::<Own>(count)[start..][..len];
+            let convert = Prim::Convert(Convert { dtype, row_major: true });
+            run(convert, [View::of(numbers, layout)], [Target::of(own, layout, false)]);
+            if dtype.promote(T::DTYPE) == dtype || cpu::is_finite(View::of(own, layout)) {
+                return None;
+            }
+            let mut pairs = numbers.iter().zip(own).map(|(given, own)| (given.as_f64(), own.as_f64()));
+            pairs.find(|(given, own)| given.is_finite() && own.is_infinite()).map(|(given, _)| given)
+        })
     }
 
     /// Sets the [`parts`](Self::parts), and takes no more numbers than there are of those.

@@ -1,6 +1,6 @@
 //! Gradients that outlive their tape.
 
-use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn};
+use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, IxDyn};
 
 use super::{Dense, Entry, Key, Param};
 use crate::device::cpu::View;
@@ -109,6 +109,11 @@ impl Grads {
     pub fn get<T: Element>(&self, param: Param<T>) -> Option<ArrayViewD<'_, T::Compute>> {
         let value = self.gradients.get(param.into())?;
         Some(ArrayViewD::from_shape(value.layout().shape, value.slice()).expect("a dense tensor fills its shape"))
+    }
+
+    /// A copy of the gradient of a parameter of any type, converted as by [`Params::to_array`](super::Params::to_array).
+    pub fn to_array<T: Element>(&self, key: impl Into<Key>) -> Option<ArrayD<T>> {
+        self.gradients.get(key.into()).map(Dense::to_array)
     }
 
     /// Like [`get`](Self::get), to change: to add noise, say.

@@ -3,18 +3,22 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ndarray::{ArrayBase, ArrayViewD, ArrayViewMutD, Data, Dimension};
+use ndarray::{ArrayBase, ArrayD, ArrayViewD, ArrayViewMutD, Data, Dimension};
 use num_complex::Complex64;
 use slotmap::SlotMap;
 
 use super::entry::Slot;
 use super::{Dense, Entry, Grads, Key, Param, Random, Role};
 use crate::device::Device;
-use crate::num::{Element, Stored};
+use crate::num::{DType, Element, Stored};
 
 /// The parameters of a model, with the seed of all its randomness.
+///
+/// Random initial values are drawn when they are first read, so a model that is loaded before that spends no time or
+/// memory on them.
 ///
 /// A clone, such as a target network, accepts the same keys. Any method panics on a key from an unrelated store.
 pub struct Params {
@@ -77,22 +81,22 @@ impl Params {
     /// Adds a trainable parameter of zeros.
     #[track_caller]
     pub fn zeros<T: Element>(&mut self, name: &str, shape: &[usize]) -> Param<T> {
-        self.insert(name, shape, Role::Trainable)
+        self.insert(name, Dense::zeros(shape, T::DTYPE), Role::Trainable)
     }
 
     /// Adds a buffer that is filled with one number.
     #[track_caller]
     pub(crate) fn buffer<T: Stored>(&mut self, name: &str, shape: &[usize], value: f64) -> Param<T> {
-        let buffer = self.insert(name, shape, Role::Buffer);
+        let buffer = self.insert(name, Dense::zeros(shape, T::DTYPE), Role::Buffer);
         self.entry_mut(buffer.key).value.set_parts(std::iter::repeat(value));
         buffer
     }
 
     #[track_caller]
-    fn insert<T: Stored>(&mut self, name: &str, shape: &[usize], role: Role) -> Param<T> {
+    fn insert<T>(&mut self, name: &str, value: Dense, role: Role) -> Param<T> {
         static IDENTITIES: AtomicU64 = AtomicU64::new(0);
         self.check_unused(name);
-        let (value, index) = (Dense::zeros(shape, T::DTYPE), self.entries.len());
+        let index = self.entries.len();
         let slot = self.entries.insert_with_key(|slot| {
             let key = Key { slot, identity: IDENTITIES.fetch_add(1, Relaxed), index };
             Entry { key, name: name.to_owned(), aliases: Vec::new(), role, is_frozen_buffer: false, value }
@@ -126,25 +130,46 @@ impl Params {
     /// Adds a trainable parameter drawn uniformly from `[-bound, bound)`, in each part if it is complex.
     #[track_caller]
     pub fn uniform<T: Element>(&mut self, name: &str, shape: &[usize], bound: f64) -> Param<T> {
-        self.drawn(name, shape, |random| (2.0 * random.uniform() - 1.0) * bound)
+        self.drawn(name, shape, 0..0, move |random| (2.0 * random.uniform() - 1.0) * bound)
     }
 
     /// Adds a trainable parameter drawn from a normal distribution with mean 0 and this standard deviation.
     #[track_caller]
     pub fn normal<T: Element>(&mut self, name: &str, shape: &[usize], deviation: f64) -> Param<T> {
+        self.normal_but(name, shape, deviation, 0..0)
+    }
+
+    /// The same, with zeros at the positions `zeroed`.
+    #[track_caller]
+    pub(crate) fn normal_but<T: Element>(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        deviation: f64,
+        zeroed: Range<usize>,
+    ) -> Param<T> {
         let each_part = if T::DTYPE.is_complex() { deviation * 0.5_f64.sqrt() } else { deviation };
-        self.drawn(name, shape, |random| random.normal() * each_part)
+        self.drawn(name, shape, zeroed, move |random| random.normal() * each_part)
     }
 
     #[track_caller]
-    fn drawn<T: Element>(&mut self, name: &str, shape: &[usize], draw: impl Fn(&mut Random) -> f64) -> Param<T> {
-        let param = self.zeros(name, shape);
-        let mut random = Random::new(self.seed).branch(u64::MAX).branch(param.key.index as u64);
-        for element in self.entry_mut(param.key).value.slice_mut() {
-            let re = draw(&mut random);
-            *element = T::narrow(Complex64::new(re, if T::DTYPE.is_complex() { draw(&mut random) } else { 0.0 }));
-        }
-        param
+    fn drawn<T: Element>(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        zeroed: Range<usize>,
+        draw: impl Fn(&mut Random) -> f64 + Send + Sync + 'static,
+    ) -> Param<T> {
+        let start = Random::new(self.seed).branch(u64::MAX).branch(self.entries.len() as u64);
+        let fill = move |elements: &mut [T]| {
+            let mut random = start.clone();
+            for element in elements.iter_mut() {
+                let re = draw(&mut random);
+                *element = T::narrow(Complex64::new(re, if T::DTYPE.is_complex() { draw(&mut random) } else { 0.0 }));
+            }
+            elements[zeroed.clone()].fill(T::default());
+        };
+        self.insert(name, Dense::deferred(shape, fill), Role::Trainable)
     }
 
     /// The value of a parameter.
@@ -160,6 +185,33 @@ impl Params {
         let value = &mut self.entry_mut(param.key).value;
         let shape = ndarray::IxDyn(value.layout().shape);
         ArrayViewMutD::from_shape(shape, value.slice_mut()).expect("a dense tensor fills its shape")
+    }
+
+    /// A copy of a tensor of any type, converted to `T`. A real type takes the real part.
+    ///
+    /// ```
+    /// # use wengert::prelude::*;
+    /// # let (params, grads) = (Params::new(0), Grads::new());
+    /// for key in params.keys() {
+    ///     let (value, gradient) = (params.to_array::<f64>(key), grads.to_array::<f64>(key));
+    ///     println!("{}: {:?} {:?}", params.name(key), value.mean(), gradient.and_then(|g| g.mean()));
+    /// }
+    /// ```
+    #[track_caller]
+    pub fn to_array<T: Element>(&self, key: impl Into<Key>) -> ArrayD<T> {
+        self.entry(key.into()).value.to_array()
+    }
+
+    /// The shape of a tensor.
+    #[track_caller]
+    pub fn shape(&self, key: impl Into<Key>) -> &[usize] {
+        self.entry(key.into()).value.layout().shape
+    }
+
+    /// The type of a tensor's elements.
+    #[track_caller]
+    pub fn dtype(&self, key: impl Into<Key>) -> DType {
+        self.entry(key.into()).value.dtype()
     }
 
     /// The parameter with this name, if there is one of type `T`.

@@ -7,14 +7,14 @@ use wengert::prelude::*;
 use crate::support::{Noisy, assert_panics};
 
 /// A file as another library would write it.
-fn foreign(tensors: &[(&str, Dtype, &[usize], &[u8])]) -> Checkpoint {
+pub fn foreign(tensors: &[(&str, Dtype, &[usize], &[u8])]) -> Checkpoint {
     let views =
         tensors.iter().map(|&(name, dtype, shape, data)| (name, TensorView::new(dtype, shape.into(), data).unwrap()));
     Checkpoint::from_bytes(&safetensors::serialize(views, Some([("format".into(), "pt".into())].into())).unwrap())
         .unwrap()
 }
 
-fn singles(numbers: &[f32]) -> Vec<u8> {
+pub fn singles(numbers: &[f32]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
 }
 

@@ -4,5 +4,8 @@ mod checkpoints;
 mod crashes;
 pub mod damage;
 mod exchange;
+mod large;
+mod parts;
 mod resume;
+mod shards;
 mod state_dict;
