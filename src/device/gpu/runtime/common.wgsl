@@ -32,13 +32,13 @@ fn store_complex(base: u32, i: u32, number: vec2f) {
     store_f32(base, 2u * i + 1u, number.y);
 }
 
-// An index takes two words, as on the host. One that needs both is out of every range.
+// An index takes two words, as on the host. One that needs both becomes the greatest, which is out of every range.
 fn load_index(base: u32, i: u32) -> u32 {
     return select(load_word(base + 2u * i), 0xffffffffu, load_word(base + 2u * i + 1u) != 0u);
 }
 fn store_index(base: u32, i: u32, number: u32) {
     store_word(base + 2u * i, number);
-    store_word(base + 2u * i + 1u, 0u);
+    store_word(base + 2u * i + 1u, select(0u, number, number == 0xffffffffu));
 }
 
 // Neighbours share a word, so a store changes only its own bits, atomically.
