@@ -48,7 +48,8 @@ pub fn run(queue: &mut Queue, prim: &Prim<'_>, inputs: &[Tensor], outs: &[Option
     if outs.iter().flatten().all(|out| out.len() == 0) {
         return;
     }
-    let (out, second) = (|| outs[0].as_ref().expect("the first result is wanted"), outs.get(1).and_then(Option::as_ref));
+    let (out, second) =
+        (|| outs[0].as_ref().expect("the first result is wanted"), outs.get(1).and_then(Option::as_ref));
     if let Some(head) = head(queue, prim, inputs) {
         return store(queue, head, out());
     }

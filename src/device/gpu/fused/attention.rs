@@ -21,7 +21,8 @@ struct Heads<'a> {
 fn by_heads(how: &Attention, x: &Tensor, third: Option<usize>) -> Tensor {
     let ([positions, width], parts) = (Form::PLAIN.last_two(&x.shape), if third.is_some() { 3 } else { 1 });
     let size = width / parts / how.heads;
-    let (shape, strides) = ([x.len() / positions / width, how.heads, positions, size], [positions * width, size, width, 1]);
+    let (shape, strides) =
+        ([x.len() / positions / width, how.heads, positions, size], [positions * width, size, width, 1]);
     let offset = third.unwrap_or(0) * width / parts;
     x.strided(offset as isize, &shape, &strides.map(|stride| stride as isize)).split_at(&[2, 3])
 }
@@ -71,7 +72,10 @@ impl<'a> Heads<'a> {
     fn stretch(&self) -> usize {
         let sizes = self.operands[1].shape[3] + self.operands[2].shape[3];
         let tiles = MOST_TURNS / (2 * sizes + 5 * TILE);
-        assert!(tiles > 0, "attention with heads of {sizes} numbers in a key and a value: that is too many for the GPU");
+        assert!(
+            tiles > 0,
+            "attention with heads of {sizes} numbers in a key and a value: that is too many for the GPU"
+        );
         tiles * TILE
     }
 

@@ -28,7 +28,15 @@ impl Norm {
     pub fn of_rows(how: &LayerNorm, inputs: &[Tensor]) -> Self {
         let x = inputs[0].reshaped(&[1, inputs[0].len() / how.width, how.width, 1]);
         let affine = how.affine().map(|input| Some(inputs[input?].reshaped(&[how.width, 1])));
-        Self { x, affine, within_channel: 0b1011, given: None, own_statistics: true, centred: how.centred, eps: how.eps }
+        Self {
+            x,
+            affine,
+            within_channel: 0b1011,
+            given: None,
+            own_statistics: true,
+            centred: how.centred,
+            eps: how.eps,
+        }
     }
 
     pub fn of_channels(how: &ChannelNorm, inputs: &[Tensor]) -> Self {
@@ -87,7 +95,9 @@ impl Norm {
             kernel.read("statistics", &statistics.split_at(&[1])).bind("begin_line", "begin_kept");
             let monoids: &[_] = if self.own_statistics { &[Monoid::Sum] } else { &[] };
             let mut last = lines.fold_and_map(queue, kernel.bind("first_term", "projection_term"), monoids, true);
-            queue.push(last.write("y", &lines.view(&out.reshaped(&self.x.shape))).bind("finish_element", "pull_to_x").take());
+            queue.push(
+                last.write("y", &lines.view(&out.reshaped(&self.x.shape))).bind("finish_element", "pull_to_x").take(),
+            );
         }
         if outs[1].or(outs[2]).is_some() {
             let (lines, mut kernel) = self.reading(self.within_channel, Some(g));

@@ -35,7 +35,10 @@ fn scheduled(queue: &mut Queue, layer: &Recurrent<'_>) -> Kernel {
         queue.upload(&numbers.iter().flat_map(|number| number.to_ne_bytes()).collect::<Vec<_>>(), &table);
         kernel.read(name, &table);
     }
-    kernel.number("hidden", layer.hidden).number("batch", schedule.order.len()).number("reverse", schedule.reverse.into());
+    kernel
+        .number("hidden", layer.hidden)
+        .number("batch", schedule.order.len())
+        .number("reverse", schedule.reverse.into());
     kernel.number("sequence_stride", schedule.strides[0]).number("time_stride", schedule.strides[1]).take()
 }
 
@@ -110,7 +113,11 @@ pub fn pullback(queue: &mut Queue, layer: &Recurrent<'_>, inputs: &[Tensor], out
     }
 
     let before = states.narrowed(0, 0, 1).reshaped(&[schedule.rows(), hidden]);
-    let products = [(Form::PLAIN, [&by_input, &inputs[1]]), (Form::TRANSPOSE, [&by_input, &inputs[0]]), (Form::TRANSPOSE, [&by_state, &before])];
+    let products = [
+        (Form::PLAIN, [&by_input, &inputs[1]]),
+        (Form::TRANSPOSE, [&by_input, &inputs[0]]),
+        (Form::TRANSPOSE, [&by_state, &before]),
+    ];
     for ((form, factors), out) in products.into_iter().zip(outs) {
         if let Some(out) = out {
             let head = matmul::product(queue, Matmul { forms: [form, Form::PLAIN], is_batched: false }, factors, None);

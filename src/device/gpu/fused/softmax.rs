@@ -10,13 +10,18 @@ use crate::rules::{ExpM1, Rule};
 fn kernel(scale: f64) -> Kernel {
     let mut kernel = Kernel::new(NUMBERS);
     map::elementary(&mut kernel);
-    map::define(&mut kernel, "less_one", Map { row: ExpM1::functors(), dtype: DType::F32, fast: false, is_test: false });
+    map::define(
+        &mut kernel,
+        "less_one",
+        Map { row: ExpM1::functors(), dtype: DType::F32, fast: false, is_test: false },
+    );
     kernel.include(include_str!("softmax.wgsl")).real("scale", scale).real("leading", LEADING).take()
 }
 
 /// Runs any but the pullback of cross entropy.
 pub fn run(queue: &mut Queue, fused: &Fused<'_>, inputs: &[Tensor], out: &Tensor, second: Option<&Tensor>) {
-    let (x, scale) = (&inputs[0], if let Fused::Softmax(scale) | Fused::SoftmaxPullback(scale) = *fused { scale } else { 1.0 });
+    let (x, scale) =
+        (&inputs[0], if let Fused::Softmax(scale) | Fused::SoftmaxPullback(scale) = *fused { scale } else { 1.0 });
     let (lines, mut kernel) = (Lines::along(x, 1 << (x.shape.len() - 1)), kernel(scale));
     kernel.read("x", &lines.view(x));
     let (term, finish, elements) = match fused {
@@ -39,7 +44,9 @@ pub fn run(queue: &mut Queue, fused: &Fused<'_>, inputs: &[Tensor], out: &Tensor
     }
     match fused {
         Fused::LogSumExp => last.write("each_line", out).bind("finish_line", "finish_log_sum_exp"),
-        Fused::CrossEntropy => last.write("each_line", out).read("labels", &inputs[1]).bind("finish_line", "finish_cross_entropy"),
+        Fused::CrossEntropy => {
+            last.write("each_line", out).read("labels", &inputs[1]).bind("finish_line", "finish_cross_entropy")
+        }
         _ => &mut last,
     };
     queue.push(last);

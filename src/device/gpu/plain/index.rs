@@ -104,7 +104,8 @@ pub fn assemble(queue: &mut Queue, how: &Assemble<'_>, inputs: &[Tensor], out: &
     let (out, mut waiting) = (out.accumulating(adds), Vec::new());
     // Parts that cover it and have no element to spare do not overlap.
     let are_disjoint = how.covers && leading == 0 && inputs.len() == how.places.len() && {
-        let len = |place: &Place<'_>| if let Place::Window(window) = place { out.window(*window).len() } else { out.len() };
+        let len =
+            |place: &Place<'_>| if let Place::Window(window) = place { out.window(*window).len() } else { out.len() };
         how.places.iter().map(len).sum::<usize>() == out.len()
     };
     for (place, input) in how.parts().skip(leading) {

@@ -25,7 +25,11 @@ pub fn merge_sort(queue: &mut Queue, values: &Tensor, len: usize, descending: bo
         let mut kernel = Kernel::new(NUMBERS);
         kernel.include(SOURCE).read("values", &values).read_any("positions", positions.as_ref());
         kernel.write("merged_values", &merged).write("merged_positions", &moved).number("wanted", moved.shape[1]);
-        kernel.number("len", len).number("run", run).number("fan", fan).bits("flipped", if descending { !0 } else { 0 });
+        kernel
+            .number("len", len)
+            .number("run", run)
+            .number("fan", fan)
+            .bits("flipped", if descending { !0 } else { 0 });
         if values.dtype == DType::Index {
             kernel.bind("key", "index_key");
         }

@@ -51,7 +51,9 @@ pub fn product(queue: &mut Queue, how: Matmul, factors: [&Tensor; 2], hidden: Op
     kernel.read("left", &a).read("right", &b);
     if let Some(hidden) = hidden {
         kernel.read("hidden", &hidden.broadcast(&a.shape).split_at(&[a.shape.len() - 2, a.shape.len() - 1]));
-        kernel.include("fn is_hole(matrix: u32, row: u32, k: u32, c: u32) -> bool { return hidden(matrix, row, k) != 0.0; }");
+        kernel.include(
+            "fn is_hole(matrix: u32, row: u32, k: u32, c: u32) -> bool { return hidden(matrix, row, k) != 0.0; }",
+        );
     }
     Head::new(queue, &product, &kernel)
 }

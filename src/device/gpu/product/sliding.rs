@@ -30,7 +30,8 @@ pub fn convolution(queue: &mut Queue, conv: &Conv<'_>, [a, b]: [&Tensor; 2]) -> 
         Part::Weight => (b.reshaped(&y).permuted(&[1, 2, 0, 3]), a.reshaped(&x), inputs * taps),
     };
     let (is_adjoint, of_weight) = (conv.result == Part::Input, conv.result == Part::Weight);
-    let overhangs = |slide: Slide| slide.padding > 0 || (slide.output - 1) * slide.stride + slide.reach() >= slide.input;
+    let overhangs =
+        |slide: Slide| slide.padding > 0 || (slide.output - 1) * slide.stride + slide.reach() >= slide.input;
     let product = Multiplication {
         matrices: groups,
         rows: left.shape[1],
@@ -42,7 +43,11 @@ pub fn convolution(queue: &mut Queue, conv: &Conv<'_>, [a, b]: [&Tensor; 2]) -> 
         has_holes: is_adjoint || overhangs(rows) || overhangs(columns),
     };
     let mut kernel = sliding([rows, columns], is_adjoint);
-    kernel.flag("OF_WEIGHT", of_weight).number("groups", groups).bind("right", "unfolded").bind("is_hole", "is_padding");
+    kernel
+        .flag("OF_WEIGHT", of_weight)
+        .number("groups", groups)
+        .bind("right", "unfolded")
+        .bind("is_hole", "is_padding");
     kernel.read("left", &left.seen_as(DType::C32).split_at(&[1, 2])).read("source", &source.split_at(&[1, 2, 3]));
     let mut head = Head::new(queue, &product, &kernel);
     if !of_weight {

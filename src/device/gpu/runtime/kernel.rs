@@ -113,9 +113,11 @@ pub enum Part {
     Number(Name),
     Real(Name),
     Tensor(Access),
+    Binding(Static, Static),
 }
 
 /// Memory that a kernel uses.
+#[derive(Clone)]
 pub struct Operand {
     pub span: Span,
     pub writes: bool,
@@ -127,7 +129,7 @@ pub struct Operand {
 ///
 /// Its sources see `common.wgsl` and what its methods define. Of two items with one name the later counts, and what
 /// `main` does not reach is left out. Sizes and tensors are arguments, so they change without a new shader.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Kernel {
     pub(super) parts: Vec<Part>,
     pub(super) arguments: Vec<u32>,
@@ -213,6 +215,37 @@ impl Kernel {
     /// Defines `set_name(i, .., value)`, which stores or adds an element, and `name(i, ..)`.
     pub fn write(&mut self, name: impl Into<Name>, tensor: &Tensor) -> &mut Self {
         self.operand(name.into(), tensor, true)
+    }
+
+    /// [`read`](Self::read), if there is a tensor. If not, a source may have a function that stands in for it.
+    pub fn read_any(&mut self, name: &'static str, tensor: Option<&Tensor>) -> &mut Self {
+        if let Some(tensor) = tensor { self.read(name, tensor) } else { self }
+    }
+
+    /// The same for [`write`](Self::write).
+    pub fn write_any(&mut self, name: &'static str, tensor: Option<&Tensor>) -> &mut Self {
+        if let Some(tensor) = tensor { self.write(name, tensor) } else { self }
+    }
+
+    /// Makes every mention of `hook` mean the function `name`.
+    pub fn bind(&mut self, hook: &'static str, name: &'static str) -> &mut Self {
+        self.parts.push(Part::Binding(Static(hook), Static(name)));
+        self
+    }
+
+    /// Adds all that another kernel defines.
+    pub fn extend(&mut self, other: &Self) -> &mut Self {
+        let moved =
+            |operand: &Operand| Operand { argument: operand.argument + self.arguments.len(), ..operand.clone() };
+        self.operands.extend(other.operands.iter().map(moved));
+        self.parts.extend_from_slice(&other.parts);
+        self.arguments.extend_from_slice(&other.arguments);
+        self
+    }
+
+    /// Ends a chain of calls with the kernel itself.
+    pub fn take(&mut self) -> Self {
+        std::mem::take(self)
     }
 
     /// Sets the number of workgroups.

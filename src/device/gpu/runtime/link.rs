@@ -57,6 +57,11 @@ impl Code {
         let source: Vec<_> = source.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code)).collect();
         let source = source.join("\n");
         let items = items(&source);
+        let bindings = parts.iter().filter_map(|part| match part {
+            Part::Binding(hook, name) => Some((hook.0, name.0)),
+            _ => None,
+        });
+        let bindings: HashMap<_, _> = bindings.collect();
         let is_shared = |item: &str| item.starts_with("var<workgroup>");
 
         let mut code = Self { own: String::new(), shared: Vec::new(), number };
@@ -67,6 +72,7 @@ impl Code {
                 continue;
             }
             for (token, is_free) in references(item) {
+                let token = bindings.get(token).filter(|_| is_free).map_or(token, |name| name);
                 code.own += token;
                 if let Some(named) = items.get(token).filter(|_| is_free) {
                     if !is_shared(named) {
@@ -95,6 +101,7 @@ fn definitions(parts: &[Part]) -> String {
             Part::Number(name) => variables.push((name.to_string(), "u32")),
             Part::Real(name) => variables.push((name.to_string(), "f32")),
             Part::Tensor(access) => source += &accessors(access, &mut variables),
+            Part::Binding(..) => {}
         }
         source += "\n";
     }
