@@ -9,46 +9,7 @@ use wengert::{DType, Isa};
 
 use crate::plain_device::PlainDevice;
 use crate::table::{self, Case, Tensor, Values};
-
-pub fn enter<'t>(tape: &'t Tape<'_>, x: &Values, dtype: DType) -> Tensor<'t> {
-    tape.copy(x).cast_to(dtype).to_var()
-}
-
-pub fn read(x: Tensor<'_>) -> Values {
-    x.cast::<Complex64>().to_array()
-}
-
-/// Numbers within ±1 that `dtype` holds exactly.
-pub fn noise(shape: &[usize], dtype: DType, random: &mut Random) -> Values {
-    let mut part = || random.below(255) as f64 / 128.0 - 127.0 / 128.0;
-    Values::from_shape_simple_fn(shape, || Complex::new(part(), if dtype.is_complex() { part() } else { 0.0 }))
-}
-
-/// The real inner product, under which a pullback is the adjoint of a pushforward.
-pub fn inner(a: &Values, b: &Values) -> f64 {
-    assert_eq!(a.shape(), b.shape());
-    a.iter().zip(b).map(|(a, b)| (a.conj() * b).re).sum()
-}
-
-/// `Re Σ conj(weights) y` on the tape.
-pub fn weighed<'t>(y: Tensor<'t>, weights: &Values) -> Tensor<'t> {
-    (y * y.tape().copy(weights).cast_to(y.dtype().compute()).conj()).sum().real()
-}
-
-pub fn gradients<'t>(loss: Tensor<'t>, inputs: &[Tensor<'t>]) -> Vec<Values> {
-    let grads = loss.backward();
-    inputs.iter().map(|&x| read(grads.of(x))).collect()
-}
-
-#[track_caller]
-pub fn assert_close(what: &str, got: &Values, want: &Values, tolerance: f64) {
-    assert_eq!(got.shape(), want.shape(), "{what}");
-    let scale = want.iter().fold(1.0, |scale: f64, z| scale.max(z.norm()));
-    for ((at, got), want) in got.indexed_iter().zip(want) {
-        let same = got == want || (got.is_nan() && want.is_nan());
-        assert!(same || (got - want).norm() <= tolerance * scale, "{what} at {at:?}: {got}, not {want}");
-    }
-}
+pub use crate::tensors::{assert_close, enter, gradients, inner, laid_out, noise, read, weighed};
 
 /// Checks a slope along `direction` against a central difference of `function`.
 #[track_caller]
@@ -250,15 +211,6 @@ fn second_and_third_order() {
             }
         }
     });
-}
-
-/// The same values, transposed, stepped or reversed in memory.
-pub fn laid_out<'t>(x: Tensor<'t>, layout: usize) -> Tensor<'t> {
-    match layout {
-        0 => x.t().contiguous().t(),
-        1 => stack(&[x * f64::NAN, x], -1).detach().index_axis(-1, 1).to_var(),
-        _ => x.flip(..).contiguous().flip(..),
-    }
 }
 
 #[test]

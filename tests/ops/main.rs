@@ -10,8 +10,12 @@ mod planned;
 mod products;
 mod programs;
 mod pytorch;
+#[path = "../support/random_program.rs"]
+mod random_program;
 mod replay;
 mod sizes;
 mod steps;
 mod table;
+#[path = "../support/tensors.rs"]
+mod tensors;
 mod vmap;

@@ -57,7 +57,7 @@ fn standardised(x: &Values) -> Values {
 fn dropped_and_restored(x: Tensor<'_>) -> Tensor<'_> {
     let (tape, wide) = (x.tape(), x.cast_to(x.dtype().compute()));
     tape.set_training(true);
-    let [y, gain] = [wide, tape.ones::<f64>(x.shape()).cast_to(wide.dtype())].map(|x| {
+    let [y, gain] = [wide, tape.ones::<f32>(x.shape()).cast_to(wide.dtype())].map(|x| {
         tape.set_seed(1);
         x.dropout(0.5)
     });

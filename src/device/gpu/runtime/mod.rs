@@ -12,6 +12,6 @@ mod submission;
 mod tensor;
 
 pub use adapter::{GpuCounters, GpuError, GpuOptions};
-pub use kernel::{Kernel, LANES, Name};
+pub use kernel::{Kernel, LANES};
 pub use queue::Queue;
 pub use tensor::Tensor;
