@@ -60,7 +60,7 @@ pub trait Backend: Send + Sync {
     /// With the first that is not.
     fn check_indices(&self, indices: &Value<'_>, bound: usize) -> Result<(), BadIndex>;
 
-    /// Computes the results of any primitive but a view. Each has the type that the primitive's shape rule gives, and
+    /// Computes the results of any primitive but a view or a routine. Each has the type that its shape rule gives, and
     /// that shape or, if both are contiguous, another of the same length.
     fn run(&self, prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]);
 

@@ -11,6 +11,7 @@ mod nature;
 mod product;
 mod pullback;
 mod reduce;
+mod routine;
 mod step;
 mod strong_zero;
 
@@ -31,4 +32,5 @@ pub(crate) use product::conv::per_axis_setters;
 pub use product::conv::{ConvOptions, PerAxis};
 pub use product::einsum::einsum;
 pub use pullback::RULES;
+pub use routine::FftNorm;
 pub(crate) use step::clip_finite;

@@ -8,6 +8,7 @@ use super::host::callback_of;
 use super::layers::{dropout, pool};
 use super::product::{conv, linear, matmul};
 use super::reduce::{dot, fold, loss, scan, softmax};
+use super::routine;
 use super::strong_zero::careful_product;
 use crate::prim::{Form, Fused, Map, Matmul, Prim, Product};
 use crate::rules::{Cos, Mul, Rule, Sin};
@@ -33,6 +34,7 @@ fn pullback<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         Prim::Dropout(p) => dropout::pullback(p, y, g, sweep),
         Prim::Sort(_) | Prim::Draw(_) => unreachable!("{} has no gradient", y.name()),
         Prim::Fused(ref fused) => pull_fused(fused, y, g, sweep),
+        Prim::Routine(how) => routine::pullback(how, y, g, sweep),
     }
 }
 

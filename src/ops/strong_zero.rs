@@ -9,6 +9,7 @@ use std::collections::HashMap;
 
 use num_complex::Complex64;
 
+use super::axes::Keep;
 use super::definition::define;
 use super::elementwise::formula::record_pullback;
 use super::elementwise::map::map;
@@ -35,6 +36,11 @@ impl<'t> Tensor<'t> {
     /// The product of two factors of the chain rule.
     pub(crate) fn chain(self, other: Self) -> Self {
         zero_where_cancelled(self * other, &|varying| strong_zeros(self, varying) | strong_zeros(other, varying))
+    }
+
+    /// A routine's pullback of `g`, which is zero wherever `g` has only strong zeros along the axes that it couples.
+    pub(crate) fn unless_unused(self, g: Self, axes: &[isize]) -> Self {
+        zero_where_cancelled(self, &|varying| !any_along(!strong_zeros(g, varying), axes))
     }
 }
 
@@ -111,6 +117,11 @@ fn is_flat<'t>(row: &'static Functors, which: usize, x: &[Tensor<'t>], varying: 
 /// 1 where a mask holds and 0 elsewhere, as a primitive takes it.
 fn indicator(mask: Mask<'_>) -> Tensor<'_> {
     mask.erased().contiguous_in(DType::F32)
+}
+
+/// Where a mask holds somewhere along these axes, which are kept.
+fn any_along<'t>(mask: Mask<'t>, axes: &[isize]) -> Mask<'t> {
+    indicator(mask).sum_over(Keep(axes)).ne(0.0)
 }
 
 /// Where a term of a product has both its factors marked.
@@ -210,6 +221,14 @@ fn through_primitive<'t>(y: Tensor<'t>, varying: Varying<'_, 't>) -> Option<Mask
             Some(core.apply(Prim::Pool(core.arena().alloc(how)), &args).ne(0.0))
         }
         Prim::Assemble(whole) => spread(Prim::Assemble(core.arena().alloc(Assemble { dtype: DType::F32, ..*whole }))),
+        Prim::Routine(routine) if routine.is_solve() => {
+            let ([a, b], column) = (y.inputs(), routine.coupled_axes());
+            let by_a = varying(a).map(|a| any_along(a, &[-2, -1]) & any_along(!strong_zeros(b, varying), column));
+            any(&mut by_a.into_iter().chain(varying(b).map(|b| any_along(b, column))))
+        }
+        Prim::Routine(routine) => {
+            any(&mut inputs.iter().filter_map(|&x| Some(any_along(varying(x)?, routine.coupled_axes()))))
+        }
         _ => spread(prim),
     }
 }

@@ -2,6 +2,7 @@
 
 use super::fused::{Fused, Layer, Product};
 use super::plain::{Alias, Assemble, Convert, Distribution, Draw, Fold, Map, Matmul, Pick, Scan, Sort, ViewOp};
+use super::routine::Routine;
 use super::sliding::{Conv, Part, Pool, PoolKind};
 use crate::shape::Reduced;
 
@@ -24,6 +25,8 @@ pub enum Prim<'a> {
     /// Of a contiguous tensor and a seed: zeroes each element with this probability, and scales up the others.
     Dropout(f64),
     Fused(Fused<'a>),
+    /// It never reaches a device other than the CPU.
+    Routine(&'a Routine),
 }
 
 impl Prim<'_> {
@@ -35,6 +38,7 @@ impl Prim<'_> {
             Self::Pool(Pool { kind: PoolKind::Max, .. }) => 2,
             Self::Fused(SinCos | CrossEntropy | LayerNorm(_) | Attention(_) | Recurrent(_)) => 2,
             Self::Fused(Fused::Step(step)) => step.changes().max(1),
+            Self::Routine(routine) => routine.results(),
             _ => 1,
         }
     }
@@ -78,6 +82,7 @@ impl Prim<'_> {
             Self::Draw(_) => "uniform",
             Self::Dropout(_) => "dropout",
             Self::Fused(fused) => fused.name(result),
+            Self::Routine(routine) => routine.name,
         }
     }
 }

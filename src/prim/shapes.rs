@@ -115,6 +115,7 @@ impl<'a> Prim<'a> {
             Self::Pool(pool) => (pool.layout, dtype),
             Self::Draw(draw) => (draw.layout, draw.dtype),
             Self::Fused(fused) => fused.result(result, inputs, arena),
+            Self::Routine(routine) => routine.result(result, inputs, arena),
         }
     }
 }

@@ -169,6 +169,10 @@ impl Core {
     #[inline(never)]
     #[track_caller]
     fn send(&self, &prim: &Prim<'_>, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) -> Result<(), BadIndex> {
+        if let (Prim::Routine(routine), false) = (prim, self.is_on_cpu()) {
+            self.run_on_host(routine, inputs, outs);
+            return Ok(());
+        }
         let origin =
             Origin { site: self.site.get().unwrap_or(Location::caller()), is_training: self.context().training };
         // A profiler times each op by itself.

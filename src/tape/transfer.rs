@@ -5,9 +5,10 @@ use super::memory::convert;
 use super::node::{Core, Tensor};
 use crate::device::cpu::map::copy;
 use crate::device::cpu::{self, View};
+use crate::memory::Buffer;
 use crate::num::DType;
 use crate::plan::Lifetime;
-use crate::prim::{Fused, Prim, Value};
+use crate::prim::{Fused, Out, Prim, Routine, Task, Value};
 use crate::shape::Layout;
 
 impl Core {
@@ -113,6 +114,32 @@ impl Core {
         let bytes = if is_ready { view.bytes() } else { self.on_host(own, dtype, |to| copy(view, to)).bytes() };
         self.device.backend().expect("it is not the CPU").upload(bytes, out);
         if own.len == layout.len { value } else { self.compute(&convert(dtype), &[&value], [(layout, dtype)])[0] }
+    }
+
+    /// Has the CPU run a routine on the values of another device.
+    #[track_caller]
+    pub(super) fn run_on_host(&self, routine: &Routine, inputs: &[&Value<'_>], outs: &mut [Option<Out<'_>>]) {
+        let inputs = &inputs[routine.unread(inputs.len())..];
+        let outs: Vec<_> = outs.iter_mut().map(|out| out.take().expect("all its results are wanted")).collect();
+        let kinds: Vec<_> =
+            outs.iter().map(|out| (self.dense("a copy", out.value().shape()), out.value().dtype())).collect();
+        let results = if let Task::Given(_) = routine.task {
+            vec![*inputs[0]]
+        } else {
+            inputs.iter().for_each(|input| self.want(input));
+            let views: Vec<_> = inputs.iter().map(|&&input| self.read(input)).collect();
+            let mut buffers: Vec<_> = outs.iter().map(|out| Buffer::zeroed(out.value().bytes())).collect();
+            let targets = buffers.iter_mut().zip(&kinds).map(|(to, &(layout, dtype))| to.target(layout, dtype, false));
+            cpu::routine::run(routine.task, &views, targets.collect());
+            buffers
+                .iter()
+                .zip(kinds)
+                .map(|(from, (layout, dtype))| self.upload(from.view(layout, dtype), dtype))
+                .collect()
+        };
+        for (result, out) in results.into_iter().zip(outs) {
+            self.run(&convert(result.dtype()), &[&result], out);
+        }
     }
 
     /// A node's value as the user sees it, in `dtype`. If that takes a copy, it is made only once.

@@ -6,6 +6,7 @@ pub mod gemm;
 pub mod map;
 pub mod memory;
 pub mod reduce;
+pub mod routine;
 mod run;
 pub mod runtime;
 mod vector;

@@ -1,8 +1,9 @@
 //! Chooses the kernel for each plain primitive.
 
+use smallvec::SmallVec;
+
 use super::conv::convolve;
 use super::conv::pool::Weighting;
-use super::fused;
 use super::gemm::matmul::{Factor, batched, matmul};
 use super::map::dropout::Dropout;
 use super::map::index::{Picks, check_indices, gather, scatter_add};
@@ -13,6 +14,7 @@ use super::memory::view::{Call, Target, View};
 use super::reduce::scan::{column_products, scan};
 use super::reduce::sort::sorted_positions;
 use super::reduce::{self, all_finite, reduce};
+use super::{fused, routine};
 use crate::device::BadIndex;
 use crate::num::with_float;
 use crate::prim::{Assemble, Distribution, Draw, Fold, Form, Fused, Matmul, Part, Place, Pool, PoolKind, Prim};
@@ -117,6 +119,11 @@ fn run_into(prim: &Prim<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -> Res
             with_float!(x.dtype(), T => mask.mask::<T>(x.slice(), x.dtype().is_complex(), out.slice(), add));
         }
         Prim::Fused(ref fused) => fused::run::forward(fused, call, out)?,
+        Prim::Routine(how) => {
+            let inputs: SmallVec<[_; 6]> = (how.unread(call.count())..call.count()).map(|i| call.input(i)).collect();
+            let others = (1..how.results()).map(|result| call.out(result).expect("all its results are wanted"));
+            routine::run(how.task, &inputs, [out].into_iter().chain(others).collect());
+        }
     }
     Ok(())
 }

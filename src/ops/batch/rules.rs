@@ -2,6 +2,7 @@
 
 use super::operand::{Mapped, in_turn};
 use super::{arrange, product};
+use crate::ops::routine;
 use crate::prim::{Fused, Layer, Pool, Pooling, Prim, Product, Scan};
 use crate::shape::Reduced;
 use crate::tape::Tensor;
@@ -32,6 +33,7 @@ pub fn apply_batched<'t>(prim: Prim<'t>, y: Tensor<'t>, inputs: Inputs<'_, 't>) 
         // A seed serves one example, so that it draws what it would in a loop.
         Prim::Draw(_) | Prim::Dropout(_) => in_turn(inputs, &|own| core.apply(prim, own)),
         Prim::Fused(Fused::Attention(how)) if how.dropout.is_some() => in_turn(inputs, &|own| core.apply(prim, own)),
+        Prim::Routine(&how) => routine::apply(how, &aligned(inputs, y)),
         Prim::Fused(fused) => return apply_fused(fused, y, inputs),
     })
 }

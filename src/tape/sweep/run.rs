@@ -39,6 +39,15 @@ impl<'t> Sweep<'t> {
         sweep
     }
 
+    /// Records with care the gradients of a real number by `targets`, for a pullback of this sweep.
+    #[cfg(feature = "linalg")]
+    pub fn gradients_within(&self, root: Tensor<'t>, targets: &[Tensor<'t>]) -> Vec<Option<Tensor<'t>>> {
+        let seed = self.core.full(&[], 1.0.into(), root.dtype());
+        let mut inner = Self::to(root, &mut targets.iter().copied(), Mode::Careful, self.rules);
+        inner.run(root, seed, None);
+        targets.iter().map(|&target| inner.result(target)).collect()
+    }
+
     /// Marks the nodes from `first` on that `root` depends on, and that depend on a node which is needed.
     pub(super) fn mark_needed(&mut self, root: Tensor<'t>, first: u32) {
         let (start, core) = (self.touched().len(), self.core);

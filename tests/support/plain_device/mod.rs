@@ -107,7 +107,7 @@ impl PlainDevice {
             Prim::Pool(pool) => sliding::pool(pool, &x),
             Prim::Draw(draw) => vec![random::draw(draw, &x[0])],
             Prim::Dropout(p) => vec![random::dropout(p, &x[0], inputs[0].dtype().is_complex(), &x[1])],
-            Prim::View(_) | Prim::Fused(_) => panic!("{} must not reach this device", prim.name(0)),
+            Prim::View(_) | Prim::Fused(_) | Prim::Routine(_) => panic!("{} must not reach this device", prim.name(0)),
         };
         assert_eq!(results.len(), outs.len(), "the results of {}", prim.name(0));
         for (result, out) in results.iter().zip(outs) {

@@ -1,0 +1,38 @@
+//! Finds the pullback of each op of linear algebra.
+
+use super::{det, expm, factors, least_squares, solve, spectrum};
+use crate::prim::{Function, Routine, Task};
+use crate::tape::{Sweep, Tensor};
+
+/// `y` must be [operable](Sweep::operable).
+pub fn pullback<'t>(routine: &Routine, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+    if routine.is_solve() {
+        return solve::pullback(routine, y, g, sweep);
+    }
+    let (name, inputs) = (routine.name, y.node().inputs);
+    for (which, &input) in inputs.iter().enumerate().filter(|(_, input)| !input.is_empty()) {
+        let part = match (routine.task, which) {
+            _ if !sweep.needs(input) => continue,
+            (Task::Expm, _) => expm::pullback(inputs, which, g),
+            (Task::Cofactors, _) => det::pull_cofactors(&inputs[..1], which, g),
+            (Task::Given(Function::CofactorDerivative), _) => {
+                det::pull_cofactors(&inputs[..inputs.len() - 1], which, g)
+            }
+            (Task::Given(Function::LeastSquares), 0 | 1) => least_squares::pull_solution(y, which, g, sweep),
+            // The other inputs are only means to an end.
+            (_, 1..) => continue,
+            (Task::Cholesky, _) => factors::pull_cholesky(y, g, sweep),
+            (Task::Lu, _) => factors::pull_lu(y, g, sweep),
+            (Task::Qr, _) => factors::pull_qr(y, g, sweep),
+            (Task::Vectors(kind), _) => spectrum::pull_vectors(name, kind, y, g, sweep),
+            (Task::Values(kind), _) => spectrum::pull_values(kind, spectrum::vectors(name, kind, input), g, sweep),
+            (Task::Given(Function::Values(kind)), _) => spectrum::pull_values(kind, inputs[1], g, sweep),
+            (Task::Given(Function::Inverse), _) => sweep.times_adjoint(sweep.adjoint_times(y, -g), y),
+            (Task::Given(Function::Det), _) => det::cofactors(&inputs[..5]).conjugated().chain(g),
+            (Task::Given(Function::LogDet), _) => solve::inverse(name, &inputs[..5]).adjoint().chain(g),
+            (Task::Given(Function::PseudoInverse), _) => least_squares::pull_inverse(y, g, sweep),
+            _ => unreachable!("{name} has no pullback of this kind"),
+        };
+        sweep.pass(input, part.unless_unused(g, routine.coupled_axes()));
+    }
+}
