@@ -77,7 +77,8 @@ pub mod seam {
 #[cfg(doctest)]
 mod manual {
     macro_rules! pages {
-        ($($name:ident = $path:literal,)*) => {$(
+        ($($(#[$condition:meta])* $name:ident = $path:literal,)*) => {$(
+            $(#[$condition])*
             #[doc = include_str!(concat!("../", $path, ".md"))]
             mod $name {}
         )*};
@@ -96,6 +97,8 @@ mod manual {
         guide_tensors = "docs/guide/tensors",
         guide_training = "docs/guide/training",
         guide_tutorial = "docs/guide/tutorial",
+        #[cfg(all(feature = "linalg", feature = "fft"))]
+        reference_linalg = "docs/reference/linalg",
         reference_losses = "docs/reference/losses",
         reference_rules = "docs/reference/rules",
         released = "tests/released/0.2.0",

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special  # type: ignore[import-untyped]
+from scipy import linalg, special  # type: ignore[import-untyped]
 
 FOLDER = Path("tests/command_line/fixtures")
 Array: TypeAlias = NDArray[Any]
@@ -25,6 +25,7 @@ INPUTS = {
     "M": "[[0.5, -1.2, 0.7], [1.9, 0.25, -0.6]]",
     "z": "[0.5+0.75i, -1.25-0.5i, 0.25-1.5i]",
     "s": "1.5",
+    "A": "[[2.5, -0.4, 0.7], [1.1, 1.5, 0.2], [-0.3, 0.6, 3.5]]",
 }
 
 
@@ -34,6 +35,14 @@ def softplus(x: Array) -> Array:
 
 def cross_entropy(logits: Array, labels: list[int]) -> Any:
     return -special.log_softmax(logits, axis=-1)[range(len(labels)), labels].mean()
+
+
+def hermitian(a: Array) -> Array:
+    return (a + a.conj().T) / 2
+
+
+def row(*parts: Array) -> Array:
+    return np.concatenate([np.ravel(part) for part in parts])
 
 
 DEFINITIONS: dict[str, Callable[..., Any]] = {
@@ -68,6 +77,19 @@ DEFINITIONS: dict[str, Callable[..., Any]] = {
     "softmax": lambda x, axis=None, scale=1: special.softmax(scale * x, axis=axis),
     "norm": np.linalg.norm,
     "cross_entropy": cross_entropy,
+    "solve_triangular": lambda a, b, lower=1: linalg.solve_triangular(a, b, lower=lower),
+    "cholesky": lambda a: np.linalg.cholesky(hermitian(a)),
+    "cholesky_solve": lambda factor, b: linalg.cho_solve((factor, True), b),
+    "lstsq": lambda a, b: np.linalg.lstsq(a, b)[0],
+    "logabsdet": lambda a: np.linalg.slogdet(a)[1],
+    "eigvalsh": lambda a: np.linalg.eigvalsh(hermitian(a)),
+    "slogdet": lambda a: row(*np.linalg.slogdet(a)),
+    "lu": lambda a: row(*linalg.lu(a)),
+    "qr": lambda a: row(*np.linalg.qr(a)),
+    "eigh": lambda a: row(*np.linalg.eigh(hermitian(a))),
+    "svd": lambda a: row(*np.linalg.svd(a, full_matrices=False)),
+    **{name: getattr(linalg, name) for name in ["solve", "inv", "pinv", "expm", "det", "svdvals"]},
+    **{name: getattr(np.fft, name) for name in np.fft.__all__},
     **{name: getattr(special, name) for name in ["erf", "erfc", "log_softmax", "logsumexp"]},
 }
 
@@ -91,6 +113,23 @@ OTHERS = """
     concat([x, z]); concat([M, M^2], axis=-1); take(M, [0, 2, 0], axis=1); take(M, [5, -2])
     take(x, [[0, 1], [1, -1]], axis=0); take(M, 1, axis=0)
 """
+# By the feature that they need.
+OPTIONAL = {
+    "linalg": """
+        solve(A, x); solve(A + z, transpose(M)); solve_triangular(A, x); cholesky(A); inv(A); det(A)
+        solve_triangular(A, z, lower=0); cholesky_solve(A, x); lstsq(M, x[:2]); pinv(M); expm(A)
+        logabsdet(A * z); eigvalsh(A)^2; svdvals(M); slogdet(A * z); lu(M); abs(qr(M)); abs(eigh(A))
+        abs(svd(M))
+    """,
+    "fft": """
+        fft(z); ifft(M, 3, axis=0); rfft(x, 4)^2; irfft(z); irfft(z, 5)^2; fftn(M)^2; ifftn(M, [4])
+        rfftn(M, axes=[1, 0])^2; irfftn(M * z, [2, 5])^2
+    """,
+}
+
+
+def listed(text: str) -> list[str]:
+    return [formula.strip() for formula in re.split(r"[;\n]", text.strip())]
 
 
 def formulas() -> list[str]:
@@ -100,7 +139,7 @@ def formulas() -> list[str]:
     calls += [f"{name}({x})" for name in parts for x in "xz"]
     axes = ["", ", axis=0", ", axis=-1"]
     calls += [f"{name}(M{axis})^2" for name in ALONG_AXES.split() for axis in axes]
-    return calls + [formula.strip() for formula in re.split(r"[;\n]", OTHERS.strip())]
+    return calls + listed(OTHERS)
 
 
 def evaluate(text: str, inputs: dict[str, Array]) -> Array:
@@ -162,7 +201,10 @@ def write_arrays() -> None:
 
 def main() -> None:
     write_arrays()
-    lines = [json.dumps(case(formula), separators=(",", ":")) for formula in formulas()]
+    cases = [case(formula) for formula in formulas()]
+    for feature, text in OPTIONAL.items():
+        cases += [case(formula) | {"feature": feature} for formula in listed(text)]
+    lines = [json.dumps(each, separators=(",", ":")) for each in cases]
     (FOLDER / "formulas.jsonl").write_text("\n".join(lines) + "\n")
 
 

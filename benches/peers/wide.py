@@ -206,7 +206,7 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for variants")
     parser.add_argument("--seconds", type=float, default=0.002, help="the least time for each side")
     parser.add_argument("--scaling", action="store_true", help="time ten times the size instead")
-    parser.add_argument("--runner", default="cargo bench --quiet --bench wide")
+    parser.add_argument("--runner", default="cargo bench -q --features fft,linalg --bench wide")
     args = parser.parse_args()
     keep_freed_memory()
     torch.set_num_threads(1)

@@ -117,6 +117,39 @@ def file(save: Callable[..., Any], load: Callable[..., Any] | None = None) -> Ca
     return prepare
 
 
+def regular(a: Tensor) -> Tensor:
+    return a / a.shape[-1] + torch.eye(a.shape[-1], dtype=a.dtype)
+
+
+def joined(*parts: Tensor) -> Tensor:
+    return torch.cat([part.flatten() for part in parts])
+
+
+def eigh(a: Tensor) -> Tensor:
+    values, vectors = torch.linalg.eigh(a + a.mH)
+    return vectors * values.unsqueeze(-2)
+
+
+def svd(a: Tensor) -> Tensor:
+    u, s, vh = torch.linalg.svd(a, full_matrices=False)
+    return joined(u * s.unsqueeze(-2), vh)
+
+
+FULL = ["f32", "f64", "Complex32", "Complex64"]
+
+
+def matrices(name: str, function: Callable[..., Any], inputs: str = "m m") -> dict[str, Case]:
+    """A function of one large matrix or system, and of many of 3 by 3."""
+    tiny = ", ".join("n c 3 3" for _ in inputs.split(","))
+    shapes = {name: inputs, f"{name}/tiny": tiny.replace("3 3", "5 3") if "n" in inputs else tiny}
+    return {label: Case(function, text, dtypes=FULL) for label, text in shapes.items()}
+
+
+def transforms(name: str, **shapes: str) -> dict[str, Case]:
+    function = getattr(torch.fft, name)
+    return {f"{name}/{label}": Case(function, text, dtypes=FULL) for label, text in shapes.items()}
+
+
 def same_name(module: Any, names: str, *rest: Any) -> dict[str, Case]:
     return {name: Case(getattr(module, name), *rest) for name in names.split()}
 
@@ -283,6 +316,34 @@ CASES: dict[str, Case] = {
         lambda width: nn.TransformerEncoderLayer(width, 4, 4 * width, 0.0),
         lambda block, x: block(x),
     ),
+    # Linear algebra and Fourier transforms
+    **matrices("solve", lambda a, b: torch.linalg.solve(regular(a), b), "m m, m d"),
+    **matrices(
+        "solve_triangular",
+        lambda a, b: torch.linalg.solve_triangular(regular(a), b, upper=False),
+        "m m, m d",
+    ),
+    **matrices("cholesky", lambda a: torch.linalg.cholesky(regular(a + a.mH))),
+    **matrices(
+        "cholesky_solve", lambda a, b: torch.cholesky_solve(b, regular(a).tril()), "m m, m d"
+    ),
+    **matrices("inv", lambda a: torch.linalg.inv(regular(a))),
+    **matrices("det", lambda a: torch.linalg.det(regular(a))),
+    **matrices("slogdet", lambda a: torch.linalg.slogdet(regular(a))[1]),
+    **matrices("lu", lambda a: joined(*torch.linalg.lu(regular(a))[1:])),
+    **matrices("qr", lambda a: joined(*torch.linalg.qr(a)), "n m"),
+    **matrices("eigh", eigh),
+    **matrices("eigvalsh", lambda a: torch.linalg.eigvalsh(a + a.mH)),
+    **matrices("svd", svd, "n m"),
+    **matrices("svdvals", torch.linalg.svdvals, "n m"),
+    **matrices("lstsq", lambda a, b: torch.linalg.lstsq(a, b).solution, "n m, n d"),
+    **matrices("pinv", torch.linalg.pinv, "n m"),
+    **matrices("expm", lambda a: torch.linalg.matrix_exp(a / 4)),
+    **transforms("fft", rows=MATRIX, binary="m 1024", prime="m 601", long="e"),
+    **transforms("rfft", rows=MATRIX, binary="m 1024", prime="m 601", long="e"),
+    **transforms("irfft", binary="m 513"),
+    **transforms("fftn", plane=MATRIX),
+    **transforms("rfftn", plane=MATRIX),
     # Losses
     "mse": Case(F.mse_loss, PAIR),
     "mae": Case(F.l1_loss, PAIR),

@@ -7,18 +7,18 @@ use super::Tensor;
 pub type Op = Box<dyn for<'t> Fn(&[Tensor<'t>]) -> Tensor<'t>>;
 
 macro_rules! ops {
-    (unary: $($unary:ident)*; binary: $($binary:ident)*; $($name:ident: |$($x:ident),+| $op:expr;)*) => {
+    (unary: $($unary:ident)*; binary: $($binary:ident)*; $($(#[$if:meta])? $name:ident: |$($x:ident),+| $op:expr;)*) => {
         ops! {
             $($unary: |x| x.$unary();)*
             $($binary: |a, b| a.$binary(b);)*
-            $($name: |$($x),+| $op;)*
+            $($(#[$if])? $name: |$($x),+| $op;)*
         }
     };
-    ($($name:ident: |$($x:ident),+| $op:expr;)*) => {
+    ($($(#[$if:meta])? $name:ident: |$($x:ident),+| $op:expr;)*) => {
         /// Cases that differ only in their shapes share the part of their name before a `/`.
         pub fn named(name: &str) -> Option<Op> {
             match name.split('/').next()? {
-                $(stringify!($name) => Some(Box::new(|inputs| {
+                $($(#[$if])? stringify!($name) => Some(Box::new(|inputs| {
                     let &[$($x),+] = inputs else { panic!("wrong number of inputs") };
                     $op.dynamic()
                 })),)*
@@ -39,6 +39,22 @@ fn rows(x: Tensor<'_>) -> Vec<Tensor<'_>> {
 /// A function whose derivatives of every order have work to do.
 fn network<'t>(x: Tensor<'t>, w: Tensor<'t>) -> Tensor<'t> {
     x.matmul(w).tanh()
+}
+
+/// Matrices that are close to the identity.
+#[cfg(feature = "linalg")]
+fn regular(a: Tensor<'_>) -> Tensor<'_> {
+    a / a.len_of(-1) + a.tape().eye::<f32>(a.len_of(-1)).cast_to(a.dtype())
+}
+
+#[cfg(feature = "linalg")]
+fn positive(a: Tensor<'_>) -> Tensor<'_> {
+    regular(a + a.transpose(-1, -2).conj())
+}
+
+#[cfg(feature = "linalg")]
+fn joined<'t, const N: usize>(parts: impl Into<[Tensor<'t>; N]>) -> Tensor<'t> {
+    concat(&parts.into().map(Var::flatten), 0)
 }
 
 ops! {
@@ -148,6 +164,28 @@ ops! {
     max_pool2d_overlapping: |x| x.max_pool2d(Pool::new(3).stride(2).padding(1));
     avg_pool1d: |x| x.avg_pool1d(2);
     avg_pool2d: |x| x.avg_pool2d(2);
+
+    #[cfg(feature = "linalg")] solve: |a, b| regular(a).solve(b);
+    #[cfg(feature = "linalg")] solve_triangular: |a, b| regular(a).solve_triangular(b, Triangle::Lower);
+    #[cfg(feature = "linalg")] cholesky: |a| positive(a).cholesky();
+    #[cfg(feature = "linalg")] cholesky_solve: |a, b| regular(a).cholesky_solve(b);
+    #[cfg(feature = "linalg")] inv: |a| regular(a).inv();
+    #[cfg(feature = "linalg")] det: |a| regular(a).det();
+    #[cfg(feature = "linalg")] slogdet: |a| regular(a).slogdet().1;
+    #[cfg(feature = "linalg")] lu: |a| { let (_, l, u) = regular(a).lu(); joined([l, u]) };
+    #[cfg(feature = "linalg")] qr: |a| joined::<2>(a.qr());
+    #[cfg(feature = "linalg")] eigh: |a| { let (w, v) = (a + a.transpose(-1, -2).conj()).eigh(); v * w.unsqueeze(-2) };
+    #[cfg(feature = "linalg")] eigvalsh: |a| (a + a.transpose(-1, -2).conj()).eigvalsh();
+    #[cfg(feature = "linalg")] svd: |a| { let (u, s, vh) = a.svd(); joined([u * s.unsqueeze(-2), vh]) };
+    #[cfg(feature = "linalg")] svdvals: |a| a.svdvals();
+    #[cfg(feature = "linalg")] lstsq: |a, b| a.lstsq(b);
+    #[cfg(feature = "linalg")] pinv: |a| a.pinv();
+    #[cfg(feature = "linalg")] expm: |a| (a / 4).expm();
+    #[cfg(feature = "fft")] fft: |x| x.fft(None, -1, FftNorm::Backward);
+    #[cfg(feature = "fft")] rfft: |x| x.rfft(None, -1, FftNorm::Backward);
+    #[cfg(feature = "fft")] irfft: |x| x.irfft(None, -1, FftNorm::Backward);
+    #[cfg(feature = "fft")] fftn: |x| x.fftn(None, .., FftNorm::Backward);
+    #[cfg(feature = "fft")] rfftn: |x| x.rfftn(None, .., FftNorm::Backward);
 
     cross_entropy: |x, labels| x.cross_entropy(indices(labels));
     huber: |x, target| x.huber(target, 1.0);

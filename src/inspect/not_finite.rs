@@ -9,7 +9,7 @@ use num_complex::Complex64;
 use super::{brief, numbers, param_names};
 use crate::device::cpu::View;
 use crate::num::{Numeric, Stored, with_stored};
-use crate::prim::Prim;
+use crate::prim::{Prim, Routine, Task};
 use crate::rules::operators::Where;
 use crate::rules::{Rule, Sqrt};
 use crate::tape::{Leaf, Mode, Op, Tensor, Var};
@@ -125,7 +125,9 @@ fn applies<F: Rule<N>, const N: usize>(y: Tensor<'_>) -> bool {
 
 /// The input, and its element, that handed `y` the number at `spot`.
 fn source<'t>(y: Tensor<'t>, spot: &Spot) -> Option<(Tensor<'t>, Spot)> {
-    let inputs = y.sources().iter().copied();
+    // What an op has worked out its value from is part of that op.
+    let is_given = matches!(y.prim(), Some(Prim::Routine(Routine { task: Task::Given(_), .. })));
+    let inputs = y.sources()[..y.sources().len() - usize::from(is_given)].iter().copied();
     let mut suspects: Vec<_> = match operands(y, &spot.index) {
         Some(operands) => inputs.zip(operands).collect(),
         None => inputs.filter_map(|x| Some((x, worst(x.host())?))).collect(),

@@ -2,11 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::{evaluated, fixture, run};
+use crate::{assert_refused, evaluated, fixture, run};
 
 fn references() -> Vec<Value> {
     let lines = std::fs::read_to_string(fixture("formulas.jsonl")).unwrap();
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn is_on(feature: &str) -> bool {
+    [("linalg", cfg!(feature = "linalg")), ("fft", cfg!(feature = "fft"))].contains(&(feature, true))
 }
 
 fn is_close(found: &Value, expected: &Value) -> bool {
@@ -24,6 +28,10 @@ fn values_and_gradients_are_numpys_and_pass() {
         let mut arguments: Vec<_> =
             case["at"].as_array().unwrap().iter().flat_map(|at| ["--at", at.as_str().unwrap()]).collect();
         arguments.extend(["--", case["formula"].as_str().unwrap()]);
+        if let Some(feature) = case["feature"].as_str().filter(|feature| !is_on(feature)) {
+            assert_refused(&arguments, &format!("--features {feature}"));
+            continue;
+        }
         let (status, found) = crate::json(&arguments);
         if status != 0 || !["value", "grad"].iter().all(|key| is_close(&found[key], &case[key])) {
             wrong.push(format!("{case}\n{found}"));

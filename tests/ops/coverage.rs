@@ -30,7 +30,7 @@ fn every_op_has_an_entry() {
         on_var = if line.starts_with("impl") {
             ["Var<", "Mask<", "Indices<", "Tape<"].iter().any(|name| line.contains(name))
         } else {
-            on_var
+            on_var || line.starts_with("optional_methods!")
         };
         names.extend(line.strip_prefix("    pub fn ").filter(|_| on_var).map(word));
         names.extend(line.strip_prefix("pub fn ").filter(|_| line.contains("Var<")).map(word));

@@ -6,7 +6,7 @@ use wengert::NamedFunction;
 use wengert::prelude::*;
 
 use super::call::Call;
-use super::{Tensor, extent};
+use super::{Tensor, extent, science};
 use crate::error::Mistake;
 
 type Evaluated<'t> = Result<Tensor<'t>, Mistake>;
@@ -22,7 +22,10 @@ pub struct Function {
 /// Every row of the library's rule table, and the functions that are written out here.
 pub static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
     let rows = ROWS.iter().filter(|row| WRITTEN.iter().all(|written| written.name != row.name));
-    rows.map(|row| function(row.name, row.parameters, apply_row)).chain(WRITTEN.iter().copied()).collect()
+    let matrices = science::MATRICES.map(|(name, parameters)| function(name, parameters, science::of_matrices));
+    let transforms = science::TRANSFORMS.map(|(name, parameters)| function(name, parameters, science::transformed));
+    let others = WRITTEN.iter().copied().chain(matrices).chain(transforms);
+    rows.map(|row| function(row.name, row.parameters, apply_row)).chain(others).collect()
 });
 
 static ROWS: LazyLock<Vec<NamedFunction>> = LazyLock::new(NamedFunction::all);

@@ -4,6 +4,7 @@ mod call;
 mod evaluate;
 mod functions;
 mod indexing;
+mod science;
 mod syntax;
 
 use std::collections::HashSet;

@@ -27,6 +27,10 @@ macro_rules! op_cases {
 
 mod control;
 mod elementwise;
+#[cfg(feature = "fft")]
+pub mod fourier;
+#[cfg(feature = "linalg")]
+pub mod matrices;
 mod products;
 mod reductions;
 mod reference;
@@ -46,6 +50,10 @@ pub fn all() -> Vec<Case> {
         control::cases(),
         sequences::cases(),
         windows::cases(),
+        #[cfg(feature = "linalg")]
+        matrices::cases(),
+        #[cfg(feature = "fft")]
+        fourier::cases(),
     ]
     .concat()
 }
