@@ -14,22 +14,29 @@ fn tolerance(dtype: DType, rows: usize) -> f64 {
     (16 + rows) as f64 * if dtype.real() == F32 { f32::EPSILON.into() } else { f64::EPSILON }
 }
 
+/// A factorisation's error is bounded in the norm, not in each element.
+#[track_caller]
+fn assert_in_norm<'t>(what: &str, got: Tensor<'t>, want: Tensor<'t>, tolerance: f64) {
+    let [error, norm] = [got - want, want].map(|x| x.norm().cast::<f64>().item());
+    assert!(error <= tolerance * norm, "{what} of {:?} in {}: off by {error:e} in {norm:e}", got.shape(), got.dtype());
+}
+
 fn assert_factored(a: Tensor<'_>) {
     let (&[m, n], dtype) = (a.shape(), a.dtype()) else { panic!("it is one matrix") };
     let (tolerance, unit) = (tolerance(dtype, m.max(n)), identity(a, m.min(n)));
     let ((p, l, u), (q, r), (left, s, right)) = (a.lu(), a.qr(), a.svd());
-    assert_alike("P L U", p.matmul(l.tril(0)).matmul(u.triu(0)), a, tolerance);
-    assert_alike("Q R", q.matmul(r.triu(0)), a, tolerance);
-    assert_alike("U s Vᴴ", (left * s).matmul(right), a, tolerance);
-    assert_alike("svdvals", a.detach().svdvals(), s.abs().sort(0).flip(0), tolerance);
+    assert_in_norm("P L U", p.matmul(l.tril(0)).matmul(u.triu(0)), a, tolerance);
+    assert_in_norm("Q R", q.matmul(r.triu(0)), a, tolerance);
+    assert_in_norm("U s Vᴴ", (left * s).matmul(right), a, tolerance);
+    assert_in_norm("svdvals", a.detach().svdvals(), s.abs().sort(0).flip(0), tolerance);
     for basis in [q, left, adjoint(right)] {
-        assert_alike("a basis", adjoint(basis).matmul(basis), unit, tolerance);
+        assert_in_norm("a basis", adjoint(basis).matmul(basis), unit, tolerance);
     }
     if m == n {
         let (values, v) = a.eigh();
-        assert_alike("V λ Vᴴ", (v * values).matmul(adjoint(v)), (a + adjoint(a)) / 2, tolerance);
-        assert_alike("eigvalsh", a.detach().eigvalsh(), values.sort(0), tolerance);
-        assert_alike("Vᴴ V", adjoint(v).matmul(v), unit, tolerance);
+        assert_in_norm("V λ Vᴴ", (v * values).matmul(adjoint(v)), (a + adjoint(a)) / 2, tolerance);
+        assert_in_norm("eigvalsh", a.detach().eigvalsh(), values.sort(0), tolerance);
+        assert_in_norm("Vᴴ V", adjoint(v).matmul(v), unit, tolerance);
     }
 }
 
@@ -89,7 +96,8 @@ fn exponentials_of_any_size() {
     let (sin, cos) = 100.0_f64.sin_cos();
     assert_near(turn, &[cos, sin, -sin, cos], 1e-13);
     let e = 1.0_f64.exp();
-    assert_near(tape.constant(array![[1.0, 1e12], [0.0, 1.0]]).expm().diagonal(), &[e, e], 1e-13);
+    // To halve it until its norm is 1 would lose twelve digits.
+    assert_near(tape.constant(array![[1.0, 1e12], [0.0, 1.0]]).expm().diagonal(), &[e, e], 1e-11);
     assert_near(tape.constant(array![[-1e300, 0.0], [0.0, 0.0]]).expm(), &[0.0, 0.0, 0.0, 1.0], 0.0);
     // A huge cotangent must not add squarings.
     let a = tape.var(array![[1.0]]);

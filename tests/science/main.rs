@@ -61,5 +61,6 @@ fn adjoint(x: Tensor<'_>) -> Tensor<'_> {
 
 /// Normal random numbers, as a variable.
 fn random<'t>(tape: &'t wengert::Tape<'_>, shape: &[usize], dtype: wengert::DType) -> Tensor<'t> {
+    tape.set_seed(tape.len() as u64);
     tape.normal::<wengert::Complex64>(shape).cast_to(dtype).to_var()
 }
