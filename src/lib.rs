@@ -54,8 +54,8 @@ pub use ops::{
     Activation, Axes, Branch, INFER, Keep, NamedFunction, Operand, Promote, Scalar, Size, add_n, concat, einsum, mul_n,
     stack,
 };
-pub use ops::{ConvOptions, FftNorm, PerAxis, Pool};
-pub use prim::Triangle;
+pub use ops::{ConvOptions, PerAxis, Pool};
+pub use prim::{FftNorm, Triangle};
 pub use store::{Grads, Key, Param, Params, Random, Role};
 pub use tape::{Indices, Input, Item, Mask, Tape, Var};
 pub use transform::{CustomOp, Gradients, Vars, Wrt, checkpoint, custom, value_and_grad, vmap};

@@ -32,5 +32,4 @@ pub(crate) use product::conv::per_axis_setters;
 pub use product::conv::{ConvOptions, PerAxis};
 pub use product::einsum::einsum;
 pub use pullback::RULES;
-pub use routine::FftNorm;
 pub(crate) use step::clip_finite;

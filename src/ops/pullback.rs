@@ -34,7 +34,7 @@ fn pullback<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         Prim::Dropout(p) => dropout::pullback(p, y, g, sweep),
         Prim::Sort(_) | Prim::Draw(_) => unreachable!("{} has no gradient", y.name()),
         Prim::Fused(ref fused) => pull_fused(fused, y, g, sweep),
-        Prim::Routine(how) => routine::pullback(how, y, g, sweep),
+        Prim::Routine(how) => routine::pull_routine(how, y, g, sweep),
     }
 }
 

@@ -113,6 +113,18 @@ pub struct Fft {
     pub mirrored: Option<f64>,
 }
 
+/// Which direction of a Fourier transform divides by the number of samples `n`, as NumPy's `norm`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FftNorm {
+    /// The inverse does.
+    #[default]
+    Backward,
+    /// Both divide by `√n`, and so keep a signal's length.
+    Ortho,
+    /// The forward transform does.
+    Forward,
+}
+
 impl Routine {
     pub fn results(&self) -> usize {
         match self.task {

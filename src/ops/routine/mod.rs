@@ -7,7 +7,8 @@ mod fourier;
 mod linalg;
 mod matrices;
 mod pullback;
+#[cfg(feature = "fft")]
+mod transform;
 
 pub use call::apply;
-pub use fourier::FftNorm;
-pub use pullback::pullback;
+pub use pullback::pull_routine;

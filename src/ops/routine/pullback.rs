@@ -4,7 +4,7 @@ use crate::prim::{Fft, Prim, Routine, Task};
 use crate::tape::{Mode, Sweep, Tensor};
 
 #[inline(never)]
-pub fn pullback<'t>(routine: &Routine, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+pub fn pull_routine<'t>(routine: &Routine, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
     match routine.task {
         _ if g.is_empty() => {}
         Task::Fft(how) => {
@@ -18,7 +18,7 @@ pub fn pullback<'t>(routine: &Routine, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut
             sweep.pass_routine(y.node().inputs[0], back, &[y, g.contiguous()]);
         }
         #[cfg(feature = "linalg")]
-        _ => super::linalg::pullback(routine, sweep.operable(y), g, sweep),
+        _ => super::linalg::pull_matrices(routine, sweep.operable(y), g, sweep),
         #[cfg(not(feature = "linalg"))]
         _ => unreachable!("its feature is off"),
     }

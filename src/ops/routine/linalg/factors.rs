@@ -1,7 +1,7 @@
 //! The decompositions into triangular factors: Cholesky's, LU and QR.
 
 use super::matrix::run;
-use super::solve::triangular;
+use super::systems::triangular;
 use crate::num::DType;
 use crate::ops::arrange::join::concat;
 use crate::prim::{Form, Task, Triangle};

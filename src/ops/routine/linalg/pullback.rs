@@ -1,22 +1,22 @@
 //! Finds the pullback of each op of linear algebra.
 
-use super::{det, expm, factors, least_squares, solve, spectrum};
+use super::{determinant, exponential, factors, least_squares, spectrum, systems};
 use crate::prim::{Function, Routine, Task};
 use crate::tape::{Sweep, Tensor};
 
 /// `y` must be [operable](Sweep::operable).
-pub fn pullback<'t>(routine: &Routine, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+pub fn pull_matrices<'t>(routine: &Routine, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
     if routine.is_solve() {
-        return solve::pullback(routine, y, g, sweep);
+        return systems::pullback(routine, y, g, sweep);
     }
     let (name, inputs) = (routine.name, y.node().inputs);
     for (which, &input) in inputs.iter().enumerate().filter(|(_, input)| !input.is_empty()) {
         let part = match (routine.task, which) {
             _ if !sweep.needs(input) => continue,
-            (Task::Expm, _) => expm::pullback(inputs, which, g),
-            (Task::Cofactors, _) => det::pull_cofactors(&inputs[..1], which, g),
+            (Task::Expm, _) => exponential::pullback(inputs, which, g),
+            (Task::Cofactors, _) => determinant::pull_cofactors(&inputs[..1], which, g),
             (Task::Given(Function::CofactorDerivative), _) => {
-                det::pull_cofactors(&inputs[..inputs.len() - 1], which, g)
+                determinant::pull_cofactors(&inputs[..inputs.len() - 1], which, g)
             }
             (Task::Given(Function::LeastSquares), 0 | 1) => least_squares::pull_solution(y, which, g, sweep),
             // The other inputs are only means to an end.
@@ -28,8 +28,8 @@ pub fn pullback<'t>(routine: &Routine, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut
             (Task::Values(kind), _) => spectrum::pull_values(kind, spectrum::vectors(name, kind, input), g, sweep),
             (Task::Given(Function::Values(kind)), _) => spectrum::pull_values(kind, inputs[1], g, sweep),
             (Task::Given(Function::Inverse), _) => sweep.times_adjoint(sweep.adjoint_times(y, -g), y),
-            (Task::Given(Function::Det), _) => det::cofactors(&inputs[..5]).conjugated().chain(g),
-            (Task::Given(Function::LogDet), _) => solve::inverse(name, &inputs[..5]).adjoint().chain(g),
+            (Task::Given(Function::Det), _) => determinant::cofactors(&inputs[..5]).conjugated().chain(g),
+            (Task::Given(Function::LogDet), _) => systems::inverse(name, &inputs[..5]).adjoint().chain(g),
             (Task::Given(Function::PseudoInverse), _) => least_squares::pull_inverse(y, g, sweep),
             _ => unreachable!("{name} has no pullback of this kind"),
         };

@@ -4,8 +4,8 @@
 //! derivative in one more, so one formula that holds at any rank serves every order.
 
 use super::matrix::{given, run};
-use super::solve::factored;
 use super::spectrum::{parts, vectors};
+use super::systems::factored;
 use crate::prim::{Function, Spectrum, Task};
 use crate::shape::Dims;
 use crate::tape::Tensor;
