@@ -13,7 +13,7 @@ use crate::device::cpu::map::copy;
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut, OffsetTable};
 use crate::device::cpu::reduce::all_finite;
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::pack::SQUARE;
+use crate::device::cpu::vector::square::SQUARE;
 use crate::device::cpu::{Scratch, Target, View};
 use crate::num::{Float, with_float, with_lanes};
 use crate::prim::{Conv, Geometry, Part, Slide};

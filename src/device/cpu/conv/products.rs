@@ -2,7 +2,7 @@
 
 use crate::device::cpu::memory::matrix::{Gathered, Indexed, MatrixMut, split_matrices};
 use crate::device::cpu::reduce::{Monoid, Sum};
-use crate::device::cpu::vector::pack::SQUARE;
+use crate::device::cpu::vector::square::SQUARE;
 use crate::device::cpu::vector::tile::{Onto, add_products, dot_products, store_tile};
 use crate::num::{Float, HostLanes, with_lanes};
 

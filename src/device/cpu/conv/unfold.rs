@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
-use crate::device::cpu::vector::pack::{SQUARE, positions};
+use crate::device::cpu::vector::square::{SQUARE, positions};
 use crate::num::{Float, HostLanes, Lanes, Twin, select, with_lanes};
 use crate::prim::Slide;
 

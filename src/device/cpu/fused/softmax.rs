@@ -5,8 +5,8 @@
 use crate::device::cpu::Scratch;
 use crate::device::cpu::reduce::{Monoid, Sum, sum};
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::pack::{SQUARE, positions};
 use crate::device::cpu::vector::rows::for_vectors;
+use crate::device::cpu::vector::square::{SQUARE, positions};
 use crate::device::cpu::vector::sum::blocked_sums;
 use crate::num::{Float, HostLanes, Twin, real, select, with_lanes};
 use crate::prim::LEADING;

@@ -7,8 +7,8 @@ use super::product::PANEL_ROW;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::Matrix;
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::pack::{SQUARE, repack};
-use crate::device::cpu::vector::tile::Onto;
+use crate::device::cpu::vector::square::SQUARE;
+use crate::device::cpu::vector::tile::{Onto, repack};
 use crate::num::Float;
 
 /// Panels of columns, each of them contiguous, so that a product streams through it and has nothing to rearrange.

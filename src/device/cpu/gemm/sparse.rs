@@ -7,10 +7,10 @@ use super::tiled;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::Matrix;
 use crate::device::cpu::reduce::are_finite;
-use crate::device::cpu::vector::pack::{SQUARE, repack};
 use crate::device::cpu::vector::rows::carve;
 use crate::device::cpu::vector::sparse::{WORD, density, mask_of};
-use crate::device::cpu::vector::tile::{SparseTile, store_tile};
+use crate::device::cpu::vector::square::SQUARE;
+use crate::device::cpu::vector::tile::{SparseTile, repack, store_tile};
 use crate::num::{Float, HostLanes, with_lanes};
 
 /// The rows of a panel.

@@ -5,7 +5,7 @@ use super::tiled;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
 use crate::device::cpu::reduce::{Monoid, Sum};
-use crate::device::cpu::vector::pack::{SQUARE, transpose};
+use crate::device::cpu::vector::square::{SQUARE, transpose};
 use crate::device::cpu::vector::sum::blocked_sums;
 use crate::device::cpu::vector::tile::{Onto, dot_products, store_tile};
 use crate::num::{Float, HostLanes, Isa, Lanes, Twin, with_lanes};

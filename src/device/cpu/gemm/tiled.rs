@@ -4,8 +4,8 @@
 use super::product::{PANEL_ROW, Product};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::Matrix;
-use crate::device::cpu::vector::pack::{Panel, SQUARE, repack};
-use crate::device::cpu::vector::tile::{add_products, store_tile};
+use crate::device::cpu::vector::square::SQUARE;
+use crate::device::cpu::vector::tile::{Panel, add_products, repack, store_tile};
 use crate::num::{Float, HostLanes, with_lanes};
 
 /// The most terms that one pass over the result adds.

@@ -1,7 +1,7 @@
 //! Copies between layouts whose elements are adjacent along different axes, a square of vectors at a time.
 
 use super::strided::{Transposition, for_transpositions};
-use crate::device::cpu::vector::pack::{SQUARE, transpose};
+use crate::device::cpu::vector::square::{SQUARE, transpose};
 use crate::device::cpu::{Target, View};
 use crate::num::{DType, Float, HostLanes, with_lanes};
 use crate::shape::Layout;

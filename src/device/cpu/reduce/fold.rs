@@ -11,7 +11,7 @@ use super::monoid::{Fold, Monoid, Sum, with_monoid};
 use crate::device::cpu::map::{Lazy, Loop, copy, with_order_of_all};
 use crate::device::cpu::memory::temporary::Temporary;
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::pack::SQUARE;
+use crate::device::cpu::vector::square::SQUARE;
 use crate::device::cpu::{Scratch, Target, View, with_float};
 use crate::num::{Float, HostLanes, Isa, Lanes, Plain, Twin, with_lanes};
 use crate::shape::{Around, Layout, Reduced, Window, dense_strides};

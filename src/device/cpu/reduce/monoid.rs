@@ -1,6 +1,6 @@
 //! The operations that a reduction folds with, on vectors.
 
-use crate::device::cpu::vector::pack::SQUARE;
+use crate::device::cpu::vector::square::SQUARE;
 use crate::num::{HostLanes, select};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

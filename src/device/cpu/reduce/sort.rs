@@ -6,7 +6,7 @@ use crate::device::cpu::Scratch;
 use crate::device::cpu::reduce::{Max, Monoid};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::argmax::{NanWins, greater};
-use crate::device::cpu::vector::pack::{SQUARE, positions, transpose};
+use crate::device::cpu::vector::square::{SQUARE, positions, transpose};
 use crate::num::{Float, HostLanes, Stored, select, with_lanes};
 
 /// A row is sifted before it is sorted if it has this many elements for each one that is wanted.

@@ -1,7 +1,7 @@
 //! Visits a row a vector at a time, and finds room for rows of whole vectors.
 
 use crate::device::cpu::Scratch;
-use crate::device::cpu::vector::pack::SQUARE;
+use crate::device::cpu::vector::square::SQUARE;
 use crate::num::Float;
 
 /// Evaluates `$body` with `$at` as the place of each vector in a row of `$len` elements. The last may be short.
