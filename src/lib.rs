@@ -18,6 +18,7 @@
 
 #![deny(unsafe_code)]
 
+pub mod active;
 pub mod check;
 #[allow(missing_docs, reason = "public only through `seam`")]
 mod device;
@@ -46,9 +47,12 @@ pub use device::cpu::runtime::threads::{set_threads, threads};
 pub use device::gpu::Gpu;
 pub use device::{Device, GpuCounters, GpuError};
 pub use half::{self, bf16, f16};
+#[cfg(feature = "nalgebra")]
+pub use nalgebra;
 pub use ndarray;
 pub use num::{DType, Dynamic, Element, Float, Isa, Kind, Numeric, RealElement, RealNumeric, Stored};
 pub use num_complex::{self, Complex, Complex32, Complex64};
+pub use num_traits;
 pub use ops::Attention;
 pub use ops::{
     Activation, Axes, Branch, INFER, Keep, NamedFunction, Operand, Promote, Scalar, Size, add_n, concat, einsum, mul_n,
@@ -59,6 +63,7 @@ pub use prim::{FftNorm, Triangle};
 pub use store::{Grads, Key, Param, Params, Random, Role};
 pub use tape::{Indices, Input, Item, Mask, Tape, Var};
 pub use transform::{CustomOp, Gradients, Vars, Wrt, checkpoint, custom, value_and_grad, vmap};
+pub use transform::{Sparsity, custom_rule, implicit_fixed_point, implicit_root, value_and_grad_with};
 
 /// What a device of one's own is written against. It may change in any release.
 #[doc(hidden)]
@@ -93,6 +98,7 @@ mod manual {
         guide_gradcheck = "docs/guide/gradcheck",
         guide_layers = "docs/guide/layers",
         guide_pytorch = "docs/guide/pytorch",
+        guide_science = "docs/guide/science",
         guide_sequences = "docs/guide/sequences",
         guide_tensors = "docs/guide/tensors",
         guide_training = "docs/guide/training",

@@ -7,6 +7,7 @@ pub use ndarray::{
 pub use num_complex::{Complex, Complex32, Complex64};
 
 pub use crate::Attention;
+pub use crate::active::{self, Active};
 pub use crate::check::{Check, Verdict, gradcheck, gradcheck_model, gradcheck_plain};
 pub use crate::nn::*;
 pub use crate::optim::*;
@@ -16,3 +17,4 @@ pub use crate::{
     CustomOp, Device, Element, Gradients, Grads, INFER, Indices, Item, Keep, Mask, Param, Params, Random, RealElement,
     Role, Tape, Var, add_n, checkpoint, concat, custom, einsum, elementwise, mul_n, stack, value_and_grad, vmap,
 };
+pub use crate::{Sparsity, custom_rule, implicit_fixed_point, implicit_root, value_and_grad_with};

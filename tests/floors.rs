@@ -18,7 +18,7 @@ const FLOORS: [&[&str]; 9] = [
     &["tape"],
     &["ops"],
     &["transform"],
-    &["io", "nn", "optim", "check", "inspect"],
+    &["io", "nn", "optim", "check", "inspect", "active"],
 ];
 
 /// These count as one file. A row's slope is a formula in other rows, written on a `Number`, which has a method for

@@ -17,7 +17,7 @@ mod strong_zero;
 
 pub use arrange::join::{concat, stack};
 pub use axes::{Axes, INFER, Keep, Size};
-pub use batch::{Mapped, apply_batched};
+pub use batch::{Mapped, apply_batched, in_turn};
 pub use definition::{beside_definition, define};
 pub(crate) use elementwise::functions::erase_all;
 pub use elementwise::functions::{add_n, mul_n};

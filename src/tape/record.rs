@@ -39,10 +39,16 @@ impl Core {
         self.last.get().map(|node| self.follow(node))
     }
 
+    /// The line that a node would get now.
+    #[track_caller]
+    pub fn caller(&self) -> &'static Location<'static> {
+        self.site.get().unwrap_or(Location::caller())
+    }
+
     /// Gives the nodes that `work` records the caller's line, which a closure or a generic formula would lose.
     #[track_caller]
     pub fn at_caller<R>(&self, work: impl FnOnce() -> R) -> R {
-        self.at_site(self.site.get().unwrap_or(Location::caller()), work)
+        self.at_site(self.caller(), work)
     }
 
     /// Gives the nodes that `work` records this line.
@@ -54,7 +60,7 @@ impl Core {
     /// [`at_caller`](Self::at_caller) until the result is dropped. With no closure, a panic keeps that line too.
     #[track_caller]
     pub fn enter_caller(&self) -> impl Drop {
-        self.enter_site(self.site.get().unwrap_or(Location::caller()))
+        self.enter_site(self.caller())
     }
 
     /// [`at_site`](Self::at_site) until the result is dropped.

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::vars::{Form, Vars, listed};
+use super::vars::{Arguments, Form, listed};
 use super::vmap::map_over;
-use crate::num::{DType, Isa, Kind, Numeric};
+use crate::num::{DType, Isa, Numeric};
 use crate::ops::{Callback, Mapped};
 use crate::tape::{Moment, Nature, Sweep, Tape, Tensor, Var};
 
@@ -119,15 +119,6 @@ fn record<'t>(arguments: &[Tensor<'t>], function: Rc<Function>) -> Tensor<'t> {
 fn erased(function: impl for<'s> Fn(&[Tensor<'s>]) -> Tensor<'s> + 'static) -> Rc<Function> {
     Rc::new(function)
 }
-
-/// The inputs of a [`checkpoint`]. Arrays do not nest here, so that a `[x]` of unknown type is known to hold a `Var`.
-pub trait Arguments<'t>: Vars<'t> {}
-impl<'t, T: Kind> Arguments<'t> for Var<'t, T> {}
-impl<'t, T: Kind, const N: usize> Arguments<'t> for [Var<'t, T>; N] {}
-impl<'t, T: Kind> Arguments<'t> for Vec<Var<'t, T>> {}
-impl<'t, A: Vars<'t>, B: Vars<'t>> Arguments<'t> for (A, B) {}
-impl<'t, A: Vars<'t>, B: Vars<'t>, C: Vars<'t>> Arguments<'t> for (A, B, C) {}
-impl<'t, A: Vars<'t>, B: Vars<'t>, C: Vars<'t>, D: Vars<'t>> Arguments<'t> for (A, B, C, D) {}
 
 /// The function of a [`checkpoint`], on the tape that lives for `'s`.
 pub trait Body<'s, F: Form, U>: Fn(F::Vars<'s>) -> Var<'s, U> {}

@@ -1,17 +1,19 @@
 //! Users' own tensor ops, on ndarray.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use ndarray::{ArrayD, ArrayViewD};
 
-use crate::num::Element;
-use crate::ops::{Callback, erase_all};
-use crate::tape::{Input, Nature, Sweep, Tensor, Var};
+use super::rule::{Pull, Rule};
+use crate::num::{DType, Element};
+use crate::ops::erase_all;
+use crate::tape::{Input, Nature, Tensor, Var};
 
 /// A tensor op written on plain arrays, to be recorded by [`custom`].
 ///
-/// Its pullback is opaque to the tape, so it has first derivatives in reverse mode only. Asking for more panics.
-/// For an op of any order, see [`Var::custom_gradient`].
+/// Its pullback is opaque to the tape, so it has only first derivatives, and asking for more panics. For an op of any
+/// order, see [`custom_rule`](crate::custom_rule).
 pub trait CustomOp<T: Element = f32>: 'static {
     /// The name in errors and reports.
     fn name(&self) -> &'static str {
@@ -30,59 +32,81 @@ pub trait CustomOp<T: Element = f32>: 'static {
         output: ArrayViewD<'_, T>,
         cotangent: ArrayViewD<'_, T>,
     ) -> Vec<ArrayD<T>>;
-}
 
-struct Custom<T: Element>(Rc<dyn CustomOp<T>>);
+    /// How fast the result moves when the inputs move at the rates `tangents`. Only [`jvp`](Var::jvp) needs it, and
+    /// panics if it is `None`.
+    #[expect(unused_variables, reason = "the names are documentation")]
+    fn pushforward(
+        &self,
+        inputs: &[ArrayViewD<'_, T>],
+        output: ArrayViewD<'_, T>,
+        tangents: &[ArrayViewD<'_, T>],
+    ) -> Option<ArrayD<T>> {
+        None
+    }
+}
 
 fn arrays<'t, T: Element>(tensors: &[Tensor<'t>]) -> Vec<ArrayViewD<'t, T>> {
     tensors.iter().map(|tensor| tensor.typed::<T>().value()).collect()
 }
 
-impl<T: Element> Callback for Custom<T> {
-    fn pullback<'t>(&self, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-        let (inputs, name, core) = (y.node().inputs, y.name(), y.core());
-        let parts = self.0.pullback(&arrays(inputs), y.typed::<T>().value(), g.contiguous().typed::<T>().value());
-        if !parts.iter().map(|part| part.shape()).eq(inputs.iter().map(|input| input.shape())) {
-            let given: Vec<_> = parts.iter().map(|part| part.shape()).collect();
-            let wanted: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
-            panic!("the pullback of {name}, recorded at {}, gave {given:?} for inputs of {wanted:?}", y.node().site);
-        }
-        let depends_on: Vec<_> = inputs.iter().copied().chain([g]).collect();
-        for (&input, part) in inputs.iter().zip(parts).filter(|(input, _)| !input.is_empty()) {
-            if sweep.needs(input) {
-                let value = part.with_view(|part| core.upload(part, input.dtype().compute()));
-                let kind = ("custom_pullback", Nature::LastDerivative);
-                sweep.pass(input, core.record_callback(kind, LastDerivative(name), (&depends_on, 0), value));
-            }
-        }
-    }
-
-    #[track_caller]
-    fn again<'t>(&self, inputs: &[Tensor<'t>]) -> Tensor<'t> {
-        let core = inputs[0].core();
-        let value = self
-            .0
-            .forward(&core.unobserved(|| arrays(inputs)))
-            .with_view(|output| core.upload(output, core.held(T::DTYPE)));
-        core.record_callback((self.0.name(), Nature::Foreign), Self(Rc::clone(&self.0)), (inputs, 0), value)
-    }
+fn refuse(name: &str, derivative: Tensor<'_>) -> ! {
+    panic!(
+        "the custom op {name}, recorded at {}, has no second derivative, and no forward-mode one without a \
+         `pushforward`: write its pullback in tape ops with `custom_rule`",
+        derivative.node().site
+    )
 }
 
-/// The result of the pullback of the custom op with this name.
-struct LastDerivative(&'static str);
+/// Records a first derivative of the op with this name, as a function of `inputs`.
+fn derivative<'t, T: Element>(
+    name: &'static str,
+    inputs: &[Tensor<'t>],
+    (array, dtype): (ArrayD<T>, DType),
+    pullback: impl for<'s> Fn(Pull<'_, 's>) -> Vec<Tensor<'s>> + 'static,
+) -> Tensor<'t> {
+    let array = Cell::new(Some(array));
+    let kind = ("custom_pullback", Nature::LastDerivative);
+    Rule::computed(
+        kind,
+        inputs,
+        move |inputs| {
+            let Some(array) = array.take() else { panic!("the pullback of the custom op {name} cannot run again") };
+            array.with_view(|array| inputs[0].core().upload(array, dtype))
+        },
+        pullback,
+    )
+}
 
-impl Callback for LastDerivative {
-    fn pullback<'t>(&self, y: Tensor<'t>, _: Tensor<'t>, _: &mut Sweep<'t>) {
-        let (name, site) = (self.0, y.node().site);
-        panic!(
-            "the custom op {name}, recorded at {site}, has no second or forward-mode derivative: \
-             write its pullback in tape ops with `custom_gradient`"
-        )
+fn pullback<'t, T: Element>(op: &Rc<dyn CustomOp<T>>, pull: &Pull<'_, 't>) -> Vec<Tensor<'t>> {
+    let Pull { inputs, result: y, cotangent: g, .. } = *pull;
+    let parts = op.pullback(&arrays(inputs), y.typed::<T>().value(), g.contiguous().typed::<T>().value());
+    if !parts.iter().map(|part| part.shape()).eq(inputs.iter().map(|input| input.shape())) {
+        let given: Vec<_> = parts.iter().map(|part| part.shape()).collect();
+        let wanted: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
+        panic!("the pullback of {}, recorded at {}, gave {given:?} for inputs of {wanted:?}", y.name(), y.node().site);
     }
+    let depends_on = [inputs, &[y, g]].concat();
+    let recorded = |(which, part): (usize, ArrayD<T>)| {
+        let (op, dtype) = (Rc::clone(op), inputs[which].dtype().compute());
+        derivative(y.name(), &depends_on, (part, dtype), move |pull| vec![pushforward(&*op, which, &pull)])
+    };
+    pull.needed(parts.into_iter().enumerate()).map(recorded).collect()
+}
 
-    fn again<'t>(&self, _: &[Tensor<'t>]) -> Tensor<'t> {
-        panic!("the pullback of the custom op {} cannot run again", self.0)
+/// The pullback of the cotangent of input `which`. That is linear in the result's, so by that alone it has one.
+fn pushforward<'t, T: Element>(op: &dyn CustomOp<T>, which: usize, pull: &Pull<'_, 't>) -> Tensor<'t> {
+    let ([inputs @ .., y, g], name) = (pull.inputs, op.name()) else { unreachable!("it depends on these") };
+    if pull.is_needed[..=inputs.len()].contains(&true) {
+        refuse(name, pull.result);
     }
+    let mut tangents: Vec<_> = inputs.iter().map(|x| x.core().zeros(x.shape(), x.dtype())).collect();
+    tangents[which] = pull.cotangent.contiguous();
+    let Some(moved) = op.pushforward(&arrays(inputs), y.typed::<T>().value(), &arrays(&tangents)) else {
+        refuse(name, pull.result)
+    };
+    let depends_on = [inputs, &[pull.cotangent]].concat();
+    derivative(name, &depends_on, (moved, g.dtype()), move |pull| refuse(name, pull.result))
 }
 
 /// Runs a [`CustomOp`] and records it.
@@ -91,6 +115,16 @@ impl Callback for LastDerivative {
 /// If there are no inputs; during a sweep, if the pullback does not give one array of the right shape for each.
 #[track_caller]
 pub fn custom<'t, T: Element>(op: impl CustomOp<T>, inputs: &[Var<'t, T>]) -> Var<'t, T> {
-    let inputs = erase_all(op.name(), inputs);
-    Custom(Rc::new(op)).again(inputs).typed()
+    let (name, op): (_, Rc<dyn CustomOp<T>>) = (op.name(), Rc::new(op));
+    let stored = Rc::clone(&op);
+    let y = Rule::computed(
+        (name, Nature::Foreign),
+        erase_all(name, inputs),
+        move |inputs| {
+            let core = inputs[0].core();
+            op.forward(&core.unobserved(|| arrays(inputs))).with_view(|output| core.upload(output, core.held(T::DTYPE)))
+        },
+        move |pull| pullback(&stored, &pull),
+    );
+    y.typed()
 }

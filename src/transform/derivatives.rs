@@ -22,7 +22,8 @@ impl<'t, T: Numeric> Var<'t, T> {
     /// The Jacobian-vector product: how this tensor moves when `x` moves by `tangent`.
     ///
     /// # Panics
-    /// If `x` is a constant or the tangent has another shape, or on the way through a [`CustomOp`](crate::CustomOp).
+    /// If `x` is a constant or the tangent has another shape, or on the way through a [`CustomOp`](crate::CustomOp)
+    /// that has no `pushforward`.
     #[track_caller]
     pub fn jvp<'a, U: Numeric>(self, x: Var<'t, U>, tangent: impl Input<'a, Element = U>) -> Self {
         self.erased().push_forward(x.erased(), x.erased().alike("jvp", tangent)).typed()
@@ -67,9 +68,24 @@ pub fn value_and_grad<T: Element, U: RealElement>(
     function: impl for<'t> FnOnce(Var<'t, T>) -> Var<'t, U>,
     x: &[T],
 ) -> (U, Vec<T>) {
+    value_and_grad_with(|_, x| function(x), x)
+}
+
+/// [`value_and_grad`] for a function that is also given the tape, through which it borrows data without a copy.
+///
+/// ```
+/// let data = vec![3.0, 4.0];
+/// let (value, gradient) = wengert::value_and_grad_with(|tape, x| tape.constant(&data).dot(x), &[1.0, 2.0]);
+/// assert_eq!((value, gradient), (11.0, data));
+/// ```
+#[track_caller]
+pub fn value_and_grad_with<'env, T: Element, U: RealElement>(
+    function: impl for<'t> FnOnce(&'t Tape<'env>, Var<'t, T>) -> Var<'t, U>,
+    x: &'env [T],
+) -> (U, Vec<T>) {
     let tape = Tape::new();
     let x = tape.var(x);
-    let y = function(x);
+    let y = function(&tape, x);
     let gradient = y.backward().of(x).to_vec();
     (y.item(), gradient)
 }

@@ -171,6 +171,13 @@ impl<'t> Tensor<'t> {
         Gradients { root: self, seed, reached: self.swept_rounding(seed, None, Mode::InPlace, true).results }
     }
 
+    /// The gradient by `x` as a constant, from a sweep that goes no further.
+    #[track_caller]
+    pub(super) fn gradient_in_place(self, x: Self, seed: Self) -> Self {
+        let mut sweep = self.swept(seed, Some(&[x]), Mode::InPlace).sweep;
+        sweep.result(x).unwrap_or_else(|| x.core().zeros(x.shape(), x.dtype()))
+    }
+
     #[track_caller]
     pub(crate) fn recorded_sweep<W: Wrt<'t>>(self, x: W, seed: Self) -> W::Gradient {
         let mut targets = SmallVec::<[Self; 16]>::new();

@@ -12,25 +12,38 @@ use crate::shape::Dims;
 use crate::tape::{Core, Indices, Tape, Tensor, Var};
 
 /// The gradients of each element of `root` by `targets`.
-struct Rows<'t> {
+pub struct Rows<'t> {
     root: Tensor<'t>,
     targets: Vec<Tensor<'t>>,
+    /// If rows are summed, the sum that each element's row goes to.
+    groups: Option<Indices<'t>>,
+    count: usize,
 }
 
 impl<'t> Rows<'t> {
     /// The rows of the Jacobians of `y` by all of `x`, or the columns of that by one of them.
     #[track_caller]
-    fn of(y: Tensor<'t>, x: &[Tensor<'t>], columns: Option<usize>) -> Self {
-        let Some(which) = columns else { return Self { root: y, targets: x.to_vec() } };
+    pub fn of(y: Tensor<'t>, x: &[Tensor<'t>], columns: Option<usize>) -> Self {
+        let Some(which) = columns else { return Self { root: y, targets: x.to_vec(), groups: None, count: y.len() } };
         let (u, pulled) = y.transposed_map(x[which]);
-        Self { root: pulled, targets: vec![u] }
+        Self::of(pulled, &[u], None)
+    }
+
+    /// In place of each row, the sums of `count` groups of them.
+    #[track_caller]
+    pub fn summed_by(self, groups: &[usize], count: usize) -> Self {
+        Self { groups: Some(self.root.tape().copy(groups)), count, ..self }
     }
 
     #[track_caller]
     fn row(&self, number: Indices<'t>) -> Vec<Tensor<'t>> {
-        let seed = number.one_hot_in(self.root.len(), self.root.dtype().compute()).reshaped(self.root.shape());
+        let dtype = self.root.dtype().compute();
+        let seed = match self.groups {
+            Some(groups) => number.one_hot_in(self.count, dtype).take(groups, 0),
+            None => number.one_hot_in(self.count, dtype),
+        };
         let mut gradients = self.targets.clone();
-        self.root.sweep_recording(&mut gradients, seed);
+        self.root.sweep_recording(&mut gradients, seed.reshaped(self.root.shape()));
         gradients
     }
 
@@ -46,10 +59,10 @@ impl<'t> Rows<'t> {
     }
 
     #[track_caller]
-    fn all(&self) -> Vec<Tensor<'t>> {
+    pub fn all(&self) -> Vec<Tensor<'t>> {
         let (mut chunks, mut start) = (Vec::new(), 0);
-        while start < self.root.len() {
-            let (end, batch) = self.first_chunk(start..self.root.len());
+        while start < self.count {
+            let (end, batch) = self.first_chunk(start..self.count);
             chunks.push(batch.unwrap_or_else(|| self.one_by_one(start..end)));
             start = end;
         }
@@ -65,10 +78,14 @@ fn goes_by_columns<'t>(y: Tensor<'t>, x: &[Tensor<'t>]) -> bool {
         y.check_target(x);
         y.core().dense("jacobian", &shape_of(y, x));
     }
+    x.iter().map(|x| x.len()).sum::<usize>() < y.len() && has_columns(y, x)
+}
+
+/// Whether the Jacobians can be taken a column at a time. A user's pullback need not have a transpose.
+pub fn has_columns<'t>(y: Tensor<'t>, x: &[Tensor<'t>]) -> bool {
     let first = x.iter().map(|x| x.node().id).min().unwrap_or(u32::MAX);
-    // A user's pullback need not have a transpose.
-    let is_opaque = || y.history().take_while(|y| y.node().id > first).any(|y| y.is_opaque());
-    x.iter().map(|x| x.len()).sum::<usize>() < y.len() && !x.iter().any(|x| x.dtype().is_complex()) && !is_opaque()
+    let mut between = y.history().take_while(|y| y.node().id > first);
+    !x.iter().any(|x| x.dtype().is_complex()) && !between.any(|y| y.is_opaque())
 }
 
 fn shape_of(y: Tensor<'_>, x: Tensor<'_>) -> Dims {

@@ -5,6 +5,8 @@
 
 use std::collections::BinaryHeap;
 
+use smallvec::SmallVec;
+
 use crate::ops::RULES;
 use crate::prim::{Prim, Value, ViewOp};
 use crate::store::Grads;
@@ -112,15 +114,17 @@ impl<'t> Tensor<'t> {
         }
     }
 
-    /// A variable that this node depends on other than through `x`, if there is one.
-    pub(crate) fn variable_beside(self, x: Self) -> Option<Self> {
+    /// A variable that this node depends on other than through `inputs`, if there is one.
+    pub(crate) fn variable_beside(self, inputs: &[Self]) -> Option<Self> {
+        let mut ids: SmallVec<[_; 8]> = inputs.iter().map(|x| x.node().id).collect();
+        ids.sort_unstable();
         let (mut pending, mut nodes) = (BinaryHeap::from([(self.node().id, 0)]), vec![self]);
         let mut last = None;
         while let Some((id, position)) = pending.pop() {
             let y = nodes[position];
-            if last.replace(id) == Some(id) || id == x.node().id || y.is_constant() {
+            if last.replace(id) == Some(id) || ids.binary_search(&id).is_ok() || y.is_constant() {
                 continue;
-            } else if y.is_variable() || id < x.node().id {
+            } else if y.is_variable() || id < ids[0] {
                 return Some(y);
             }
             let reached = match y.prim() {

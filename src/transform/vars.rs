@@ -19,6 +19,15 @@ pub trait Vars<'t> {
     fn take_apart(&self, each: &mut dyn FnMut(Tensor<'t>)) -> Self::Form;
 }
 
+/// What a stored closure takes. Arrays do not nest here, so that a `[x]` of unknown type is known to hold a `Var`.
+pub trait Arguments<'t>: Vars<'t> {}
+impl<'t, T: Kind> Arguments<'t> for Var<'t, T> {}
+impl<'t, T: Kind, const N: usize> Arguments<'t> for [Var<'t, T>; N] {}
+impl<'t, T: Kind> Arguments<'t> for Vec<Var<'t, T>> {}
+impl<'t, A: Vars<'t>, B: Vars<'t>> Arguments<'t> for (A, B) {}
+impl<'t, A: Vars<'t>, B: Vars<'t>, C: Vars<'t>> Arguments<'t> for (A, B, C) {}
+impl<'t, A: Vars<'t>, B: Vars<'t>, C: Vars<'t>, D: Vars<'t>> Arguments<'t> for (A, B, C, D) {}
+
 /// The variables of `V`, or others that are arranged like them.
 pub type Like<'t, V> = <<V as Vars<'t>>::Form as Form>::Vars<'t>;
 /// An `R` in place of each variable of `V`.
@@ -28,7 +37,7 @@ pub type Arrays<'t, V> = <<V as Vars<'t>>::Form as ArrayForm>::Arrays;
 
 /// How some variables are arranged, and their types.
 pub trait Form: 'static {
-    type Vars<'t>;
+    type Vars<'t>: Vars<'t>;
     type Each<R>;
 
     fn vars<'t>(&self, next: &mut dyn FnMut() -> Tensor<'t>) -> Self::Vars<'t>;

@@ -164,7 +164,7 @@ fn each_input_alone() {
 fn strong_zero() {
     each_trial(|trial| {
         // Here the cotangent meets the slope in a user's own product.
-        if trial.case.name == "custom_gradient" {
+        if trial.case.name.starts_with("custom_") || trial.case.name == "implicit_fixed_point" {
             return;
         }
         for bad in [f64::INFINITY, f64::NAN] {

@@ -160,7 +160,7 @@ fn no_examples() {
         let y = vmapped(1, &x, &|own| vec![(trial.case.op)(own)])[0];
         assert_eq!(y.shape(), [&[0], (trial.case.reference)(&trial.inputs).shape()].concat());
         // Here the cotangent meets the slope in a user's own product.
-        if trial.case.name != "custom_gradient" {
+        if !trial.case.name.starts_with("custom_") {
             assert!(loss_of(y).grad(&x[..]).into_iter().all(|gradient| gradient.ne(0.0).count() == 0));
         }
     });

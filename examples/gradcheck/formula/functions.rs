@@ -75,6 +75,7 @@ const WRITTEN: &[Function] = functions! {
     "complex"("re, im") |call| call.real_pair().map(|[re, im]| re.complex(im));
     "polar"("r, theta") |call| call.real_pair().map(|[r, theta]| r.polar(theta));
     "clamp"("x, low, high") |call| call.operands(0).map(|[x, low, high]| x.clamp(low, high));
+    "mul_add"("x, factor, term") |call| call.operands(0).map(|[x, factor, term]| x.mul_add(factor, term));
     "add_n"("*terms") |call| Ok(add_n(&call.all()?));
     "mul_n"("*factors") |call| Ok(mul_n(&call.all()?));
     "where"("condition, a, b") choose;
@@ -92,6 +93,10 @@ const WRITTEN: &[Function] = functions! {
     };
 
     "reshape"("x, shape") reshape;
+    "roll"("x, shift, axis=None") |call| {
+        let (x, shift) = (call.x()?, call.whole(1)? as isize);
+        Ok(call.axis(2)?.map_or_else(|| x.flatten().roll(shift, 0).reshape(x.shape()), |axis| x.roll(shift, axis)))
+    };
     "take"("x, indices, axis=None") take;
     "concat"("parts, axis=0") |call| {
         let axis = call.axis(1)?.unwrap_or(0);

@@ -170,6 +170,17 @@ impl<'t, T: Kind> Var<'t, T> {
         assemble("pad", &[self.erased()], &shape, background, place).typed()
     }
 
+    /// Moves each element `shift` positions on along `axis`, and those that leave at one end to the other, as NumPy's
+    /// `roll`: `[a, b, c]` by 1 gives `[c, a, b]`.
+    #[track_caller]
+    pub fn roll(self, shift: isize, axis: isize) -> Self {
+        let len = self.shape()[self.axis("roll", axis)];
+        match shift.checked_rem_euclid(len as isize).unwrap_or(0) as usize {
+            0 => self,
+            shift => concat(&[self.narrow(axis, len - shift, shift), self.narrow(axis, 0, len - shift)], axis),
+        }
+    }
+
     /// Repeats each element `times` times along `axis`, as NumPy's `repeat`: `[a, b]` gives `[a, a, b, b]`.
     #[track_caller]
     pub fn repeat(self, times: usize, axis: isize) -> Self {

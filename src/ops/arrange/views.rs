@@ -190,6 +190,14 @@ impl<'t, T: Kind> Var<'t, T> {
         self.windowed("index", &|view| view.select(at, index))
     }
 
+    /// The views at each position along `axis` in turn, which is dropped: `for row in x.axis_iter(0)`.
+    #[doc(alias = "unbind")]
+    #[track_caller]
+    pub fn axis_iter(self, axis: isize) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
+        let (len, site) = (self.shape()[self.axis("axis_iter", axis)], self.core().caller());
+        (0..len).map(move |index| self.core().at_site(site, || self.index_axis(axis, index)))
+    }
+
     /// The main diagonal of the last two axes.
     ///
     /// # Panics

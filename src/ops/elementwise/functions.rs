@@ -75,6 +75,22 @@ impl<'t, T: Numeric> Var<'t, T> {
         self.core().at_caller(|| Number::powi(x, exponent)).converted(self.dtype()).typed()
     }
 
+    /// [`pow`](Self::pow), under the name that it has on Rust's floats.
+    #[track_caller]
+    pub fn powf<U: Numeric>(self, exponent: impl Operand<'t, T, Output = U>) -> Var<'t, U> {
+        self.pow(exponent)
+    }
+
+    /// `self * factor + term`, which broadcast. On real numbers it is one op, and is rounded once.
+    #[track_caller]
+    pub fn mul_add(self, factor: impl Operand<'t, T, Output = T>, term: impl Operand<'t, T, Output = T>) -> Self {
+        let args @ [x, factor, term] = [self.erased(), factor.beside(self.erased()), term.beside(self.erased())];
+        if args.iter().any(|arg| arg.is_complex()) {
+            return (x * factor + term).typed();
+        }
+        Tensor::apply::<table::operators::MulAdd, 3>(args).typed()
+    }
+
     /// The sine and the cosine, from one range reduction.
     #[track_caller]
     pub fn sin_cos(self) -> (Self, Self) {

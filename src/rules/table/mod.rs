@@ -7,7 +7,7 @@ pub(crate) mod helpers;
 pub(crate) mod losses;
 pub(crate) mod operators;
 pub(crate) mod parts;
-pub(super) mod powers;
+pub(crate) mod powers;
 pub(crate) mod trigonometric;
 
 pub use activations::*;

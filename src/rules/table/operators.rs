@@ -48,6 +48,12 @@ scalar_rules! {
         slope(a, b => _) = b, a;
         complex(a, b) = a * b;
     }
+    /// `a * b + c`, rounded once.
+    MulAdd = multiply_add(a, b, c) "mul_add", Real {
+        passes() = 0b100;
+        value(a, b, c) = a.mul_add(b, c);
+        pullback(a, b, _ => _, g) = b * g, a * g, g;
+    }
     /// `a / b`.
     Div = div(a, b) "div", Holomorphic {
         cost() = 2;

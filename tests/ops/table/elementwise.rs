@@ -55,6 +55,9 @@ op_cases! {
     sin_cos: |x| { let (s, c) = x.sin_cos(); s + c * 2.0 }, |x| x.mapv(|z| z.sin() + 2.0 * z.cos()), .complex();
 
     powi: |x| x.powi(3) + x.powi(-2), |x| x.mapv(|z| z.powi(3) + z.powi(-2)), .complex().domain(-2.0..-0.5);
+    powf: |x| x.powf(1.5), |x| x.mapv(|z| z.powf(1.5)), .complex().domain(0.5..2.0);
+    mul_add: |a, b| a.mul_add(b, a.sin()).mul_add(0.5, b), |a, b| (a * b + a.mapv(|z| z.sin())) * Complex::from(0.5) + b,
+        .complex().broadcasting();
     clamp: |x| x.clamp(-0.51, 1.01), |x| real(x, |x| x.clamp(-0.51, 1.01));
 
     map: |x| x.map(Softsign), |x| x.mapv(|z| z / (z.norm() + 1.0)), .complex();

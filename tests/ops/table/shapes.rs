@@ -55,6 +55,9 @@ op_cases! {
         |x| { let (a, b) = x.view().split_at(Axis(1), x.shape()[1] / 2); &a * &b }, .cubes().complex();
     pad: |x| x.pad([[1, 2], [3, 0]]), |x| padded(x, 0.0), .cubes().complex().also(&[2, 0, 1]);
     pad_with: |x| x.pad_with([[1, 2], [3, 0]], -1.5), |x| padded(x, -1.5), .cubes().complex();
+    roll: |x| x.roll(-5, 1), |x| lanes(x, 1, |lane, i| lane[(i + 5) % lane.len()]), .cubes().complex().also(&[2, 5, 1]).also(&[2, 0, 3]);
+    axis_iter: |x| x.axis_iter(1).rev().reduce(|sum, part| sum * 0.5 + part).unwrap(),
+        |x| x.map_axis(Axis(1), |lane| lane.iter().zip(0..).map(|(z, i)| z * 0.5_f64.powi(i)).sum()), .cubes().complex();
     repeat: |x| x.repeat(3, 1), |x| x.select(Axis(1), &(0..3 * x.shape()[1]).map(|i| i / 3).collect::<Vec<_>>()), .cubes().complex();
     tile: |x| x.tile(2, -1), |x| ndarray::concatenate(Axis(2), &[x.view(), x.view()]).unwrap(), .cubes().complex();
 
