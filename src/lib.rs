@@ -22,6 +22,7 @@ pub mod active;
 pub mod check;
 #[allow(missing_docs, reason = "public only through `seam`")]
 mod device;
+mod distributed;
 pub mod inspect;
 mod io;
 mod memory;
@@ -46,6 +47,7 @@ pub use device::cpu::runtime::threads::{set_threads, threads};
 #[doc(hidden)]
 pub use device::gpu::Gpu;
 pub use device::{Device, GpuCounters, GpuError};
+pub use distributed::{World, WorldError};
 pub use half::{self, bf16, f16};
 #[cfg(feature = "nalgebra")]
 pub use nalgebra;
@@ -91,6 +93,7 @@ mod manual {
     pages! {
         readme = "README",
         guide_checkpoints = "docs/guide/checkpoints",
+        guide_cluster = "docs/guide/cluster",
         guide_custom = "docs/guide/custom",
         guide_debugging = "docs/guide/debugging",
         guide_derivatives = "docs/guide/derivatives",

@@ -15,6 +15,6 @@ pub use crate::rules::{Arithmetic, Dual, Gelu, Number, Relu, Sigmoid, Silu, Tanh
 pub use crate::{ConvOptions, FftNorm, Pool, Triangle};
 pub use crate::{
     CustomOp, Device, Element, Gradients, Grads, INFER, Indices, Item, Keep, Mask, Param, Params, Random, RealElement,
-    Role, Tape, Var, add_n, checkpoint, concat, custom, einsum, elementwise, mul_n, stack, value_and_grad, vmap,
+    Role, Tape, Var, World, add_n, checkpoint, concat, custom, einsum, elementwise, mul_n, stack, value_and_grad, vmap,
 };
 pub use crate::{Sparsity, custom_rule, implicit_fixed_point, implicit_root, value_and_grad_with};

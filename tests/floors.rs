@@ -13,7 +13,7 @@ const FLOORS: [&[&str]; 9] = [
     &["num"],
     &["memory", "rules", "shape"],
     &["prim"],
-    &["device"],
+    &["device", "distributed"],
     &["plan", "store"],
     &["tape"],
     &["ops"],

@@ -46,7 +46,7 @@ struct Arguments {
     /// How many characters to write
     #[arg(long, default_value_t = 500)]
     sample: usize,
-    /// Print only {"val_loss": ..., "seconds": ...}
+    /// Print only {"val_loss": ..., "seconds": ..., "ranks": ...}
     #[arg(long)]
     json: bool,
 }
@@ -59,8 +59,8 @@ fn tokenise(text: &str) -> (Vec<char>, Vec<usize>) {
 }
 
 fn train(
-    model: &Gpt,
-    params: &mut Params,
+    world: &World,
+    (model, params): (&Gpt, &mut Params),
     text: &[usize],
     random: &mut Random,
     progress: &ProgressBar,
@@ -74,11 +74,13 @@ fn train(
         .with_clip_norm(1.0);
     let (length, mut recent) = (text.len().min(CONTEXT + 1), None);
     let mut windows = Array2::zeros([BATCH, length]);
+    // Every rank draws the whole batch, and trains on its own part.
+    let own = Batches::new(BATCH, BATCH).shard(world).epoch(0).next().expect("there is one batch");
     for _ in 0..steps {
         for mut window in windows.rows_mut() {
             window.assign(&ArrayView1::from(&text[random.below(text.len() - length + 1)..][..length]));
         }
-        let loss = optimizer.step(params, |tape| model.loss(tape.constant(&windows)))?;
+        let loss = optimizer.step(params, |tape| model.loss(tape.constant(own.of(&windows))))?;
         let smooth = *recent.insert(0.95 * recent.unwrap_or(loss) + 0.05 * loss);
         progress.set_message(format!("loss {smooth:.3}"));
         progress.inc(1);
@@ -108,7 +110,7 @@ fn sample(model: &Gpt, params: &Params, first: usize, count: usize, random: &mut
     tokens
 }
 
-fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
+fn run(arguments: &Arguments, world: &World) -> Result<(), Box<dyn Error>> {
     let start = Instant::now();
     let mut bytes = Vec::new();
     if File::open(&arguments.file)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
@@ -129,17 +131,26 @@ fn run(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let (mut params, mut random) = (Params::new(arguments.seed), Random::new(arguments.seed));
     let model = Gpt::new(&mut params, alphabet.len(), &mut random);
     params.move_to(&arguments.device.open());
+    params.share(world)?;
 
     let (steps, mut out) = (arguments.steps.get(), stdout());
-    let progress = if arguments.json { ProgressBar::hidden() } else { ProgressBar::new(steps) };
+    let is_quiet = arguments.json || world.rank() > 0;
+    let progress = if is_quiet { ProgressBar::hidden() } else { ProgressBar::new(steps) };
     progress.set_style(ProgressStyle::with_template("{bar:30} step {pos}/{len}, {msg}, {eta} left")?);
-    if !arguments.json {
+    if !is_quiet {
         writeln!(out, "{} characters of {} kinds, the last {} held out", tokens.len(), alphabet.len(), held_out.len())?;
     }
-    train(&model, &mut params, training, &mut random, &progress, steps)?;
+    train(world, (&model, &mut params), training, &mut random, &progress, steps)?;
+    if world.rank() > 0 {
+        return Ok(());
+    }
     let (loss, seconds) = (evaluate(&model, &params, held_out), start.elapsed().as_secs_f64());
     if arguments.json {
-        return Ok(writeln!(out, "{}", serde_json::json!({ "val_loss": loss, "seconds": seconds }))?);
+        return Ok(writeln!(
+            out,
+            "{}",
+            serde_json::json!({ "val_loss": loss, "seconds": seconds, "ranks": world.size() })
+        )?);
     }
     writeln!(out, "held-out loss {loss:.3} nats a character, after {seconds:.1} s\n")?;
     let written =
@@ -154,7 +165,10 @@ fn main() -> ExitCode {
     if let Some(threads) = arguments.threads {
         wengert::set_threads(threads.get());
     }
-    let Err(error) = run(&arguments) else { return ExitCode::SUCCESS };
+    let world = World::join();
+    let Err(error) = world.clone().map_err(Box::from).and_then(|world| run(&arguments, &world)) else {
+        return ExitCode::SUCCESS;
+    };
     eprintln!("{}: {error}", arguments.file.display());
     ExitCode::from(2)
 }

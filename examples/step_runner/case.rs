@@ -13,6 +13,8 @@ use crate::measure::Step;
 
 pub struct Case {
     pub device: Device,
+    /// Under `mpirun`, each rank trains on the whole of each batch.
+    pub world: World,
     pub meta: HashMap<String, String>,
     pub floats: HashMap<String, ArrayD<f32>>,
     /// A negative one wraps around.
@@ -23,7 +25,7 @@ impl Case {
     pub fn load(path: &Path, device: Device) -> Result<Self, Box<dyn Error>> {
         let bytes = std::fs::read(path)?;
         let meta = SafeTensors::read_metadata(&bytes)?.1.metadata().clone().ok_or("the case has no metadata")?;
-        let mut case = Self { device, meta, floats: HashMap::new(), indices: HashMap::new() };
+        let mut case = Self { device, world: World::join()?, meta, floats: HashMap::new(), indices: HashMap::new() };
         for (name, tensor) in SafeTensors::deserialize(&bytes)?.iter() {
             let (name, shape, data) = (name.to_owned(), tensor.shape(), tensor.data());
             if tensor.dtype() == Dtype::I64 {
@@ -112,7 +114,9 @@ impl Case {
         ) -> Step<'a> {
             Box::new(move |batch, _| optimizer.step(&mut params, |tape| loss(tape, batch)).map_or(f64::NAN, f64::from))
         }
-        let (params, rate) = (self.initialise(params)?, self.text("lr").parse().ok()?);
+        let (mut params, rate) = (self.initialise(params)?, self.text("lr").parse().ok()?);
+        params.share(&self.world).ok()?;
+        self.world.set_rows(1);
         match self.text("optimizer") {
             "sgd" => Some(step(Sgd::new(rate), params, loss)),
             "adam" => Some(step(Adam::new(rate), params, loss)),

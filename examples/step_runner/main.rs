@@ -69,6 +69,6 @@ fn main() -> ExitCode {
         Some(step) => measure::measure(&case, step, start, arguments.seconds),
         None => serde_json::json!({ "unsupported": format!("no such model, function or optimizer: {:?}", case.meta) }),
     };
-    println!("{report}");
+    case.world.once(|| println!("{report}"));
     ExitCode::SUCCESS
 }

@@ -37,11 +37,13 @@ pub fn measure(case: &Case, mut step: Step<'_>, loaded: Instant, seconds: f64) -
     let mut time = |passes: usize| {
         let start = Instant::now();
         (0..passes * pass).for_each(|_| _ = black_box(run(false)));
-        start.elapsed().as_secs_f64() / passes as f64
+        // Ranks must agree on how many steps to take.
+        case.world.sum([start.elapsed().as_secs_f64()])[0] / (passes * case.world.size()) as f64
     };
-    let (warming, mut warm_up) = (Instant::now(), vec![time(1)]);
-    while warming.elapsed().as_secs_f64() < seconds / 4.0 {
+    let (mut warm_up, mut spent) = (Vec::new(), 0.0);
+    while warm_up.is_empty() || spent < seconds / 4.0 {
         warm_up.push(time(1));
+        spent += warm_up[warm_up.len() - 1];
     }
     let passes = ((seconds / BLOCKS as f64 / median(warm_up)).round() as usize).max(1);
     let step_us = 1e6 * median((0..BLOCKS).map(|_| time(passes)).collect()) / pass as f64;

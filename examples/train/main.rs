@@ -20,6 +20,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressFinish};
+use wengert::World;
 
 use data::Data;
 use options::Options;
@@ -38,10 +39,12 @@ fn main() -> ExitCode {
     if let Some(threads) = options.threads {
         wengert::set_threads(threads.get());
     }
-    let output = match (&options.predict, &options.resume) {
+    let world = World::join().map_err(|error| error.to_string());
+    let output = world.clone().and_then(|world| match (&options.predict, &options.resume) {
+        _ if world.rank() > 0 && options.predict.is_some() => Ok(String::new()),
         (Some(examples), Some(saved)) => predict::predict(examples, saved, &options),
-        _ => train(&options),
-    };
+        _ => train(&options, &world).map(|summary| if world.rank() == 0 { summary } else { String::new() }),
+    });
     match output.and_then(print) {
         Ok(()) => ExitCode::SUCCESS,
         Err(message) => {
@@ -60,7 +63,7 @@ fn print(text: String) -> Result<()> {
 }
 
 /// Returns the summary.
-fn train(options: &Options) -> Result<String> {
+fn train(options: &Options, world: &World) -> Result<String> {
     let start = Instant::now();
     check_outputs(options)?;
     let (mut run, data, checkpoint) = match &options.resume {
@@ -75,13 +78,15 @@ fn train(options: &Options) -> Result<String> {
             (Run::new(options.choices.clone(), &data), data, None)
         }
     };
-    report::notes(&data.notes);
-    if options.data.is_some() && options.choices.task.is_none() {
-        report::notes(&[format!("the task is {} (--task overrides)", report::task(&data))]);
+    if world.rank() == 0 {
+        report::notes(&data.notes);
+        if options.data.is_some() && options.choices.task.is_none() {
+            report::notes(&[format!("the task is {} (--task overrides)", report::task(&data))]);
+        }
     }
     let done = run.history.len();
     run.epochs = options.epochs.map_or(run.epochs, usize::from);
-    let mut trainer = Trainer::new(run, &data, &options.device.open())?;
+    let mut trainer = Trainer::new(run, &data, &options.device.open(), world)?;
     if let Some((path, checkpoint)) = checkpoint {
         if trainer.run.epochs < done {
             return Err(about(path)(format!(
@@ -90,14 +95,15 @@ fn train(options: &Options) -> Result<String> {
         }
         checkpoint.resume(&mut trainer.params, &mut trainer.optimizer).map_err(run::describe(path))?;
     }
+    trainer.params.share(world).map_err(|error| error.to_string())?;
 
     finish(&mut trainer, &data, options)?;
-    if let Some(path) = &options.plot {
+    if let Some(path) = options.plot.as_ref().filter(|_| world.rank() == 0) {
         file::write_whole(path, &plot::learning_curves(&trainer.run, &data)).map_err(about(path))?;
     }
     let seconds = start.elapsed().as_secs_f64();
     Ok(if options.json {
-        report::json(&trainer.run, &data, seconds)
+        report::json(&trainer.run, &data, seconds, world.size())
     } else {
         report::summary(&trainer, &data, done, seconds)
     })
@@ -107,13 +113,15 @@ fn train(options: &Options) -> Result<String> {
 fn finish(trainer: &mut Trainer, data: &Data, options: &Options) -> Result<()> {
     let (done, total) = (trainer.run.history.len(), trainer.run.epochs);
     let (steps, baseline) = (model::batches(data.train.len()).per_epoch(), data.baseline());
+    let is_first = trainer.world.rank() == 0;
+    let file = options.save.as_ref().filter(|_| is_first);
     // A run that is repeated does not replace its own later epochs with earlier ones.
-    let saved = options.save.as_ref().map_or(Ok(0), |path| trainer.run.epochs_saved_in(path))?;
-    let save = |trainer: &Trainer| match &options.save {
+    let saved = file.map_or(Ok(0), |path| trainer.run.epochs_saved_in(path))?;
+    let save = |trainer: &Trainer| match file {
         Some(path) if trainer.run.history.len() >= saved => trainer.save(path),
         _ => Ok(()),
     };
-    let bar = if options.json {
+    let bar = if options.json || !is_first {
         ProgressBar::hidden()
     } else {
         report::progress_bar(done * steps, total.saturating_mul(steps))

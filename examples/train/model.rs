@@ -85,9 +85,19 @@ pub fn optimizer(params: &Params, rows: usize, decay_epochs: usize) -> AdamW {
         .with_schedule(Schedule::cosine(steps, 0.01).with_warm_up(steps / 30))
 }
 
-/// A few rows at a time, so that memory stays flat: their positions, and their outputs in evaluation mode.
-pub fn infer(network: &Sequential, params: &Params, inputs: &InputRows) -> impl Iterator<Item = (Batch, ArrayD<f32>)> {
-    Batches::new(inputs.len(), 128).epoch(0).map(|rows| {
+/// A few rows at a time, so that the memory of inference stays flat.
+pub fn blocks(rows: usize) -> impl Iterator<Item = Batch> {
+    Batches::new(rows, 128).epoch(0)
+}
+
+/// Each block, with its outputs in evaluation mode.
+pub fn infer(
+    network: &Sequential,
+    params: &Params,
+    inputs: &InputRows,
+    blocks: impl Iterator<Item = Batch>,
+) -> impl Iterator<Item = (Batch, ArrayD<f32>)> {
+    blocks.map(|rows| {
         let outputs = network.forward(Tape::with_params(params).constant(&inputs.select(&rows))).to_array();
         (rows, outputs)
     })

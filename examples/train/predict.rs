@@ -23,7 +23,7 @@ pub fn predict(examples: &Path, saved: &Path, options: &Options) -> Result<Strin
     let inputs = encoding.inputs.read_new(examples, &choices, &mut notes)?;
     report::notes(&notes);
 
-    let blocks = model::infer(&network, &params, &inputs).map(|(_, outputs)| outputs);
+    let blocks = model::infer(&network, &params, &inputs, model::blocks(inputs.len())).map(|(_, outputs)| outputs);
     let name = as_text(&encoding.target_name);
     Ok(match &encoding.target {
         Target::Classes(classes) => {

@@ -65,11 +65,12 @@ fn last(run: &Run) -> Epoch {
     *run.history.last().expect("a run has at least one epoch")
 }
 
-pub fn json(run: &Run, data: &Data, seconds: f64) -> String {
+pub fn json(run: &Run, data: &Data, seconds: f64, ranks: usize) -> String {
     let measure = if run.encoding.target.task() == Task::Classification { "accuracy" } else { "rmse" };
     let object = json!({
         format!("baseline_{measure}"): data.baseline(),
         "final_loss": last(run).train_loss,
+        "ranks": ranks,
         "seconds": seconds,
         format!("test_{measure}"): last(run).score,
     });

@@ -104,25 +104,26 @@ pub struct Trainer<'a> {
     pub run: Run,
     pub params: Params,
     pub optimizer: AdamW,
+    pub world: &'a World,
     network: Sequential,
     data: &'a Data,
 }
 
 impl<'a> Trainer<'a> {
-    pub fn new(run: Run, data: &'a Data, device: &Device) -> Result<Self> {
+    pub fn new(run: Run, data: &'a Data, device: &Device, world: &'a World) -> Result<Self> {
         let mut params = Params::new(run.choices.seed());
         params.move_to(device);
         let network = model::network(run.choices.kind(), &run.encoding, &mut params)?;
         let decay_epochs = run.choices.decay_epochs.map_or(run.epochs, usize::from);
         let optimizer = model::optimizer(&params, data.train.len(), decay_epochs);
-        Ok(Self { run, params, optimizer, network, data })
+        Ok(Self { run, params, optimizer, world, network, data })
     }
 
     /// Makes the next pass over the training examples, calling `stepped` after each batch.
     pub fn train_epoch(&mut self, stepped: impl Fn()) -> Result<Epoch> {
         let (examples, done) = (&self.data.train, self.run.history.len());
         let mut total = 0.0;
-        for batch in model::batches(examples.len()).shuffled(self.run.choices.seed()).epoch(done) {
+        for batch in model::batches(examples.len()).shuffled(self.run.choices.seed()).shard(self.world).epoch(done) {
             let (inputs, targets) = (examples.inputs.select(&batch), examples.targets.select(&batch));
             let step = self
                 .optimizer
@@ -131,23 +132,24 @@ impl<'a> Trainer<'a> {
             stepped();
         }
         let (test_loss, score) = self.evaluate(&self.data.test);
-        let epoch = Epoch { train_loss: total / examples.len() as f64, test_loss, score };
+        let epoch = Epoch { train_loss: self.world.sum([total])[0] / examples.len() as f64, test_loss, score };
         self.run.history.push(epoch);
         Ok(epoch)
     }
 
     fn evaluate(&self, examples: &Examples) -> (f64, f64) {
         let (mut total, mut right) = (0.0, 0);
-        for (rows, outputs) in model::infer(&self.network, &self.params, &examples.inputs) {
+        let own = model::blocks(examples.len()).skip(self.world.rank()).step_by(self.world.size());
+        for (rows, outputs) in model::infer(&self.network, &self.params, &examples.inputs, own) {
             let targets = examples.targets.select(&rows);
             total += f64::from(loss(Tape::new().constant(&outputs), &targets).item()) * rows.len() as f64;
             if let Targets::Labels(labels) = targets {
                 right += outputs.outer_iter().map(model::most_likely).zip(labels).filter(|(a, b)| a == b).count();
             }
         }
-        let loss = total / examples.len() as f64;
+        let [loss, accuracy] = self.world.sum([total, right as f64]).map(|sum| sum / examples.len() as f64);
         match self.run.encoding.target {
-            Target::Classes(_) => (loss, right as f64 / examples.len() as f64),
+            Target::Classes(_) => (loss, accuracy),
             Target::Number(scale) => (loss, loss.sqrt() * scale.deviation),
         }
     }

@@ -27,6 +27,11 @@ pub struct NotFinite {
     pub backward: bool,
     /// The number itself, and what it was made from.
     pub element: Option<Box<BadElement>>,
+    /// In a step of several [ranks](crate::World), the one where it was made. Only that one has the op and the element
+    /// as fields, but all print them.
+    pub rank: Option<usize>,
+    /// What that rank prints.
+    told: Option<Box<str>>,
 }
 
 /// The first number that was not finite.
@@ -197,7 +202,11 @@ fn origins_in_sweep<'t>(
 impl NotFinite {
     pub(crate) fn new(what: String, culprit: Option<Tensor<'_>>, backward: bool) -> Self {
         let (op, line) = culprit.map(|y| (y.name(), y.node().site)).unzip();
-        Self { what, op, line, backward, element: None }
+        Self { what, op, line, backward, element: None, rank: None, told: None }
+    }
+
+    pub(crate) fn on_rank(self, rank: usize, told: &str) -> Self {
+        Self { rank: Some(rank), told: Some(told.into()), ..self }
     }
 
     fn blaming(what: String, origin: Origin<'_>, backward: bool) -> Self {
@@ -230,6 +239,9 @@ impl NotFinite {
 
 impl fmt::Display for NotFinite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let (Some(rank), Some(told)) = (self.rank, &self.told) {
+            return write!(f, "on rank {rank}, {told}");
+        }
         write!(f, "{} is not finite", self.what)?;
         let (Some(op), Some(line)) = (self.op, self.line) else { return Ok(()) };
         let pass = if self.backward { "the pullback of " } else { "" };

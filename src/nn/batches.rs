@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use ndarray::{Array, ArrayRef, Axis, RemoveAxis};
 
+use crate::distributed::{Shard, World};
 use crate::store::Random;
 
 /// Splits the rows of a data set into batches. The order is a function of the seed and the epoch alone, so a resumed
@@ -27,6 +28,8 @@ pub struct Batches {
     size: usize,
     seed: Option<u64>,
     drop_last: bool,
+    /// This rank, and how many share each batch.
+    ranks: Option<[usize; 2]>,
 }
 
 impl Batches {
@@ -37,7 +40,7 @@ impl Batches {
     #[track_caller]
     pub fn new(rows: usize, size: usize) -> Self {
         assert!(size > 0, "batches of 0 rows: the size must be at least 1");
-        Self { rows, size, seed: None, drop_last: false }
+        Self { rows, size, seed: None, drop_last: false, ranks: None }
     }
 
     /// In another random order in each epoch.
@@ -50,6 +53,13 @@ impl Batches {
         Self { drop_last: true, ..self }
     }
 
+    /// With only this rank's part of each batch. The parts differ by a row at most, and some may be empty.
+    ///
+    /// A step counts this rank by the rows of the batch that it has last made or read, which must not have been dropped.
+    pub fn shard(self, world: &World) -> Self {
+        Self { ranks: Some([world.rank(), world.size()]), ..self }
+    }
+
     /// How many batches an epoch has.
     pub fn per_epoch(&self) -> usize {
         if self.drop_last { self.rows / self.size } else { self.rows.div_ceil(self.size) }
@@ -59,13 +69,17 @@ impl Batches {
     pub fn epoch(&self, epoch: usize) -> impl ExactSizeIterator<Item = Batch> + use<> {
         /// Sets these numbers apart from those of a store with the same seed.
         const STREAM: u64 = u64::MAX - 2;
-        let Self { rows, size, .. } = *self;
+        let Self { rows, size, ranks, .. } = *self;
         let mut order: Vec<usize> = (0..rows).collect();
         if let Some(seed) = self.seed {
             Random::new(seed).branch(STREAM).branch(epoch as u64).shuffle(&mut order);
         }
-        (0..self.per_epoch())
-            .map(move |batch| Batch { chosen: order[batch * size..].iter().take(size).copied().collect(), rows })
+        (0..self.per_epoch()).map(move |batch| {
+            let (whole, [rank, count]) =
+                (&order[batch * size..][..size.min(rows - batch * size)], ranks.unwrap_or([0, 1]));
+            let [start, end] = [rank, rank + 1].map(|rank| (whole.len() * rank).div_ceil(count));
+            Batch { chosen: whole[start..end].to_vec(), rows, shard: ranks.map(|_| Shard::new(end - start)) }
+        })
     }
 }
 
@@ -74,6 +88,7 @@ impl Batches {
 pub struct Batch {
     chosen: Vec<usize>,
     rows: usize,
+    shard: Option<Shard>,
 }
 
 impl Batch {
@@ -102,6 +117,7 @@ impl Deref for Batch {
     type Target = [usize];
 
     fn deref(&self) -> &[usize] {
+        self.shard.iter().for_each(Shard::mark_in_use);
         &self.chosen
     }
 }

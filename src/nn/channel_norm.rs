@@ -3,6 +3,7 @@
 use ndarray::Array1;
 
 use super::layer::{layers, path};
+use crate::distributed::{Topic, World, digest};
 use crate::num::RealElement;
 use crate::store::{Key, Param, Params};
 use crate::tape::{Tensor, Var};
@@ -18,7 +19,7 @@ fn affine<T: RealElement>(params: &mut Params, name: &str, channels: usize) -> [
 ///
 /// In training it uses the statistics of the batch, and notes new running ones, which the optimizer's step commits. In
 /// evaluation, or while they are [frozen](Params::freeze), it uses the running ones. A half-precision layer keeps them
-/// in `f32`.
+/// in `f32`. In a step of several [ranks](crate::World), the batch is that of all of them.
 #[derive(Clone, Copy, Debug)]
 pub struct BatchNorm<T: RealElement = f32> {
     /// `[channels]`
@@ -76,8 +77,12 @@ impl<T: RealElement> BatchNorm<T> {
         }
         let channels = running[0].len();
         assert!(x.shape().get(1) == Some(&channels), "BatchNorm of {:?}: it takes [batch, {channels}, ..]", x.shape());
-        let (y, batch) = x.batch_norm_and_statistics(None, [weight, bias], self.eps);
-        let (batches, count) = (tape.param(self.num_batches_tracked) + 1.0, (x.len() / channels.max(1)) as f64);
+        let (given, count) = match core.world() {
+            Some(world) => statistics_of_all(world, x, keys[0].index as u64),
+            None => (None, (x.len() / channels.max(1)) as f64),
+        };
+        let (y, batch) = x.batch_norm_and_statistics(given, [weight, bias], self.eps);
+        let batches = tape.param(self.num_batches_tracked) + 1.0;
         tape.update(self.num_batches_tracked, batches);
         for (i, correction) in [1.0, count / (count - 1.0)].into_iter().enumerate() {
             let (running, batch) = (running[i], batch[i].erased());
@@ -92,6 +97,18 @@ impl<T: RealElement> BatchNorm<T> {
         }
         y
     }
+}
+
+/// The mean and the variance of each channel over the rows of every rank, and the number of values in a channel.
+#[track_caller]
+fn statistics_of_all<'t, T: RealElement>(world: &World, x: Var<'t, T>, layer: u64) -> (Option<[Var<'t, T>; 2]>, f64) {
+    let (shape, _line) = (x.shape(), x.core().enter_caller());
+    let x = x.erased().computable().reshaped(&[shape[0], shape[1], shape[2..].iter().product()]);
+    let count = world.add_up(Topic::WithinStep, layer, &[(shape[0] * x.shape()[2]) as f64], false)[0];
+    assert!(count > 1.0, "BatchNorm of {shape:?}: the statistics of a batch need more than one value in each channel");
+    let mean_of = |x: Tensor<'t>, which: u64| (x.sum_over([0, 2]) / count).sum_over_ranks(digest((layer, which)));
+    let mean = mean_of(x, 0);
+    (Some([mean, mean_of((x - mean.unsqueeze(-1)).square(), 1)].map(Tensor::typed)), count)
 }
 
 /// [`Var::group_norm`] with its parameters.

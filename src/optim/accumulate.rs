@@ -9,6 +9,8 @@ use crate::tape::{Core, Mode, Sweep, Tape, Tensor, Var, values};
 impl Grads {
     /// The first half of a step: records `loss` on a new tape in training mode, and adds its gradients to these.
     ///
+    /// If the store is [shared](Params::share), every rank must call it, and gets the gradients of the whole batch.
+    ///
     /// # Errors
     /// If the loss or a gradient is not finite. A bad loss adds nothing; a bad gradient stays until these are cleared,
     /// and no optimizer will apply it.
@@ -30,16 +32,38 @@ impl Grads {
         loss: impl for<'t> FnOnce(&'t Tape<'env>) -> Var<'t, T>,
         meanwhile: &mut dyn FnMut(&mut Self),
     ) -> Result<T, NotFinite> {
+        let Some(sharing) = params.sharing() else { return self.accumulate_alone(params, loss, meanwhile) };
+        let mut loss = Some(loss);
+        self.accumulate_together(params, sharing, &mut |tape| loss.take().expect("it is called once")(tape).erased())
+            .map(T::of)
+    }
+
+    /// The same, on this rank's rows alone.
+    #[track_caller]
+    pub(super) fn accumulate_alone<'env, T: RealElement>(
+        &mut self,
+        params: &Params,
+        loss: impl for<'t> FnOnce(&'t Tape<'env>) -> Var<'t, T>,
+        meanwhile: &mut dyn FnMut(&mut Self),
+    ) -> Result<T, NotFinite> {
+        self.record(params, |grads, tape| {
+            let loss = loss(tape);
+            grads.add_gradients(loss.erased(), params, meanwhile).map(|()| loss.item())
+        })
+    }
+
+    /// Lends `work` the tape of a step.
+    #[inline(always)]
+    pub(super) fn record<'env, R>(&mut self, params: &Params, work: impl FnOnce(&mut Self, &Tape<'env>) -> R) -> R {
         let _step = pace::Step::begin();
         Tape::lend(params, |tape| {
             tape.set_training(true);
             // Running statistics carry on from the batches before, whose updates still wait here.
             for (key, value) in self.buffers.iter() {
-                tape.core()
-                    .log_update(key, tape.core().fetch(value).converted(params.entry(key).dtype_on(params.device())));
+                let dtype = params.entry(key).dtype_on(params.device());
+                tape.core().log_update(key, tape.core().fetch(value).converted(dtype));
             }
-            let loss = loss(tape);
-            self.add_gradients(loss.erased(), params, meanwhile).map(|()| loss.item())
+            work(self, tape)
         })
     }
 
@@ -77,7 +101,7 @@ impl Grads {
         // before the loss is read, so that both passes are planned as one.
         let is_direct = core.is_on_cpu() && self.gradients.iter().next().is_none();
         if is_direct {
-            loss.sweep_into(seed, self);
+            loss.sweep_into(seed, self, None);
         }
         if !loss.typed::<f64>().item().is_finite() {
             if is_direct {
@@ -129,14 +153,14 @@ impl Grads {
     }
 
     #[inline]
-    fn note_loss(&mut self, core: &Core, params: &Params) {
+    pub(super) fn note_loss(&mut self, core: &Core, params: &Params) {
         self.has_loss = true;
         for (key, value) in updates(core, params) {
             core.store(value.node().value, self.buffers.of(params.entry(key)), false);
         }
     }
 
-    fn add_cotangents<'t>(&mut self, mut sweep: Sweep<'t>, core: &'t Core, params: &Params) {
+    pub(super) fn add_cotangents<'t>(&mut self, mut sweep: Sweep<'t>, core: &'t Core, params: &Params) {
         for (key, leaf) in core.trainable() {
             sweep.cotangent(leaf).inspect(|&found| core.store(found, self.gradients.of(params.entry(key)), true));
         }
@@ -150,7 +174,7 @@ fn updates<'t>(core: &'t Core, params: &Params) -> impl Iterator<Item = (Key, Te
 }
 
 /// The parameters that have gradients.
-fn leaves(core: &Core) -> &[Tensor<'_>] {
+pub(super) fn leaves(core: &Core) -> &[Tensor<'_>] {
     let mut leaves = core.trainable().map(|(_, leaf)| leaf);
     core.collect((0..leaves.clone().count()).map(|_| leaves.next().expect("they were counted")))
 }

@@ -4,6 +4,7 @@ mod accumulate;
 mod adam;
 mod average;
 mod bound;
+mod collective;
 mod custom;
 mod gradients;
 mod lbfgs;

@@ -24,7 +24,7 @@ impl Grads {
     ) -> Result<Vec<Self>, NotFinite> {
         let mut each = vec![Self::new(); count];
         for (sample, grads) in each.iter_mut().enumerate() {
-            grads.accumulate(params, |tape| loss(tape, sample))?;
+            grads.accumulate_alone(params, |tape| loss(tape, sample), &mut |_| ())?;
         }
         Ok(each)
     }
@@ -62,7 +62,7 @@ impl Grads {
             });
             for sample in (start..end).filter(|_| !is_done) {
                 each[sample].clear();
-                each[sample].accumulate(params, |tape| loss(tape, tape.copy(sample)))?;
+                each[sample].accumulate_alone(params, |tape| loss(tape, tape.copy(sample)), &mut |_| ())?;
             }
             start = end;
         }

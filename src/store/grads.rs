@@ -51,12 +51,12 @@ impl PerParam {
         held
     }
 
-    fn get(&self, key: Key) -> Option<&Dense> {
+    pub fn get(&self, key: Key) -> Option<&Dense> {
         let held = self.0.get(key.index)?.as_ref()?;
         (held.in_use && held.key == key).then_some(&held.value)
     }
 
-    fn get_mut(&mut self, key: Key) -> Option<&mut Dense> {
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut Dense> {
         let held = self.0.get_mut(key.index)?.as_mut()?;
         (held.in_use && held.key == key).then_some(&mut held.value)
     }

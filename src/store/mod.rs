@@ -5,6 +5,7 @@ mod dense;
 mod entry;
 mod grads;
 mod params;
+mod sharing;
 
 pub use crate::num::Random;
 pub use dense::Dense;

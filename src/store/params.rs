@@ -13,6 +13,7 @@ use slotmap::SlotMap;
 use super::entry::Slot;
 use super::{Dense, Entry, Grads, Key, Param, Random, Role};
 use crate::device::Device;
+use crate::distributed::Sharing;
 use crate::num::{DType, Element, Stored};
 
 /// The parameters of a model, with the seed of all its randomness.
@@ -30,6 +31,7 @@ pub struct Params {
     /// The gradients that an optimizer's step reuses.
     pub(crate) spare: Grads,
     device: Device,
+    pub(super) sharing: Option<Sharing>,
 }
 
 impl Params {
@@ -42,6 +44,7 @@ impl Params {
             streams: AtomicU64::new(0),
             spare: Grads::new(),
             device: Device::cpu(),
+            sharing: None,
         }
     }
 
@@ -340,7 +343,7 @@ impl Clone for Params {
     fn clone(&self) -> Self {
         let streams = AtomicU64::new(self.streams.load(Relaxed));
         let (entries, names, device) = (self.entries.clone(), self.names.clone(), self.device.clone());
-        Self { entries, names, seed: self.seed, streams, spare: Grads::new(), device }
+        Self { entries, names, seed: self.seed, streams, spare: Grads::new(), device, sharing: self.sharing.clone() }
     }
 }
 

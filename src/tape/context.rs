@@ -10,6 +10,8 @@ pub struct Context {
     /// A store that is being read in its place, as constants.
     pub(super) other: Option<Link>,
     pub training: bool,
+    /// Whether every rank is recording this step, so that a layer may ask the others for their sums.
+    pub is_collective: bool,
     pub fast_math: bool,
     /// Whether every number is held in double precision, whatever its type says.
     pub widened: bool,

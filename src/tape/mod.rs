@@ -22,5 +22,5 @@ pub use input::Input;
 pub use memory::values;
 pub use node::{Core, Host, Indices, Leaf, Mask, Nature, Op, Tape, Tensor, Var};
 pub use record::mixed_tapes;
-pub use sweep::{Mode, Rules, Sweep};
+pub use sweep::{Mode, Rules, Sweep, Watch};
 pub use var::Item;

@@ -29,7 +29,11 @@ impl Core {
         /// For tapes without a store.
         static STREAMS: AtomicU64 = AtomicU64::new(0);
         let stream = self.context().stream.unwrap_or_else(|| match self.params() {
-            Some(params) => [params.seed, params.streams.fetch_add(1, Relaxed)],
+            Some(params) => {
+                let own = |rank: usize| Random::new(params.seed).branch(u64::MAX - 3).branch(rank as u64).bits();
+                let seed = params.sharing().map_or(params.seed, |sharing| own(sharing.world.rank()));
+                [seed, params.streams.fetch_add(1, Relaxed)]
+            }
             None => [u64::MAX, STREAMS.fetch_add(1, Relaxed)],
         });
         self.change_context(|context| context.stream = Some(stream));

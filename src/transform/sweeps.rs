@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::ops::RULES;
 use crate::prim::{Prim, Value, ViewOp};
 use crate::store::Grads;
-use crate::tape::{Mode, Sweep, Tensor};
+use crate::tape::{Mode, Sweep, Tensor, Watch};
 
 /// A sweep that has run.
 pub struct Swept<'t> {
@@ -72,16 +72,16 @@ impl<'t> Tensor<'t> {
     }
 
     /// Has an ordinary sweep write the gradient by each parameter straight into `grads`, which must hold none and lie
-    /// on the tape's device. The caller must see whether they are finite.
-    pub(crate) fn sweep_into(self, seed: Self, grads: &mut Grads) {
+    /// on the CPU. The caller must see whether they are finite. To `watch`, the gradient of a parameter is whole once the
+    /// sweep has passed its node.
+    pub(crate) fn sweep_into(self, seed: Self, grads: &mut Grads, watch: Option<Watch<'_, 't>>) {
         let core = self.core();
         let Some(store) = core.params() else { return };
         let sweep = match core.has_variables() {
             true => Sweep::to(self, &mut core.trainable().map(|(_, leaf)| leaf), Mode::InPlace, &RULES),
             false => Sweep::to_all(self, Mode::InPlace, &RULES),
-        }
-        .gathering();
-        sweep.run_into(self, seed, store, grads);
+        };
+        if watch.is_some() { sweep } else { sweep.gathering() }.run_into(self, seed, store, grads, watch);
     }
 
     /// Panics if one of `targets`, which this node does not depend on, is a view of elements that it does depend on.

@@ -24,7 +24,8 @@ impl Model {
     fn new(build: Build, meta: &str) -> Self {
         let pairs = meta.split(' ').map(|pair| pair.split_once('=').unwrap());
         let meta = pairs.map(|(key, value)| (key.into(), value.into())).collect();
-        let case = Case { device: Device::cpu(), meta, floats: HashMap::new(), indices: HashMap::new() };
+        let (device, world) = (Device::cpu(), World::join().unwrap());
+        let case = Case { device, world, meta, floats: HashMap::new(), indices: HashMap::new() };
         Self { case, build, random: Random::new(0) }
     }
 

@@ -7,8 +7,12 @@ use serde_json::Value;
 
 /// Builds it as this test was built. After a plain `cargo test` there is nothing left to do.
 pub fn built(name: &str) -> PathBuf {
-    let features =
-        [("gpu", cfg!(feature = "gpu")), ("linalg", cfg!(feature = "linalg")), ("fft", cfg!(feature = "fft"))];
+    let features = [
+        ("gpu", cfg!(feature = "gpu")),
+        ("linalg", cfg!(feature = "linalg")),
+        ("fft", cfg!(feature = "fft")),
+        ("mpi", cfg!(feature = "mpi")),
+    ];
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--quiet", "--example", name, "--message-format=json-render-diagnostics", "--target-dir"]);
     cargo.arg(Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());

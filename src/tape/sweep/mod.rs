@@ -9,4 +9,5 @@ mod run;
 mod state;
 pub(super) mod workspace;
 
+pub use run::Watch;
 pub use state::{Mode, Rules, Sweep};

@@ -11,7 +11,7 @@ use crate::tape::node::{Leaf, Route, Tensor};
 use crate::tape::probe::{self, Event, Sweeping};
 
 /// Is called after each pullback, with its node.
-type Watch<'a, 't> = &'a mut dyn FnMut(Tensor<'t>, &mut Sweep<'t>);
+pub type Watch<'a, 't> = &'a mut dyn FnMut(Tensor<'t>, &mut Sweep<'t>);
 
 impl<'t> Sweep<'t> {
     /// A sweep to every variable that `root` depends on.
@@ -127,13 +127,20 @@ impl<'t> Sweep<'t> {
     }
 
     /// Runs on the CPU, and writes the gradient of each parameter that it reaches straight into `grads`.
-    pub fn run_into(mut self, root: Tensor<'t>, seed: Tensor<'t>, store: &Params, grads: &mut Grads) {
+    pub fn run_into(
+        mut self,
+        root: Tensor<'t>,
+        seed: Tensor<'t>,
+        store: &Params,
+        grads: &mut Grads,
+        watch: Option<Watch<'_, 't>>,
+    ) {
         assert!(self.core.is_on_cpu());
         let trainable = self.core.trainable();
         for (key, leaf) in trainable.clone() {
             self.lend(leaf, grads.gradients.of(store.entry(key)).value.target(leaf.layout(), false).into_out());
         }
-        self.run(root, seed, None);
+        self.run(root, seed, watch);
         self.finish();
         for (key, leaf) in trainable {
             grads.gradients.of(store.entry(key)).in_use = self.slot(leaf).is_reached;

@@ -10,7 +10,7 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{hint, mem, ptr, slice, thread};
@@ -32,6 +32,8 @@ const MAX_THREADS: usize = if cfg!(all(target_family = "wasm", target_os = "unkn
 
 /// Zero until it is first read or set.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
+/// Whether that is the user's number.
+static IS_CHOSEN: AtomicBool = AtomicBool::new(false);
 /// Null until this process first needs its [`workers`].
 static WORKERS: AtomicPtr<Mutex<Vec<Worker>>> = AtomicPtr::new(ptr::null_mut());
 /// How many threads the last fork that paid for itself had, until its workers sleep.
@@ -47,6 +49,16 @@ static SPREAD: AtomicUsize = AtomicUsize::new(1);
 pub fn set_threads(count: usize) {
     assert!(count > 0, "set_threads needs at least one thread");
     THREADS.store(count.min(MAX_THREADS), Relaxed);
+    IS_CHOSEN.store(true, Relaxed);
+}
+
+/// Takes a part of the cores that this many processes have in common, unless the user has chosen a number.
+#[cfg(feature = "mpi")]
+pub fn share_cores(processes: usize) {
+    let all = threads();
+    if !IS_CHOSEN.load(Relaxed) {
+        THREADS.store((all / processes).max(1), Relaxed);
+    }
 }
 
 /// How many threads an op may use. See [`set_threads`].
@@ -54,7 +66,10 @@ pub fn threads() -> usize {
     if THREADS.load(Relaxed) == 0 {
         let count: NonZero<usize> = match std::env::var("WENGERT_THREADS").unwrap_or_default().as_str() {
             "" => thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
-            text => text.parse().unwrap_or_else(|_| panic!("WENGERT_THREADS is {text:?}, not a positive integer")),
+            text => {
+                IS_CHOSEN.store(true, Relaxed);
+                text.parse().unwrap_or_else(|_| panic!("WENGERT_THREADS is {text:?}, not a positive integer"))
+            }
         };
         _ = THREADS.compare_exchange(0, count.get().min(MAX_THREADS), Relaxed, Relaxed);
     }

@@ -1,0 +1,4 @@
+//! The gradient of a batch whose rows lie on several ranks.
+
+mod buckets;
+mod step;
