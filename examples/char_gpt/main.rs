@@ -46,7 +46,7 @@ struct Arguments {
     /// How many characters to write
     #[arg(long, default_value_t = 500)]
     sample: usize,
-    /// Print only {"val_loss": ..., "seconds": ..., "ranks": ...}
+    /// Print only {"val_loss": ..., "seconds": ...}
     #[arg(long)]
     json: bool,
 }
@@ -146,11 +146,11 @@ fn run(arguments: &Arguments, world: &World) -> Result<(), Box<dyn Error>> {
     }
     let (loss, seconds) = (evaluate(&model, &params, held_out), start.elapsed().as_secs_f64());
     if arguments.json {
-        return Ok(writeln!(
-            out,
-            "{}",
-            serde_json::json!({ "val_loss": loss, "seconds": seconds, "ranks": world.size() })
-        )?);
+        let mut object = serde_json::json!({ "val_loss": loss, "seconds": seconds });
+        if cfg!(feature = "mpi") {
+            object["ranks"] = world.size().into();
+        }
+        return Ok(writeln!(out, "{object}")?);
     }
     writeln!(out, "held-out loss {loss:.3} nats a character, after {seconds:.1} s\n")?;
     let written =

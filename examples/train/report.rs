@@ -67,13 +67,15 @@ fn last(run: &Run) -> Epoch {
 
 pub fn json(run: &Run, data: &Data, seconds: f64, ranks: usize) -> String {
     let measure = if run.encoding.target.task() == Task::Classification { "accuracy" } else { "rmse" };
-    let object = json!({
+    let mut object = json!({
         format!("baseline_{measure}"): data.baseline(),
         "final_loss": last(run).train_loss,
-        "ranks": ranks,
         "seconds": seconds,
         format!("test_{measure}"): last(run).score,
     });
+    if cfg!(feature = "mpi") {
+        object["ranks"] = ranks.into();
+    }
     format!("{object}\n")
 }
 

@@ -12,6 +12,7 @@ pub fn built(name: &str) -> PathBuf {
         ("linalg", cfg!(feature = "linalg")),
         ("fft", cfg!(feature = "fft")),
         ("mpi", cfg!(feature = "mpi")),
+        ("nalgebra", cfg!(feature = "nalgebra")),
     ];
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--quiet", "--example", name, "--message-format=json-render-diagnostics", "--target-dir"]);

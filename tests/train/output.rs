@@ -15,7 +15,8 @@ fn the_digits_reach_97_percent_over_seeds() {
 #[test]
 fn json_is_one_object_and_nothing_else() {
     let printed = Folder::new().run("--epochs 1 --json");
-    let object: serde_json::Map<String, Value> = serde_json::from_str(&printed.out).unwrap();
+    let mut object: serde_json::Map<String, Value> = serde_json::from_str(&printed.out).unwrap();
+    assert_eq!(object.remove("ranks"), cfg!(feature = "mpi").then(|| 1.into()));
     assert_eq!(Vec::from_iter(object.keys()), ["baseline_accuracy", "final_loss", "seconds", "test_accuracy"]);
     assert!(object.values().all(Value::is_f64));
     assert_eq!(printed.notes, "");
