@@ -110,6 +110,7 @@ mod manual {
         reference_linalg = "docs/reference/linalg",
         reference_losses = "docs/reference/losses",
         reference_rules = "docs/reference/rules",
+        reference_special = "docs/reference/special",
         released = "tests/released/0.2.0",
     }
 }

@@ -176,14 +176,15 @@ def solve(fit: Fit, terms: int, single: bool) -> tuple[list[float], float]:
     return coefficients, float(max(map(abs, errors(coefficients))))
 
 
-def main() -> None:
+def rust_source(script: str, module: str, fits: list[Fit]) -> list[str]:
+    """The lines of a file that has these fits, and takes `Polynomial` from `module`."""
     lines = [
-        "//! Written by `tools/fit_polynomials.py`. A comment is the relative error of a fit.",
+        f"//! Written by `tools/{script}`. A comment is the relative error of a fit.",
         '#![allow(clippy::approx_constant, reason = "a fitted coefficient is not that constant")]',
         "",
-        "use super::polynomial::Polynomial;",
+        f"use {module}::Polynomial;",
     ]
-    for fit in FITS:
+    for fit in fits:
         lines += ["", f"/// {fit.doc}", "#[rustfmt::skip]"]
         lines.append(f"pub const {fit.name}: Polynomial = Polynomial {{")
         for field, terms in zip(("fast", "single", "double"), fit.terms, strict=True):
@@ -199,6 +200,11 @@ def main() -> None:
                 lines.append(" " * 8 + ", ".join(words[i : i + per_line]) + ",")
             lines.append("    ],")
         lines.append("};")
+    return lines
+
+
+def main() -> None:
+    lines = rust_source("fit_polynomials.py", "super::polynomial", FITS)
     OUTPUT.write_text("\n".join(lines) + "\n")
 
 

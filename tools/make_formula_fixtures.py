@@ -45,6 +45,8 @@ def row(*parts: Array) -> Array:
     return np.concatenate([np.ravel(part) for part in parts])
 
 
+SPECIAL = """gamma digamma polygamma gammainc gammaincc betainc erfinv erfcx ndtr log_ndtr ndtri
+    xlogy sinc i0 i1 i0e i1e"""
 DEFINITIONS: dict[str, Callable[..., Any]] = {
     "neg": np.negative,
     "recip": np.reciprocal,
@@ -90,7 +92,10 @@ DEFINITIONS: dict[str, Callable[..., Any]] = {
     "svd": lambda a: row(*np.linalg.svd(a, full_matrices=False)),
     **{name: getattr(linalg, name) for name in ["solve", "inv", "pinv", "expm", "det", "svdvals"]},
     **{name: getattr(np.fft, name) for name in np.fft.__all__},
+    "lgamma": special.gammaln,
+    "lbeta": special.betaln,
     **{name: getattr(special, name) for name in ["erf", "erfc", "log_softmax", "logsumexp"]},
+    **{name: getattr(special, name) for name in SPECIAL.split()},
 }
 
 HOLOMORPHIC = """neg square recip sqrt rsqrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos
@@ -112,6 +117,9 @@ OTHERS = """
     reshape(M, [3, 2])[0]; reshape(M, (-1,))[4]; transpose(reshape(M, [1, 2, 3]))[2]
     concat([x, z]); concat([M, M^2], axis=-1); take(M, [0, 2, 0], axis=1); take(M, [5, -2])
     take(x, [[0, 1], [1, -1]], axis=0); take(M, 1, axis=0)
+    lgamma(x) + gamma(x) * digamma(x); polygamma(2, p); lbeta(p, s); erfinv(p) * ndtri(p)
+    gammainc(s, p) + 2 * gammaincc(p, s); betainc(s, 3 * p, p); erfcx(x) + ndtr(x) * log_ndtr(x)
+    xlogy(x, p) + sinc(x); i0(x) + 2 * i1(x) + 3 * i0e(x) + 4 * i1e(x)
 """
 # By the feature that they need.
 OPTIONAL = {

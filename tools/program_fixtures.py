@@ -49,7 +49,17 @@ def penalty(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
     return (slope.norm(dim=1) - 1).square()
 
 
-PROGRAMS: list[Program] = [classifier, attention, ranking, statistics, waves, penalty]
+def special(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    """PyTorch has no `gamma`, `lbeta` or `betainc`, and no derivative by the `a` of `gammainc`."""
+    s, size, a = torch.special, w[1:].abs() * 3, torch.arange(1.0, 7.0)
+    of_x = [s.gammaln, s.digamma, s.erfcx, s.ndtr, s.log_ndtr, s.sinc, s.i0, s.i1, s.i0e, s.i1e]
+    others = [s.polygamma(2, size + 1), s.erfinv(x.tanh()), s.ndtri(x.sigmoid()), s.xlogy(x, size)]
+    others += [s.gammainc(a, size), s.gammaincc(a, size), (size + 1).lgamma().exp() * b[0]]
+    others += [size.lgamma() + x.exp().lgamma() - (size + x.exp()).lgamma()]
+    return torch.stack([function(x) for function in of_x] + others)
+
+
+PROGRAMS: list[Program] = [classifier, attention, ranking, statistics, waves, penalty, special]
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ SIZES = {
 }
 MATRIX, IMAGES, SIGNALS, SEQUENCES = "m n", "b c s s", "b c n", "t b d"
 PAIR = "m n, m n"
-POSITIVE, NEAR_ONE = (0.1, 2.0), (0.999, 1.001)
+POSITIVE, NEAR_ONE, SHAPES = (0.1, 2.0), (0.999, 1.001), (0.1, 20.0)
 
 
 @dataclass
@@ -211,6 +211,21 @@ CASES: dict[str, Case] = {
     "mask_logic": Case(lambda a, b: ~((a > 0) & (b > 0)), PAIR),
     "tril": Case(torch.tril),
     "dropout": Case(partial(F.dropout, p=0.1), kind="random"),
+    # Special functions, over ranges that take several of their formulas
+    **same_name(torch.special, "erfcx ndtr log_ndtr sinc i0 i1 i0e i1e", MATRIX, (-8.0, 12.0)),
+    **same_name(torch, "lgamma digamma", MATRIX, SHAPES),
+    "lgamma/negative": Case(torch.lgamma, domain=(-9.99, 10.0)),
+    "gamma": Case(lambda x: x.lgamma().exp(), domain=(0.1, 8.0)),
+    "trigamma": Case(partial(torch.polygamma, 1), domain=SHAPES),
+    "polygamma": Case(partial(torch.polygamma, 3), domain=(0.5, 20.0)),
+    "lbeta": Case(lambda a, b: a.lgamma() + b.lgamma() - (a + b).lgamma(), PAIR, SHAPES),
+    "erfinv": Case(torch.erfinv, domain=(-0.999, 0.999)),
+    "ndtri": Case(torch.special.ndtri, domain=(0.001, 0.999)),
+    "xlogy": Case(torch.xlogy, PAIR, POSITIVE),
+    # PyTorch has no derivative by `a`.
+    "gammainc": Case(lambda a, x: torch.igamma(a.detach(), x), PAIR, SHAPES),
+    "gammainc/small": Case(lambda a, x: torch.igamma(a.detach(), x), PAIR, POSITIVE),
+    "gammaincc": Case(lambda a, x: torch.igammac(a.detach(), x), PAIR, SHAPES),
     # Reductions, scans and orderings
     **same_name(torch, "sum mean norm"),
     "prod": Case(torch.prod, domain=NEAR_ONE, kind="random"),  # PyTorch rounds as it goes.

@@ -61,8 +61,9 @@ ops! {
     unary: square recip sqrt rsqrt exp exp2 exp_m1 ln log2 log10 ln_1p erf erfc sin cos tan asin acos atan sinh cosh tanh
         asinh acosh atanh abs angle sign conj floor ceil round trunc sigmoid log_sigmoid softplus relu gelu gelu_tanh silu
         mish hard_sigmoid hard_swish is_nan sum mean prod max min norm var std logsumexp trace diag global_max_pool
-        global_avg_pool;
-    binary: pow atan2 hypot rem maximum minimum complex polar lt eq matmul dot outer mse mae bce_with_logits kl_div;
+        global_avg_pool lgamma gamma digamma erfinv erfcx ndtr log_ndtr ndtri sinc i0 i1 i0e i1e;
+    binary: pow atan2 hypot rem maximum minimum complex polar lt eq matmul dot outer mse mae bce_with_logits kl_div
+        lbeta xlogy;
 
     neg: |x| -x;
     add: |a, b| a + b;
@@ -86,6 +87,10 @@ ops! {
     mask_logic: |a, b| !(a.gt(0.0) & b.gt(0.0));
     tril: |x| x.tril(0);
     dropout: |x| x.dropout(0.1);
+    trigamma: |x| x.polygamma(1);
+    polygamma: |x| x.polygamma(3);
+    gammainc: |a, x| a.detach().gammainc(x);
+    gammaincc: |a, x| a.detach().gammaincc(x);
 
     sum_rows: |x| x.sum_over(-1);
     sum_columns: |x| x.sum_over(0);

@@ -13,6 +13,7 @@ mod random;
 pub mod real;
 #[cfg(feature = "gpu")]
 pub mod shader;
+pub mod special;
 pub mod stream;
 mod twin;
 #[cfg(target_arch = "x86_64")]

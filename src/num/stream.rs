@@ -238,14 +238,15 @@ trait Kernels<B: Body> {
 
 impl<Group, B: Body> Kernels<B> for Group {}
 
-/// A long formula in `f32` takes several vectors at a time. In `f64` that gains too little for its build time.
+/// A long formula in `f32` takes several vectors at a time. In `f64` that gains too little for its build time, and so
+/// it does for a special function.
 #[inline(always)]
 unsafe fn run_real<L: HostLanes, B: Body>(zero: L, job: &Job) {
     // SAFETY: passed on from the caller.
     unsafe {
-        if const { L::SINGLE && B::COST >= 3 && L::LEN >= 16 } {
+        if const { L::SINGLE && matches!(B::COST, 3..20) && L::LEN >= 16 } {
             run::<_, B>(Twin(Twin(zero, zero), Twin(zero, zero)), job)
-        } else if const { L::SINGLE && B::COST >= 3 && L::LEN > 1 } {
+        } else if const { L::SINGLE && matches!(B::COST, 3..20) && L::LEN > 1 } {
             run::<_, B>(Twin(zero, zero), job)
         } else {
             run::<_, B>(zero, job)

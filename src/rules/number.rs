@@ -79,6 +79,12 @@ pub trait Number: Arithmetic {
         }
     }
 
+    /// The derivative of order `n` of [`digamma`](Self::digamma). It is NaN for `n` above 120.
+    #[inline(always)]
+    fn polygamma(self, n: u32) -> Self {
+        Self::apply::<table::Polygamma, 2>([self.lit(n.into()), self])
+    }
+
     table::each_table!(number_methods);
 }
 

@@ -51,7 +51,7 @@ pub trait Rule<const N: usize>: Copy + Send + Sync + 'static {
     #[doc(hidden)]
     const CONSTANTS: u8 = 0;
 
-    /// The compiled loops. Not generic, so that they are built once, in the crate that defines the rule.
+    /// The compiled loops. Not generic, so that they can be built once, in the crate that defines the rule.
     #[doc(hidden)]
     fn functors() -> &'static Compiled<N>;
 
@@ -172,6 +172,13 @@ macro_rules! __rule_line {
             &FUNCTORS
         }
     };
+    // A crate compiles an inline function, and the loops that its constant names, only if it calls it.
+    (@functors $Rule:ident, $N:expr, demand) => {
+        #[inline]
+        fn functors() -> &'static $crate::rules::Compiled<{ $N }> {
+            const { &$crate::rules::Compiled::of::<$Rule>() }
+        }
+    };
 }
 
 /// Defines a table of rules. A row reads
@@ -188,10 +195,13 @@ macro_rules! __rule_line {
 /// }
 /// ```
 ///
+/// With `on demand` after the domain, the row's loops are compiled in the crates that use it, and not in this one.
+///
 /// It also defines the macro `$table!(then)`, which hands the rows' headings to `then!`. That is how
 /// [`Number`] and, floors above, `Var` get a method for each row.
 macro_rules! scalar_rules {
-    ($([$table:ident])? $($(#[$doc:meta])* $Rule:ident = $method:ident($($arg:ident),+) $name:literal, $domain:ident {
+    ($([$table:ident])? $($(#[$doc:meta])* $Rule:ident = $method:ident($($arg:ident),+) $name:literal, $domain:ident
+    $(on $demand:ident)? {
         $($line:ident $parameters:tt = $($body:expr),+;)+
     })+) => {
         // A module each, so that the compiler builds the rows' kernels in parallel.
@@ -208,7 +218,7 @@ macro_rules! scalar_rules {
             impl $crate::rules::Rule<{ $crate::__rule_line!(@count $($arg)+) }> for $Rule {
                 const NAME: &'static str = $name;
                 const DOMAIN: $crate::rules::Domain = $crate::rules::Domain::$domain;
-                $crate::__rule_line!(@functors $Rule, $crate::__rule_line!(@count $($arg)+));
+                $crate::__rule_line!(@functors $Rule, $crate::__rule_line!(@count $($arg)+) $(, $demand)?);
                 $($crate::__rule_line!($line $parameters = $($body),+);)+
             }
         )+

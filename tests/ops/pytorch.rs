@@ -73,3 +73,15 @@ fn penalty() {
         (score.grad(x).norm_over(1) - 1.0).square()
     });
 }
+
+#[test]
+fn special_functions() {
+    assert_matches("special", |x, w, b| {
+        let (size, a) = (w.slice(s![1.., ..]).abs() * 3, x.tape().arange(1.0, 7.0, 1.0));
+        let of_x = [V::lgamma, V::digamma, V::erfcx, V::ndtr, V::log_ndtr, V::sinc, V::i0, V::i1, V::i0e, V::i1e];
+        let mut all = of_x.map(|function| function(x)).to_vec();
+        all.extend([(size + 1).polygamma(2), x.tanh().erfinv(), x.sigmoid().ndtri(), x.xlogy(size)]);
+        all.extend([a.gammainc(size), a.gammaincc(size), (size + 1).gamma() * b.index_axis(0, 0), size.lbeta(x.exp())]);
+        stack(&all, 0)
+    });
+}

@@ -13,5 +13,7 @@ mod points;
 mod rows;
 #[path = "../ops/table/scalars.rs"]
 mod scalars;
+mod special;
+mod special_answers;
 mod sweeps;
 mod user;

@@ -95,7 +95,7 @@ pub fn reference_error(row: &Row, format: Format, result: usize, [x, b]: [f64; 2
 #[derive(Default)]
 pub struct Worst {
     pub error: f64,
-    case: String,
+    pub case: String,
 }
 
 impl Worst {

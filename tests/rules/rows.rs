@@ -168,7 +168,8 @@ pub fn row(name: &str) -> Row {
 /// Rows that are not public are reached through those that are, and through the tensor ops.
 #[test]
 fn every_public_row_has_an_entry() {
-    let (methods, operators) = (NamedFunction::all(), 5);
+    let (mut methods, operators) = (NamedFunction::all(), 5);
+    methods.retain(|method| crate::special_answers::FUNCTIONS.iter().all(|special| special.0 != method.name));
     methods.iter().for_each(|method| _ = row(method.name));
     assert_eq!(methods.len() + operators, rows().len());
 }

@@ -70,6 +70,10 @@ const WRITTEN: &[Function] = functions! {
     "neg"("x") |call| Ok(-call.x()?);
     "sincos"("x") |call| Ok(stack(&<[_; 2]>::from(call.x()?.sin_cos()), 0));
     "powi"("x, n") |call| Ok(call.x()?.powi(call.whole(1)?));
+    "polygamma"("n, x") |call| {
+        let n = u32::try_from(call.whole(0)?).map_err(|_| Mistake::new(call.span, "the order cannot be negative"))?;
+        call.operands(1).map(|[x]| x.polygamma(n))
+    };
     "leaky_relu"("x, slope=0.01") |call| call.pair_or(0.01).map(|[x, slope]| x.leaky_relu(slope));
     "elu"("x, alpha=1") |call| call.pair_or(1.0).map(|[x, alpha]| x.elu(alpha));
     "complex"("re, im") |call| call.real_pair().map(|[re, im]| re.complex(im));

@@ -7,10 +7,10 @@ mod activations;
 mod algebraic;
 mod coefficients;
 mod exponential;
-mod format;
+pub(super) mod format;
 mod gaussian;
 mod logarithm;
-mod polynomial;
+pub(super) mod polynomial;
 mod power;
 mod trigonometric;
 

@@ -27,6 +27,16 @@ impl Polynomial {
         even.mul_add(x, odd).mul_add(x, self.double[0] * scale)
     }
 
+    /// The value at `x`, and the slope of the line from there to the value at `other`, however near that is.
+    #[inline(always)]
+    pub fn with_secant<L: Lanes>(&self, x: L, other: L) -> (L, L) {
+        let (mut value, mut slope) = (x.lit(0.0), x.lit(0.0));
+        for &coefficient in if L::SINGLE { self.single } else { self.double }.iter().rev() {
+            (value, slope) = (value.mul_add(x, coefficient), slope.mul_add(other, value));
+        }
+        (value, slope)
+    }
+
     /// The value at `x` to about four digits, in any precision.
     #[inline(always)]
     pub fn roughly_at<L: Lanes>(&self, x: L) -> L {

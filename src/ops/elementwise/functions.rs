@@ -2,14 +2,15 @@
 
 use super::map::{Activation, common_dtype, map};
 use super::operators::{Operand, Scalar};
+use crate::num::special::MAX_POLYGAMMA;
 use crate::num::{DType, Dynamic, Kind, Numeric, RealNumeric, Stored};
 use crate::prim::{Assemble, Fused, Place, Prim, common_layout};
 use crate::rules::{Number, Rule, table};
 use crate::tape::{Sweep, Tensor, Var, values};
 
 macro_rules! var_methods {
-    ($($(#[$doc:meta])* $Rule:ident $method:ident($x:ident $(, $other:ident)?) $domain:ident;)*) => {$(
-        var_methods!(@$domain [$(#[$doc])*] $Rule $method $($other)?);
+    ($($(#[$doc:meta])* $Rule:ident $method:ident($x:ident $(, $other:ident)*) $domain:ident;)*) => {$(
+        var_methods!(@$domain [$(#[$doc])*] $Rule $method $($other)*);
     )*};
     (@Real $($row:tt)*) => { var_methods!(@method RealNumeric, U, $($row)*); };
     (@Holomorphic $($row:tt)*) => { var_methods!(@method Numeric, U, $($row)*); };
@@ -34,6 +35,21 @@ macro_rules! var_methods {
             #[allow(clippy::should_implement_trait, reason = "`rem` has the name that it has in formulas")]
             pub fn $method<U: $Bound>(self, $other: impl Operand<'t, T, Output = U>) -> Var<'t, $Output> {
                 Tensor::apply::<table::$Rule, 2>([self.erased(), $other.beside(self.erased())]).typed()
+            }
+        }
+    };
+    (@method $Bound:ident, $Output:ty, [$(#[$doc:meta])*] $Rule:ident $method:ident $second:ident $third:ident) => {
+        impl<'t, U: $Bound> Var<'t, U> {
+            $(#[$doc])*
+            #[inline]
+            #[track_caller]
+            pub fn $method(
+                self,
+                $second: impl Operand<'t, U, Output = U>,
+                $third: impl Operand<'t, U, Output = U>,
+            ) -> Var<'t, $Output> {
+                let first = self.erased();
+                Tensor::apply::<table::$Rule, 3>([first, $second.beside(first), $third.beside(first)]).typed()
             }
         }
     };
@@ -109,6 +125,17 @@ impl<'t, T: RealNumeric> Var<'t, T> {
     pub fn clamp(self, low: impl Operand<'t, T, Output = T>, high: impl Operand<'t, T, Output = T>) -> Self {
         let x = self.erased();
         Tensor::apply::<table::operators::Clamp, 3>([x, low.beside(x), high.beside(x)]).typed()
+    }
+
+    /// The derivative of order `n` of [`digamma`](Self::digamma).
+    ///
+    /// # Panics
+    /// If `n` is above 120.
+    #[doc(alias = "trigamma")]
+    #[track_caller]
+    pub fn polygamma(self, n: u32) -> Self {
+        assert!(n <= MAX_POLYGAMMA, "polygamma of order {n}: the highest order is {MAX_POLYGAMMA}");
+        Tensor::apply::<table::Polygamma, 2>([self.lit(n).erased(), self.erased()]).typed()
     }
 }
 

@@ -31,7 +31,8 @@ impl NamedFunction {
         Self { name: F::NAME, parameters, domain: F::DOMAIN, row: F::functors() }
     }
 
-    /// One for each function in [`rules`](crate::rules), apart from the operators.
+    /// One for each function in [`rules`](crate::rules), apart from the operators and `polygamma`.
+    #[inline] // so that the special functions are compiled only in a program that calls this
     pub fn all() -> Vec<Self> {
         let mut all = Vec::new();
         macro_rules! list {

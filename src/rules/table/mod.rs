@@ -4,10 +4,12 @@ pub(crate) mod activations;
 pub(crate) mod binary;
 pub(crate) mod elementary;
 pub(crate) mod helpers;
+mod incomplete;
 pub(crate) mod losses;
 pub(crate) mod operators;
 pub(crate) mod parts;
 pub(crate) mod powers;
+pub(crate) mod special;
 pub(crate) mod trigonometric;
 
 pub use activations::*;
@@ -15,6 +17,7 @@ pub use binary::*;
 pub use elementary::*;
 pub use operators::{Add, Div, Mul, Neg, Sub};
 pub use parts::*;
+pub use special::*;
 pub use trigonometric::*;
 
 /// Hands the heading of every row that is a method to `$then!`.
@@ -25,6 +28,7 @@ macro_rules! each_table {
         $crate::rules::table::parts::part_rows!($then);
         $crate::rules::table::activations::activation_rows!($then);
         $crate::rules::table::binary::binary_rows!($then);
+        $crate::rules::table::special::special_rows!($then);
     };
 }
 pub(crate) use each_table;

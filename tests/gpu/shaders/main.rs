@@ -17,6 +17,9 @@ mod points;
 mod rows;
 #[path = "../../ops/table/scalars.rs"]
 mod scalars;
+#[path = "../../rules/special_answers.rs"]
+mod special_answers;
+mod special_functions;
 mod special_values;
 
 use std::sync::LazyLock;

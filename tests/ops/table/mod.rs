@@ -37,6 +37,7 @@ mod reference;
 mod scalars;
 mod sequences;
 mod shapes;
+mod special;
 mod windows;
 
 /// Every entry.
@@ -44,6 +45,7 @@ pub fn all() -> Vec<Case> {
     [
         elementwise::scalar_cases(),
         elementwise::cases(),
+        special::cases(),
         shapes::cases(),
         reductions::cases(),
         products::cases(),
