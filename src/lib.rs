@@ -60,7 +60,7 @@ pub use ops::{
     Activation, Axes, Branch, INFER, Keep, NamedFunction, Operand, Promote, Scalar, Size, add_n, concat, einsum, mul_n,
     stack,
 };
-pub use ops::{ConvOptions, PerAxis, Pool};
+pub use ops::{Border, ConvOptions, Interpolation, Ordered, PerAxis, Pool, Summable};
 pub use prim::{FftNorm, Triangle};
 pub use store::{Grads, Key, Param, Params, Random, Role};
 pub use tape::{Indices, Input, Item, Mask, Tape, Var};

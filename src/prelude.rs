@@ -12,7 +12,7 @@ pub use crate::check::{Check, Verdict, gradcheck, gradcheck_model, gradcheck_pla
 pub use crate::nn::*;
 pub use crate::optim::*;
 pub use crate::rules::{Arithmetic, Dual, Gelu, Number, Relu, Sigmoid, Silu, Tanh, select};
-pub use crate::{ConvOptions, FftNorm, Pool, Triangle};
+pub use crate::{Border, ConvOptions, FftNorm, Interpolation, Pool, Triangle};
 pub use crate::{
     CustomOp, Device, Element, Gradients, Grads, INFER, Indices, Item, Keep, Mask, Param, Params, Random, RealElement,
     Role, Tape, Var, World, add_n, checkpoint, concat, custom, einsum, elementwise, mul_n, stack, value_and_grad, vmap,

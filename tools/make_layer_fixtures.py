@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "vision" / "fixtures"
-SIGNAL, IMAGE = (2, 4, 11), (2, 4, 7, 6)
+SIGNAL, IMAGE, VOLUME = (2, 4, 11), (2, 4, 7, 6), (1, 4, 5, 3, 4)
 
 
 def layers() -> dict[str, tuple[nn.Module, tuple[int, ...]]]:
@@ -48,6 +48,31 @@ def layers() -> dict[str, tuple[nn.Module, tuple[int, ...]]]:
         "batch_norm_average": (nn.BatchNorm1d(4, 1e-3, momentum=None, affine=False), SIGNAL),
         "group_norm": (nn.GroupNorm(2, 4), IMAGE),
         "group_norm_rows": (nn.GroupNorm(1, 4, affine=False), (3, 4)),
+    }
+
+
+def later_layers() -> dict[str, tuple[nn.Module, tuple[int, ...]]]:
+    """Those that are drawn after the CNN."""
+    small = (1, 2, 5, 6)
+    return {
+        "conv3d": (nn.Conv3d(4, 2, (2, 3, 2), (2, 1, 2), (2, 1, 0), (3, 1, 1), 2), VOLUME),
+        "conv3d_unbatched": (nn.Conv3d(4, 1, 2, bias=False), VOLUME[1:]),
+        "transposed3d": (
+            nn.ConvTranspose3d(4, 2, 2, (2, 1, 1), (1, 1, 0), (1, 0, 0), 2, dilation=(3, 1, 1)),
+            VOLUME,
+        ),
+        "max_pool3d": (nn.MaxPool3d((2, 2, 3), 2, (0, 1, 1), ceil_mode=True), VOLUME),
+        "avg_pool3d": (nn.AvgPool3d((4, 2, 3), 2, 1, ceil_mode=True), VOLUME),
+        "avg_pool3d_inside": (nn.AvgPool3d(3, 2, 1, True, count_include_pad=False), VOLUME),
+        "adaptive_avg": (nn.AdaptiveAvgPool2d((3, 8)), small),
+        "adaptive_max": (nn.AdaptiveMaxPool3d((3, 2, 3)), VOLUME),
+        "nearest": (nn.Upsample((8, 4)), small),
+        "linear": (nn.Upsample(4, mode="linear"), SIGNAL),
+        "bilinear": (nn.Upsample((8, 4), mode="bilinear"), small),
+        "bilinear_aligned": (nn.Upsample((3, 9), mode="bilinear", align_corners=True), small),
+        "reflect": (nn.ReflectionPad2d((1, 2, 3, 0)), small),
+        "replicate": (nn.ReplicationPad2d((1, 2, 3, 0)), small),
+        "circular": (nn.CircularPad2d((1, 2, 3, 0)), small),
     }
 
 
@@ -116,8 +141,10 @@ def main() -> None:
     tensors: dict[str, Tensor] = {}
     for name, (layer, shape) in layers().items():
         tensors |= record(name, layer, shape)
-    save_file(tensors, FIXTURES / "layers.safetensors")
     train_cnn()
+    for name, (layer, shape) in later_layers().items():
+        tensors |= record(name, layer, shape)
+    save_file(tensors, FIXTURES / "layers.safetensors")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ use crate::ops::{Activation, ConvOptions, PerAxis, per_axis_setters};
 use crate::store::{Param, Params};
 use crate::tape::Var;
 
-/// A convolution over `D` axes, known as [`Conv1d`], [`Conv2d`], [`ConvTranspose1d`] and [`ConvTranspose2d`].
+/// A convolution over `D` axes, known as [`Conv1d`] to [`Conv3d`] and [`ConvTranspose1d`] to [`ConvTranspose3d`].
 ///
 /// ```
 /// use wengert::prelude::*;
@@ -31,10 +31,14 @@ pub struct Conv<T, const D: usize, const TRANSPOSED: bool> {
 pub type Conv1d<T = f32> = Conv<T, 1, false>;
 /// [`Var::conv2d`] with its parameters.
 pub type Conv2d<T = f32> = Conv<T, 2, false>;
+/// [`Var::conv3d`] with its parameters.
+pub type Conv3d<T = f32> = Conv<T, 3, false>;
 /// [`Var::conv_transpose1d`] with its parameters.
 pub type ConvTranspose1d<T = f32> = Conv<T, 1, true>;
 /// [`Var::conv_transpose2d`] with its parameters.
 pub type ConvTranspose2d<T = f32> = Conv<T, 2, true>;
+/// [`Var::conv_transpose3d`] with its parameters.
+pub type ConvTranspose3d<T = f32> = Conv<T, 3, true>;
 
 impl<T: Element, const D: usize, const TRANSPOSED: bool> Conv<T, D, TRANSPOSED> {
     /// Adds `name.weight` and `name.bias`, both uniform within `±1/√n`, where `n` is the number of elements in
@@ -70,7 +74,7 @@ impl<T: Element, const D: usize, const TRANSPOSED: bool> Conv<T, D, TRANSPOSED> 
         groups: usize,
         bias: bool,
     ) -> Self {
-        const { assert!(D == 1 || D == 2, "a convolution has one or two axes") };
+        const { assert!(D >= 1 && D <= 3, "a convolution has one, two or three axes") };
         let divides = groups > 0 && inputs.is_multiple_of(groups) && outputs.is_multiple_of(groups);
         assert!(divides, "{name}: {inputs} inputs and {outputs} outputs cannot be split into {groups} groups");
         let channels = if TRANSPOSED { [inputs, outputs / groups] } else { [outputs, inputs / groups] };
@@ -120,6 +124,8 @@ impl<T, const D: usize> Conv<T, D, true> {
 layers! {
     [T: Element] Conv1d<T>, fused;
     [T: Element] Conv2d<T>, fused;
+    [T: Element] Conv3d<T>, fused;
     [T: Element] ConvTranspose1d<T>, fused;
     [T: Element] ConvTranspose2d<T>, fused;
+    [T: Element] ConvTranspose3d<T>, fused;
 }

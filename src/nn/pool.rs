@@ -30,8 +30,10 @@ macro_rules! pools {
 pools! {
     MaxPool1d, 1, max_pool1d, max_pool;
     MaxPool2d, 2, max_pool2d, max_pool;
+    MaxPool3d, 3, max_pool3d, max_pool;
     AvgPool1d, 1, avg_pool1d;
     AvgPool2d, 2, avg_pool2d;
+    AvgPool3d, 3, avg_pool3d;
 }
 
 /// [`Var::global_avg_pool`] as a layer.

@@ -17,11 +17,13 @@ mod step;
 mod strong_zero;
 
 pub use arrange::join::{concat, stack};
+pub use arrange::resize::{Border, Interpolation};
 pub use axes::{Axes, INFER, Keep, Size};
 pub use batch::{Mapped, apply_batched, in_turn};
 pub use definition::{beside_definition, define};
 pub(crate) use elementwise::functions::erase_all;
 pub use elementwise::functions::{add_n, mul_n};
+pub use elementwise::integers::{Ordered, Summable};
 pub use elementwise::map::Activation;
 pub use elementwise::named::NamedFunction;
 pub use elementwise::operators::{Branch, Operand, Promote, Scalar};

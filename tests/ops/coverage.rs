@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// What makes a constant, reads a value or runs a sweep. `edges` and `tests/tape` cover these.
-const NOT_OPS: &str = "arange count custom dynamic eye full grad_of hessian hvp jacobian jvp linspace normal ones scope \
+const NOT_OPS: &str = "arange indices count custom dynamic eye full grad_of hessian hvp jacobian jvp linspace normal ones scope \
     uniform value_and_grad zeros cast full_like normal_like ones_like uniform_like zeros_like erase_all backward backward_with grad replay vjp \
     hessian_array jacobian_array scope_many sparse_jacobian value_and_grad_with vmap";
 

@@ -2,6 +2,7 @@
 
 mod coverage;
 mod edges;
+mod indexing;
 mod judge;
 mod kernels;
 #[path = "../support/plain_device/mod.rs"]

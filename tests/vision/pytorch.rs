@@ -111,6 +111,35 @@ fn real_layers<T: RealElement>(tolerance: f64) {
         batch_norm_average: |p, n| BatchNorm { eps: 1e-3, momentum: None, ..BatchNorm::without_affine(p, n, 4) };
         group_norm: |p, n| GroupNorm::new(p, n, 2, 4);
         group_norm_rows: |_, _| GroupNorm::without_affine(1);
+        conv3d: |p, n| {
+            Conv3d::grouped(p, n, 4, 2, [2, 3, 2], 2, true).stride([2, 1, 2]).padding([2, 1, 0]).dilation([3, 1, 1])
+        };
+        conv3d_unbatched: |p, n| Conv3d::without_bias(p, n, 4, 1, 2);
+        transposed3d: |p, n| {
+            let layer = ConvTranspose3d::grouped(p, n, 4, 2, 2, 2, true).stride([2, 1, 1]);
+            layer.padding([1, 1, 0]).output_padding([1, 0, 0]).dilation([3, 1, 1])
+        };
+        max_pool3d: |_, _| MaxPool3d::new(Pool::new([2, 2, 3]).stride(2).padding([0, 1, 1]).ceil_mode(true));
+        avg_pool3d: |_, _| AvgPool3d::new(Pool::new([4, 2, 3]).stride(2).padding(1).ceil_mode(true));
+        avg_pool3d_inside: |_, _| {
+            AvgPool3d::new(Pool::new(3).stride(2).padding(1).ceil_mode(true).count_include_pad(false))
+        };
+    }
+    macro_rules! functions {
+        ($($name:ident: $function:expr;)*) => {
+            compare! { $($name: |_, _| Sequential::<T>::new().then_fn($function);)* }
+        };
+    }
+    functions! {
+        adaptive_avg: |x| x.adaptive_avg_pool([3, 8]);
+        adaptive_max: |x| x.adaptive_max_pool([3, 2, 3]);
+        nearest: |x| x.interpolate([8, 4], Interpolation::Nearest);
+        linear: |x| x.interpolate([4], Interpolation::Linear);
+        bilinear: |x| x.interpolate([8, 4], Interpolation::Linear);
+        bilinear_aligned: |x| x.interpolate([3, 9], Interpolation::LinearAligned);
+        reflect: |x| x.pad_border([[3, 0], [1, 2]], Border::Reflect);
+        replicate: |x| x.pad_border([[3, 0], [1, 2]], Border::Replicate);
+        circular: |x| x.pad_border([[3, 0], [1, 2]], Border::Circular);
     }
 }
 

@@ -3,4 +3,5 @@
 pub mod create;
 pub mod index;
 pub mod join;
+pub mod resize;
 pub mod views;

@@ -2,9 +2,10 @@
 
 use std::ops::{BitAnd, BitOr, Not};
 
+use super::integers::Ordered;
 use super::map::test;
 use super::operators::{Branch, Operand};
-use crate::num::{Arithmetic, DType, Kind, Numeric, RealNumeric};
+use crate::num::{Arithmetic, DType, Kind, Numeric};
 use crate::prim::Fused;
 use crate::rules::{Add, Mul, Rule};
 use crate::tape::{Input, Mask, Tensor, Var};
@@ -23,13 +24,13 @@ macro_rules! comparisons {
 }
 comparisons! {
     /// Where `self < other`. Like every comparison it broadcasts, and is false at a NaN.
-    lt: RealNumeric, |a, b| Arithmetic::lt(a, b);
+    lt: Ordered, |a, b| Arithmetic::lt(a, b);
     /// Where `self <= other`.
-    le: RealNumeric, |a, b| Arithmetic::le(a, b);
+    le: Ordered, |a, b| Arithmetic::le(a, b);
     /// Where `self > other`.
-    gt: RealNumeric, |a, b| Arithmetic::lt(b, a);
+    gt: Ordered, |a, b| Arithmetic::lt(b, a);
     /// Where `self >= other`.
-    ge: RealNumeric, |a, b| Arithmetic::le(b, a);
+    ge: Ordered, |a, b| Arithmetic::le(b, a);
     /// Where `self == other`. It also compares indices and masks.
     eq: Kind, |a, b| a.equals(b);
     /// Where `self != other`, which is true at a NaN.

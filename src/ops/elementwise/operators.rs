@@ -1,15 +1,17 @@
 //! `+ - * /`, between variables of one precision and with plain numbers and arrays.
 
+use std::any::TypeId;
 use std::iter::{Product, Sum};
-use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, Sub, SubAssign};
 
 use ndarray::{ArrayBase, Data, Dimension};
 use num_complex::{Complex, Complex32, Complex64};
 
+use super::integers::{self, Summable};
 use super::map::arithmetic;
-use crate::num::{Float, Kind, Numeric, Stored};
+use crate::num::{DType, Float, Kind, Numeric, Stored};
 use crate::rules::{self, Number, Rule};
-use crate::tape::{Tensor, Var};
+use crate::tape::{Indices, Tensor, Var};
 
 /// Two element types that can meet in one op: the same type, or a real type and the complex one of its precision.
 #[diagnostic::on_unimplemented(
@@ -82,7 +84,13 @@ impl<'t, T: Kind, S: Scalar> Operand<'t, T> for S {
     #[inline]
     #[track_caller]
     fn beside(self, left: Tensor<'t>) -> Tensor<'t> {
-        left.core().literal(self.to_f64().into(), left.dtype().compute().real())
+        let number = self.to_f64();
+        let dtype = match TypeId::of::<T>() == TypeId::of::<usize>() {
+            true if number as usize as f64 == number => DType::Index,
+            true => left.counting_type().0,
+            false => left.dtype().compute().real(),
+        };
+        left.core().literal(number.into(), dtype)
     }
 }
 
@@ -141,17 +149,18 @@ pub trait AfterF32 {}
 
 macro_rules! operators {
     ($($Op:ident $op:ident, $Assign:ident $assign:ident;)*) => {$(
-        impl<'t, T: Numeric, R: Operand<'t, T>> $Op<R> for Var<'t, T> {
+        impl<'t, T: Summable, R: Operand<'t, T>> $Op<R> for Var<'t, T> {
             type Output = Var<'t, R::Output>;
             #[inline]
             #[track_caller]
             fn $op(self, right: R) -> Self::Output {
-                arithmetic(rules::$Op::functors(), [self.erased(), right.beside(self.erased())]).typed()
+                let (row, x) = (rules::$Op::functors(), [self.erased(), right.beside(self.erased())]);
+                if T::IS_INDEX { integers::arithmetic(row, x) } else { arithmetic(row, x) }.typed()
             }
         }
 
         /// Records a new node and points the variable at it.
-        impl<'t, T: Numeric, R: Operand<'t, T, Output = T>> $Assign<R> for Var<'t, T> {
+        impl<'t, T: Summable, R: Operand<'t, T, Output = T>> $Assign<R> for Var<'t, T> {
             #[inline]
             #[track_caller]
             fn $assign(&mut self, right: R) {
@@ -189,6 +198,14 @@ operators! {
     Sub sub, SubAssign sub_assign;
     Mul mul, MulAssign mul_assign;
     Div div, DivAssign div_assign;
+}
+
+impl<'t, R: Operand<'t, usize>> Rem<R> for Indices<'t> {
+    type Output = Self;
+    #[track_caller]
+    fn rem(self, right: R) -> Self {
+        integers::remainder([self.erased(), right.beside(self.erased())]).typed()
+    }
 }
 
 macro_rules! folds {

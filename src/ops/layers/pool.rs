@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::num::{Numeric, RealNumeric};
+use crate::num::{DType, Numeric, RealNumeric};
 use crate::ops::product::conv::{PerAxis, per_axis_setters};
 use crate::prim::{self, PoolKind, Pooling, Prim, Slide};
 use crate::shape::{Dims, Layout};
@@ -52,10 +52,15 @@ impl<const D: usize> Pool<D> {
         Self { count_include_pad, ..self }
     }
 
-    /// A signal is an image that is one element high.
+    /// Its last two axes. A signal is an image that is one element high.
     fn for_images(self) -> Pool<2> {
-        let extend = |sizes: [usize; D], rest| [if D == 1 { rest } else { sizes[0] }, sizes[D - 1]];
-        let (size, stride, padding) = (extend(self.size, 1), extend(self.stride, 1), extend(self.padding, 0));
+        self.of_axes([D.checked_sub(2), Some(D - 1)])
+    }
+
+    /// A pooling of images whose windows move as this one's do along the axes that are named, and not at all along others.
+    fn of_axes(self, axes: [Option<usize>; 2]) -> Pool<2> {
+        let pick = |sizes: [usize; D], rest| axes.map(|axis| axis.map_or(rest, |axis| sizes[axis]));
+        let (size, stride, padding) = (pick(self.size, 1), pick(self.stride, 1), pick(self.padding, 0));
         Pool { size, stride, padding, ceil_mode: self.ceil_mode, count_include_pad: self.count_include_pad }
     }
 }
@@ -146,6 +151,61 @@ fn avg_pool(input: Tensor<'_>, axes: usize, pool: Pool<2>) -> Tensor<'_> {
     pooled(input, PoolKind::Average { count_padding: pool.count_include_pad }, (pooling, layout))
 }
 
+/// `max_pool` or `avg_pool`.
+type Pooler = for<'t> fn(Tensor<'t>, usize, Pool<2>) -> Tensor<'t>;
+
+/// Pools one axis, as the rows of images that hold all the later axes in their columns.
+#[track_caller]
+fn pool_rows<'t>(x: Tensor<'t>, axis: usize, pool: Pool<2>, pooler: Pooler) -> Tensor<'t> {
+    let (_site, mut shape) = (x.core().enter_caller(), Dims::from_slice(x.shape()));
+    let images = [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
+    let y = pooler(x.reshaped(&images), 2, pool);
+    shape[axis] = y.shape()[1];
+    y.reshaped(&shape)
+}
+
+/// Pools each slice and then across them. So the first of equal maxima wins, and an average's divisors multiply.
+#[track_caller]
+fn pool_volumes<'t>(op: &str, input: Tensor<'t>, pool: Pool<3>, pooler: Pooler) -> Tensor<'t> {
+    let (_site, shape) = (input.core().enter_caller(), input.expect_real(op).shape());
+    let Some(&sizes) = shape.last_chunk::<3>() else { panic!("{op} of {shape:?}: it pools the last 3 axes") };
+    let (slices, across) = (pool.for_images(), pool.of_axes([Some(0), None]));
+    if let Err(rule) = across.slide(0, sizes[0]).and(slices.slide(0, sizes[1])).and(slices.slide(1, sizes[2])) {
+        panic!("{op} of {shape:?}: {rule}");
+    }
+    pool_rows(pooler(input.computable(), 2, slices), shape.len() - 3, across, pooler).converted(input.dtype())
+}
+
+/// Window `i` of `m` over `n` elements runs from `⌊i n / m⌋` up to `⌈(i + 1) n / m⌉`. Those of one axis are laid one after
+/// another, and a short one repeats its last element.
+#[track_caller]
+fn adaptive_pool<'t>(op: &str, input: Tensor<'t>, sizes: &[usize], is_max: bool) -> Tensor<'t> {
+    let (first, shape, mut x) = (input.first_resized(op, sizes), input.shape(), input.computable());
+    for (axis, &m) in (first..shape.len()).zip(sizes).rev().filter(|&(axis, &m)| m != shape[axis]) {
+        let n = shape[axis];
+        let start = |i: usize| (i as u128 * n as u128 / m as u128) as usize;
+        let len = |i: usize| ((i + 1) as u128 * n as u128).div_ceil(m as u128) as usize - start(i);
+        let taps = (0..m).map(len).max().expect("there is a window");
+        if !n.is_multiple_of(m) {
+            x = x.resampled(axis, m * taps, |j| start(j / taps) + (j % taps).min(len(j / taps) - 1));
+        }
+        x = if !is_max {
+            let mut apart = Dims::from_slice(x.shape());
+            apart[axis] = taps;
+            apart.insert(axis, m);
+            let windows = x.reshaped(&apart);
+            let is_own = windows.along(axis + 1, &[m, taps], DType::Bool, |j| f64::from(j % taps < len(j / taps)));
+            let sums = is_own.typed::<bool>().select(windows, 0.0).sum_over(axis as isize + 1);
+            sums / sums.along(axis, &[m], sums.dtype().real(), |i| len(i) as f64)
+        } else if axis + 1 == shape.len() {
+            x.max_pool1d(taps)
+        } else {
+            pool_rows(x, axis, Pool::new([taps, 1]), max_pool)
+        };
+    }
+    x.converted(input.dtype())
+}
+
 /// The axes of `[batch, channels, ..]` that a global pooling drops.
 #[track_caller]
 fn spatial_axes(op: &str, x: Tensor<'_>) -> SmallVec<[isize; 8]> {
@@ -180,6 +240,25 @@ impl<T: RealNumeric> Var<'_, T> {
     #[track_caller]
     pub fn max_pool2d(self, pool: impl Into<Pool<2>>) -> Self {
         self.max_pool(pool.into())
+    }
+
+    /// [`max_pool2d`](Self::max_pool2d) over the last three axes.
+    #[track_caller]
+    pub fn max_pool3d(self, pool: impl Into<Pool<3>>) -> Self {
+        pool_volumes("max_pool3d", self.erased(), pool.into(), max_pool).typed()
+    }
+
+    /// Like [`adaptive_avg_pool`](Self::adaptive_avg_pool), with the greatest element of each window. Ties and NaN are
+    /// as in [`max_pool2d`](Self::max_pool2d).
+    #[track_caller]
+    pub fn adaptive_max_pool(self, sizes: impl AsRef<[usize]>) -> Self {
+        adaptive_pool("adaptive_max_pool", self.erased().expect_real("adaptive_max_pool"), sizes.as_ref(), true).typed()
+    }
+
+    /// [`avg_pool2d`](Self::avg_pool2d) over the last three axes.
+    #[track_caller]
+    pub fn avg_pool3d(self, pool: impl Into<Pool<3>>) -> Self {
+        pool_volumes("avg_pool3d", self.erased(), pool.into(), avg_pool).typed()
     }
 
     /// [`avg_pool2d`](Self::avg_pool2d) along the last axis alone.
@@ -219,6 +298,16 @@ impl<T: RealNumeric> Var<'_, T> {
 }
 
 impl<T: Numeric> Var<'_, T> {
+    /// Pools the last `sizes.len()` axes to these sizes. Output `i` of `m` is the mean of the inputs from `⌊i n / m⌋` up
+    /// to but not including `⌈(i + 1) n / m⌉`.
+    ///
+    /// # Panics
+    /// If there are too few axes, or an old or a new size is 0.
+    #[track_caller]
+    pub fn adaptive_avg_pool(self, sizes: impl AsRef<[usize]>) -> Self {
+        adaptive_pool("adaptive_avg_pool", self.erased(), sizes.as_ref(), false).typed()
+    }
+
     /// Takes `[batch, channels, ..]` to the mean of each channel, `[batch, channels]`.
     ///
     /// # Panics

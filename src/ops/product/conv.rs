@@ -1,7 +1,7 @@
 //! Convolution and transposed convolution.
 
 use super::linear::layer;
-use crate::num::Numeric;
+use crate::num::{DType, Numeric};
 use crate::ops::elementwise::map::{Activation, common_dtype, map};
 use crate::prim::{Conv, Geometry, Part, Prim, Product, Slide};
 use crate::rules::{Number, Rectangular};
@@ -83,9 +83,9 @@ impl<const D: usize> ConvOptions<D> {
         Self { groups, ..self }
     }
 
-    /// A signal is an image that is one element wide.
-    fn for_images(self) -> ConvOptions<2> {
-        let extend = |sizes: [usize; D], rest| [sizes[0], sizes.get(1).copied().unwrap_or(rest)];
+    /// Those of two axes from `first` on. A signal is an image that is one element wide.
+    fn for_images(self, first: usize) -> ConvOptions<2> {
+        let extend = |sizes: [usize; D], rest| [sizes[first], sizes.get(first + 1).copied().unwrap_or(rest)];
         ConvOptions {
             stride: extend(self.stride, 1),
             padding: extend(self.padding, 0),
@@ -220,6 +220,53 @@ impl Call {
     }
 }
 
+/// A convolution over three axes, as one over each slice. The taps across the slices count as channels there.
+#[track_caller]
+fn over_volumes<'t>(
+    [across, slices]: [Call; 2],
+    input: Tensor<'t>,
+    weight: Tensor<'t>,
+    bias: Option<Tensor<'t>>,
+) -> Tensor<'t> {
+    let (shape, kernel) = (input.shape(), weight.shape());
+    let checked = match (shape, kernel) {
+        (&([_, c, d, h, w] | [c, d, h, w]), &[a, b, taps, rows, columns]) => {
+            slices.geometry(&[c, h, w], &[a, b, rows, columns], bias.map(Tensor::shape)).and(across.slide(0, d, taps))
+        }
+        _ => {
+            Err("it takes [batch, in, depth, height, width] or the same without a batch, and a weight of 5 axes".into())
+        }
+    };
+    let slide = match checked {
+        Ok(slide) => slide,
+        Err(rule) => {
+            let op = if slices.transposed { "conv_transpose3d" } else { "conv3d" };
+            panic!("{op} of {shape:?} with weight {kernel:?}: {rule}")
+        }
+    };
+    let (batch, &[channels, _, height, width]) = shape.split_last_chunk().expect("it has been checked");
+    let (count, taps, padded) = (batch.iter().product(), slide.taps, slide.input + 2 * slide.padding);
+    let x = input.computable().reshaped(&[count, channels, shape[shape.len() - 3], height, width]);
+    let weight = weight.computable().reshaped(&[kernel[0], kernel[1] * taps, kernel[3], kernel[4]]);
+    // The padded slice that each tap of each window meets.
+    let met = |i: usize| (i / taps * slide.stride + i % taps * slide.dilation) as f64;
+    let met = x.core().generate(&[slide.output, taps], DType::Index, |i| met(i).into()).typed::<usize>();
+    let (windows, bias) = (count * slide.output, bias.map(Tensor::computable));
+    let y = if slices.transposed {
+        let parts = slices.apply(x.transpose(1, 2).reshaped(&[windows, channels, height, width]), weight, None, None);
+        let (made, [height, width]) = (parts.shape()[1] / taps, [2, 3].map(|axis| parts.shape()[axis]));
+        let parts = parts.reshaped(&[count, slide.output, made, taps, height, width]).transpose(1, 2);
+        let zeros = x.core().zeros(&[], parts.dtype()).broadcast([count, made, padded, height, width]);
+        let y = zeros.index_add(met, parts, 2).narrow(2, slide.padding, slide.input);
+        if let Some(bias) = bias { y + bias.reshaped(&[made, 1, 1, 1]) } else { y }
+    } else {
+        let x = x.pad([[slide.padding; 2], [0; 2], [0; 2]]).take(met, 2).transpose(1, 2);
+        let y = slices.apply(x.reshaped(&[windows, channels * taps, height, width]), weight, bias, None);
+        y.reshaped(&[count, slide.output, kernel[0], y.shape()[2], y.shape()[3]]).transpose(1, 2)
+    };
+    y.contiguous().reshaped(&batch.iter().chain(&y.shape()[1..]).copied().collect::<Dims>())
+}
+
 impl<T: Numeric> Var<'_, T> {
     /// Any convolution, and then an activation.
     #[track_caller]
@@ -230,8 +277,14 @@ impl<T: Numeric> Var<'_, T> {
         transposed: bool,
         activation: Option<Activation>,
     ) -> Self {
-        let call = Call { axes: D, transposed, options: options.for_images() };
-        call.apply(self.erased(), weight.erased(), bias.map(Self::erased), activation).typed()
+        let (x, weight, bias) = (self.erased(), weight.erased(), bias.map(Self::erased));
+        let call = |first| Call { axes: D.min(2), transposed, options: options.for_images(first) };
+        if D < 3 {
+            return call(0).apply(x, weight, bias, activation).typed();
+        }
+        let (_site, y) = (self.core().enter_caller(), over_volumes([call(0), call(1)], x, weight, bias));
+        let y = activation.map_or(y, |activation| map(activation.0, &[y]));
+        y.converted(common_dtype(&[x, weight, bias.unwrap_or(weight)])).typed()
     }
 
     /// [`conv2d`](Self::conv2d) along one axis: `[batch, in, length]` with a weight `[out, in / groups, taps]`.
@@ -259,6 +312,21 @@ impl<T: Numeric> Var<'_, T> {
     #[track_caller]
     pub fn conv2d(self, weight: Self, bias: impl Into<Option<Self>>, options: ConvOptions<2>) -> Self {
         self.convolve((weight, bias.into()), options, false, None)
+    }
+
+    /// [`conv2d`](Self::conv2d) along three axes: `[batch, in, depth, height, width]` with a weight of five axes.
+    ///
+    /// It copies the input once for each tap along the depth. The padding there is of real zeros, so an infinite weight
+    /// makes NaN of it.
+    #[track_caller]
+    pub fn conv3d(self, weight: Self, bias: impl Into<Option<Self>>, options: ConvOptions<3>) -> Self {
+        self.convolve((weight, bias.into()), options, false, None)
+    }
+
+    /// [`conv_transpose2d`](Self::conv_transpose2d) along three axes.
+    #[track_caller]
+    pub fn conv_transpose3d(self, weight: Self, bias: impl Into<Option<Self>>, options: ConvOptions<3>) -> Self {
+        self.convolve((weight, bias.into()), options, true, None)
     }
 
     /// [`conv_transpose2d`](Self::conv_transpose2d) along one axis, with a weight `[in, out / groups, taps]`.

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use crate::num::Numeric;
 use crate::ops::arrange::join::concat;
+use crate::ops::elementwise::integers::Summable;
 use crate::prim::{Prim, Scan};
 use crate::tape::{Sweep, Tensor, Var};
 
@@ -50,14 +51,20 @@ pub fn unrolled<'t>(scan: Scan, inputs: &[Tensor<'t>]) -> Tensor<'t> {
     concat(&states, scan.axis as isize)
 }
 
-impl<T: Numeric> Var<'_, T> {
+impl<T: Summable> Var<'_, T> {
     /// The running sum along `axis`, accumulated in double precision.
     #[track_caller]
     pub fn cumsum(self, axis: isize) -> Self {
-        let op = Scan { axis: self.axis("cumsum", axis), reverse: false, has_terms: true, has_factors: false };
-        self.core().apply(Prim::Scan(op), &[self.erased().computable()]).converted(self.dtype()).typed()
+        let op =
+            Prim::Scan(Scan { axis: self.axis("cumsum", axis), reverse: false, has_terms: true, has_factors: false });
+        if T::IS_INDEX {
+            return Tensor::on_indices([self.erased()], |x| self.core().apply(op, &x)).typed();
+        }
+        self.core().apply(op, &[self.erased().computable()]).converted(self.dtype()).typed()
     }
+}
 
+impl<T: Numeric> Var<'_, T> {
     /// The running product along `axis`. Its derivatives are exact at zeros.
     #[track_caller]
     pub fn cumprod(self, axis: isize) -> Self {

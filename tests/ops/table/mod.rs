@@ -34,6 +34,7 @@ pub mod matrices;
 mod products;
 mod reductions;
 mod reference;
+mod resizing;
 mod scalars;
 mod sequences;
 mod shapes;
@@ -52,6 +53,7 @@ pub fn all() -> Vec<Case> {
         control::cases(),
         sequences::cases(),
         windows::cases(),
+        resizing::cases(),
         #[cfg(feature = "linalg")]
         matrices::cases(),
         #[cfg(feature = "fft")]

@@ -4,7 +4,7 @@ use wengert::ndarray::{self, Dimension, NewAxis};
 use wengert::prelude::*;
 
 use super::Values;
-use super::reference::{contract, lanes, moved, picks, reshaped};
+use super::reference::{contract, lanes, mean, moved, picks, reshaped};
 
 fn sorted(lane: &[Complex64]) -> Vec<Complex64> {
     let mut lane = lane.to_vec();
@@ -22,6 +22,18 @@ fn padded(x: &Values, value: f64) -> Values {
 fn band(x: &Values, inside: fn(isize) -> bool) -> Values {
     Values::from_shape_fn(x.raw_dim(), |at| if inside(at[2] as isize - at[1] as isize) { x[at] } else { Complex::ZERO })
 }
+
+/// The rows of `x`, where each element that some `values` are sent to is a function of those.
+fn scattered(x: &Values, values: &Values, f: fn(&[Complex64]) -> Complex64) -> Values {
+    let to = picks(values.shape(), x.shape()[1]);
+    Values::from_shape_fn(x.raw_dim(), |at| {
+        let sent =
+            Vec::from_iter((0..values.shape()[1]).filter(|&j| to[[at[0], j]] == at[1]).map(|j| values[[at[0], j]]));
+        if sent.is_empty() { x[at] } else { f(&sent) }
+    })
+}
+
+const SCATTERS: &[&[&[usize]]] = &[&[&[3, 5], &[3, 7]], &[&[2, 2], &[2, 0]]];
 
 op_cases! {
     reshape: |x| x.reshape([-1, 2]), |x| reshaped(x, &[x.len() / 2, 2]), .cubes().complex().also(&[0, 3]);
@@ -72,6 +84,14 @@ op_cases! {
     scatter_add: |x, v| x.scatter_add(picks(v.shape(), x.len_of(1)), v, -1),
         |x, v| picks(v.shape(), x.shape()[1]).indexed_iter().fold(x.clone(), |mut x, (i, &to)| { x[moved(&i, 1, to)] += v[i.slice()]; x }),
         .shapes(&[&[&[3, 4], &[3, 7]], &[&[2, 2], &[2, 0]]]).complex();
+    scatter_mean: |x, v| x.scatter_mean(picks(v.shape(), x.len_of(1)), v, -1), |x, v| scattered(x, v, mean), .shapes(SCATTERS).complex();
+    scatter_max: |x, v| x.scatter_max(picks(v.shape(), x.len_of(1)), v, -1), |x, v| scattered(x, v, |sent| sorted(sent)[sent.len() - 1]), .shapes(SCATTERS);
+    scatter_min: |x, v| x.scatter_min(picks(v.shape(), x.len_of(1)), v, -1), |x, v| scattered(x, v, |sent| sorted(sent)[0]), .shapes(SCATTERS);
+    index_arithmetic: |x| { let at = x.argsort(-1); x.gather((at.cumsum(-1) * 3 + at / 2 - at) % x.len_of(-1), -1) },
+        |x| lanes(x, 2, |lane, i| {
+            let at = Vec::from_iter(sorted(lane).iter().flat_map(|z| lane.iter().position(|other| other == z)));
+            lane[(at[..=i].iter().sum::<usize>() * 3 + at[i] / 2 - at[i]) % lane.len()]
+        }), .shapes(&[&[&[2, 2, 7]]]).bench(&[&[32, 32, 64]]);
     one_hot: |x| x.argmax(-1).one_hot::<bool>(x.len_of(-1)).select(x, 0.0),
         |x| lanes(x, 2, |lane, i| if lane.iter().position(|&z| z == sorted(lane)[lane.len() - 1]) == Some(i) { lane[i] } else { Complex::ZERO }), .cubes();
     argmin: |x| x.gather(x.argmin(1).unsqueeze(1), 1), |x| lanes(x, 1, |lane, i| sorted(lane)[i]).slice(s![.., ..1, ..]).to_owned().into_dyn(), .cubes();

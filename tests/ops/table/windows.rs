@@ -43,7 +43,7 @@ fn per_channel(values: &Values, rank: usize) -> Values {
     reshaped(values, &[values.len(), 1, 1][..rank - 1])
 }
 
-fn greatest(x: &[Complex64]) -> f64 {
+pub fn greatest(x: &[Complex64]) -> f64 {
     x.iter().map(|z| z.re).fold(f64::NEG_INFINITY, f64::max)
 }
 
