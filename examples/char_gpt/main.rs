@@ -18,7 +18,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use wengert::prelude::*;
 
 use device::DeviceName;
-use model::{CONTEXT, Gpt};
+use model::{CONTEXT, Caches, Gpt};
 
 const BATCH: usize = 12;
 /// The shortest text whose last tenth holds a prediction.
@@ -100,10 +100,15 @@ fn evaluate(model: &Gpt, params: &Params, text: &[usize]) -> f64 {
 
 /// `count` tokens that follow `first`, each drawn from the model's prediction.
 fn sample(model: &Gpt, params: &Params, first: usize, count: usize, random: &mut Random) -> Vec<usize> {
-    let mut tokens = vec![first];
+    let (mut tokens, mut caches) = (vec![first], Caches::default());
     for _ in 0..count {
+        // The model knows only so many positions, so a full cache starts again from its second half.
+        let mut unseen = 1;
+        if caches[0].len() == CONTEXT {
+            (caches, unseen) = (Caches::default(), CONTEXT / 2);
+        }
         let tape = Tape::with_params(params);
-        let logits = model.logits(tape.copy(&tokens[tokens.len().saturating_sub(CONTEXT)..]));
+        let logits = model.logits_after(tape.copy(&tokens[tokens.len() - unseen..]), &mut caches);
         let (totals, drawn) = (logits.slice(s![-1]).softmax(0).cumsum(0).to_vec(), random.uniform() as f32);
         tokens.push(totals.partition_point(|&total| total <= drawn).min(totals.len() - 1));
     }

@@ -7,6 +7,8 @@ const LAYERS: usize = 4;
 const HEADS: usize = 4;
 const WIDTH: usize = 128;
 
+pub type Caches = [KeyValueCache; LAYERS];
+
 pub struct Gpt {
     embed: Embedding,
     positions: Embedding,
@@ -45,12 +47,25 @@ impl Gpt {
         model
     }
 
-    /// For tokens `[.., time]`, the logits of the token after each. The output shares the embedding's weight.
+    /// For tokens `[.., time]`, the logits of the token after each.
     pub fn logits<'t>(&self, tokens: Indices<'t>) -> Var<'t> {
-        let tape = tokens.tape();
-        let first = self.embed.forward(tokens) + tape.param(self.positions.weight).narrow(0, 0, tokens.len_of(-1));
-        let last = self.blocks.iter().fold(first, |x, block| block.forward(x));
-        self.norm.forward(last).linear(tape.param(self.embed.weight), None)
+        self.head(self.blocks.iter().fold(self.embedded(tokens, 0), |x, block| block.forward(x)))
+    }
+
+    /// The same for tokens that follow those in `caches`, to which they are added.
+    pub fn logits_after<'t>(&self, tokens: Indices<'t>, caches: &mut Caches) -> Var<'t> {
+        let first = self.embedded(tokens, caches[0].len());
+        let blocks = self.blocks.iter().zip(caches);
+        self.head(blocks.fold(first, |x, (block, cache)| block.forward_cached(x, Attention::new(), cache)))
+    }
+
+    fn embedded<'t>(&self, tokens: Indices<'t>, start: usize) -> Var<'t> {
+        self.embed.forward(tokens) + tokens.tape().param(self.positions.weight).narrow(0, start, tokens.len_of(-1))
+    }
+
+    /// It shares the embedding's weight.
+    fn head<'t>(&self, x: Var<'t>) -> Var<'t> {
+        self.norm.forward(x).linear(x.tape().param(self.embed.weight), None)
     }
 
     /// The mean loss of predicting each token of the windows `[.., time + 1]` from those before it.

@@ -1,7 +1,7 @@
 //! Multi-head attention, and the transformer block around it.
 
 use super::layer::{layers, path};
-use super::{LayerNorm, Linear};
+use super::{KeyValueCache, LayerNorm, Linear};
 use crate::num::RealElement;
 use crate::ops::{Activation, Attention};
 use crate::rules::Relu;
@@ -103,6 +103,14 @@ impl<T: RealElement> MultiheadAttention<T> {
         let packed =
             self.reordered(x).linear(x.tape().param(weight), self.in_proj_bias.map(|bias| x.tape().param(bias)));
         self.reordered(self.out_proj.forward(packed.self_attention(self.own(how))))
+    }
+
+    /// Causal self-attention for positions that follow those in `cache`, to which they are added. The masks in `how`
+    /// cover them all.
+    #[track_caller]
+    pub fn forward_cached<'t>(&self, x: Var<'t, T>, how: Attention<'t, T>, cache: &mut KeyValueCache<T>) -> Var<'t, T> {
+        let [keys, values] = cache.append(self.project(1, x), self.project(2, x));
+        self.reordered(self.out_proj.forward(self.project(0, x).attention(keys, values, self.own(how).causal_at_end())))
     }
 
     /// Attention of one sequence to another.
@@ -246,7 +254,25 @@ impl<T: RealElement> TransformerBlock<T> {
     #[track_caller]
     pub fn forward_with<'t>(&self, x: Var<'t, T>, how: Attention<'t, T>) -> Var<'t, T> {
         let how = if self.options.causal { how.causal() } else { how };
-        let x = self.added(x, self.self_attn.forward_with(self.entering(x, &self.norm1), how), &self.norm1);
+        self.after_attention(x, self.self_attn.forward_with(self.entering(x, &self.norm1), how))
+    }
+
+    /// Like [`forward_with`](Self::forward_with), for positions that follow those in `cache`, to which they are added.
+    ///
+    /// # Panics
+    /// Unless the block is causal.
+    #[track_caller]
+    pub fn forward_cached<'t>(&self, x: Var<'t, T>, how: Attention<'t, T>, cache: &mut KeyValueCache<T>) -> Var<'t, T> {
+        assert!(
+            self.options.causal,
+            "a TransformerBlock with a cache must be causal: a position cannot see later ones"
+        );
+        self.after_attention(x, self.self_attn.forward_cached(self.entering(x, &self.norm1), how, cache))
+    }
+
+    #[track_caller]
+    fn after_attention<'t>(&self, x: Var<'t, T>, attended: Var<'t, T>) -> Var<'t, T> {
+        let x = self.added(x, attended, &self.norm1);
         let inner = self.linear1.forward_then(self.entering(x, &self.norm2), self.options.activation);
         self.added(x, self.linear2.forward(inner.dropout(self.options.dropout)), &self.norm2)
     }

@@ -5,7 +5,7 @@ mod model;
 
 use wengert::prelude::*;
 
-use model::Gpt;
+use model::{Caches, Gpt};
 
 #[test]
 fn the_model_starts_ignorant_cannot_see_ahead_and_learns() {
@@ -19,4 +19,8 @@ fn the_model_starts_ignorant_cannot_see_ahead_and_learns() {
     let [first, second] = [[3_usize, 1, 4], [3, 1, 60]].map(|tokens| gpt.logits(tape.copy(tokens)));
     assert_eq!(first.narrow(0, 0, 2).value(), second.narrow(0, 0, 2).value());
     assert_ne!(first.index_axis(0, 2).value(), second.index_axis(0, 2).value());
+
+    let mut caches = Caches::default();
+    let cached = [&text[..6], &text[6..7], &text[7..]].map(|tokens| gpt.logits_after(tape.copy(tokens), &mut caches));
+    crate::assert_close(concat(&cached, 0).value(), &gpt.logits(tape.copy(text)).cast().to_array(), 1e-5, "cached");
 }

@@ -5,10 +5,14 @@ mod attention;
 mod char_gpt;
 #[path = "../support/counting.rs"]
 mod counting;
+mod decoder;
 mod layers;
 mod machines;
 mod models;
 mod norms;
+#[path = "../support/plain_device/mod.rs"]
+#[allow(dead_code, reason = "only the device itself is needed")]
+mod plain_device;
 mod recurrent;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

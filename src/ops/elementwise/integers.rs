@@ -90,6 +90,6 @@ impl Tape<'_> {
         &self,
         integers: impl AsArray<'a, I, D>,
     ) -> Indices<'_> {
-        self.copy(integers.into().map(|&integer| integer.try_into().unwrap_or(usize::MAX)))
+        self.copy(&integers.into().map(|&integer| integer.try_into().unwrap_or(usize::MAX)))
     }
 }

@@ -5,7 +5,7 @@ use crate::num::{DType, Dynamic, Kind, RealNumeric};
 use crate::ops::axes::Keep;
 use crate::ops::elementwise::map::common_dtype;
 use crate::prim::{self, Fused};
-use crate::shape::Dims;
+use crate::shape::{Dims, broadcast_shape};
 use crate::tape::{Mask, Tensor, Var};
 
 /// So few queries would leave most lanes of the fused kernel idle, and their weights take little room.
@@ -43,6 +43,7 @@ impl Causal {
 #[must_use]
 pub struct Attention<'t, T: Kind = f32> {
     heads: Option<usize>,
+    key_heads: Option<usize>,
     causal: Option<Causal>,
     scale: Option<f64>,
     dropout: f64,
@@ -53,7 +54,16 @@ pub struct Attention<'t, T: Kind = f32> {
 
 impl<T: Kind> Default for Attention<'_, T> {
     fn default() -> Self {
-        Self { heads: None, causal: None, scale: None, dropout: 0.0, allowed: None, padding: None, bias: None }
+        Self {
+            heads: None,
+            key_heads: None,
+            causal: None,
+            scale: None,
+            dropout: 0.0,
+            allowed: None,
+            padding: None,
+            bias: None,
+        }
     }
 }
 
@@ -66,6 +76,12 @@ impl<'t, T: Kind> Attention<'t, T> {
     /// Splits the last axis of the queries, keys and values into this many heads, and joins their results.
     pub fn heads(self, heads: usize) -> Self {
         Self { heads: Some(heads), ..self }
+    }
+
+    /// Gives the keys and values fewer heads, each of which serves as many neighbouring [`heads`](Self::heads) of the
+    /// queries: grouped-query attention.
+    pub fn key_heads(self, key_heads: usize) -> Self {
+        Self { key_heads: Some(key_heads), ..self }
     }
 
     /// Lets query `i` see only keys `0..=i`. The other scores are mostly never computed.
@@ -113,8 +129,8 @@ impl<'t, T: Kind> Attention<'t, T> {
     }
 
     fn erased(self) -> Attention<'t, Dynamic> {
-        let Self { heads, causal, scale, dropout, allowed, padding, bias } = self;
-        Attention { heads, causal, scale, dropout, allowed, padding, bias: bias.map(Var::erased) }
+        let Self { heads, key_heads, causal, scale, dropout, allowed, padding, bias } = self;
+        Attention { heads, key_heads, causal, scale, dropout, allowed, padding, bias: bias.map(Var::erased) }
     }
 }
 
@@ -156,22 +172,42 @@ impl<'t> Attention<'t, Dynamic> {
     }
 }
 
-/// `[.., positions, heads * size]` as `[.., heads, positions, size]`.
+/// `[.., positions, heads * size]` as `[.., positions, heads, size]`. What lies a position at a time, as a cache does, is
+/// not copied.
 #[track_caller]
-fn split(x: Tensor<'_>, heads: usize) -> Tensor<'_> {
+fn apart(x: Tensor<'_>, heads: usize) -> Tensor<'_> {
+    if !x.layout().contiguous && x.ndim() > 2 && x.transpose(0, -2).layout().contiguous {
+        return apart(x.transpose(0, -2), heads).transpose(0, -3);
+    }
     let mut shape = Dims::from_slice(&x.shape()[..x.ndim() - 1]);
     shape.extend([heads, x.len_of(-1) / heads]);
-    x.reshaped(&shape).transpose(-3, -2)
+    x.reshaped(&shape)
+}
+
+/// The same as `[.., heads, positions, size]`.
+#[track_caller]
+fn split(x: Tensor<'_>, heads: usize) -> Tensor<'_> {
+    apart(x, heads).transpose(-3, -2)
+}
+
+/// The rows of `[.., heads, rows, columns]`, dealt out to another number of heads. The queries that share a head of the
+/// keys thus meet it in one product.
+#[track_caller]
+fn regrouped(x: Tensor<'_>, heads: usize) -> Tensor<'_> {
+    let (leading, &[own, rows, columns]) = x.shape().split_last_chunk().expect("it has heads");
+    x.reshaped(&leading.iter().copied().chain([heads, own * rows / heads, columns]).collect::<Dims>())
 }
 
 /// The weights, and a mask that broadcasts to them and is true where a key is hidden.
 #[track_caller]
 fn weigh<'t>(
     how: &prim::Attention,
+    key_heads: usize,
     [queries, keys]: [Tensor<'t>; 2],
     bias: Option<Tensor<'t>>,
 ) -> (Tensor<'t>, Option<Mask<'t>>) {
-    let mut scores = split(queries * how.scale, how.heads).matmul(split(keys, how.heads).transpose(-2, -1));
+    let queries = regrouped(split(queries * how.scale, how.heads), key_heads);
+    let mut scores = regrouped(queries.matmul(split(keys, key_heads).transpose(-2, -1)), how.heads);
     let (core, dtype, mut hidden) = (scores.core(), scores.dtype(), None);
     if let Some(bias) = bias {
         (scores, hidden) = (scores + bias, Some(bias.eq(f64::NEG_INFINITY)));
@@ -196,18 +232,28 @@ fn weigh<'t>(
 /// The op in plain ones, which hold all the weights at once.
 #[track_caller]
 pub fn define<'t>(how: &prim::Attention, inputs: &[Tensor<'t>]) -> Tensor<'t> {
+    in_plain_ops(how, how.heads, inputs)
+}
+
+#[track_caller]
+fn in_plain_ops<'t>(how: &prim::Attention, key_heads: usize, inputs: &[Tensor<'t>]) -> Tensor<'t> {
     let [queries, keys, values] = if how.packed { inputs[0].chunks(-1) } else { how.operands().map(|i| inputs[i]) };
     let [bias, seed] = how.extras().map(|input| Some(inputs[input?]));
-    let (mut weights, hidden) = weigh(how, [queries, keys], bias);
+    let (mut weights, hidden) = weigh(how, key_heads, [queries, keys], bias);
     if let Some((p, seed)) = how.dropout.zip(seed) {
         weights = drop_with(weights, p, seed);
     }
-    let y = match hidden {
-        Some(hidden) => weights.core().fuse(Fused::MaskedMatmul, &[weights, split(values, how.heads), hidden.erased()]),
-        None => weights.matmul(split(values, how.heads)),
+    let (grouped, values) = (regrouped(weights, key_heads), split(values, key_heads));
+    let y = match hidden.map(Mask::erased) {
+        Some(mut hidden) => {
+            if key_heads != how.heads {
+                hidden = regrouped(hidden.broadcast(weights.shape()), key_heads);
+            }
+            weights.core().fuse(Fused::MaskedMatmul, &[grouped, values, hidden])
+        }
+        None => grouped.matmul(values),
     };
-    let shape: Dims = queries.shape()[..queries.ndim() - 1].iter().copied().chain([values.len_of(-1)]).collect();
-    y.transpose(-3, -2).reshaped(&shape)
+    regrouped(y, how.heads).transpose(-3, -2).flatten_from(-2)
 }
 
 /// A weight of zero does not cancel a value that is not finite, so only those who see one may meet it.
@@ -221,6 +267,8 @@ pub fn define_masked_matmul<'t>([weights, values, hidden]: [Tensor<'t>; 3]) -> T
 /// A checked call.
 struct Call<'t> {
     op: prim::Attention,
+    key_heads: usize,
+    /// With the same batch axes, and in the layouts and types that they were given in.
     inputs: smallvec::SmallVec<[Tensor<'t>; 5]>,
     bias: Option<Tensor<'t>>,
     scores: Dims,
@@ -232,40 +280,62 @@ impl<'t> Call<'t> {
     fn new(operands: &[Tensor<'t>], how: Attention<'t, Dynamic>) -> Self {
         let (packed, heads) = (operands.len() == 1, how.heads.unwrap_or(1));
         let shapes: [_; 3] = std::array::from_fn(|i| operands[i % operands.len()].shape());
-        let parts = if packed { 3 } else { 1 };
-        let (leading, [queries, keys], [width, value_width]) = match shapes {
+        let (parts, key_heads) = (if packed { 3 } else { 1 }, how.key_heads.unwrap_or(heads));
+        let shares = heads == key_heads || (!packed && key_heads > 0 && heads.is_multiple_of(key_heads));
+        assert!(
+            shares,
+            "attention with {heads} heads and {key_heads} for the keys: those must divide them, and be given apart"
+        );
+        let group = (heads / key_heads.max(1)).max(1);
+        let sizes = match shapes {
             [[a @ .., queries, width], [b @ .., keys, key_width], [c @ .., values, value_width]]
-                if (a, b, width, keys) == (b, c, key_width, values) && width.is_multiple_of(parts) =>
+                if (*width, keys) == (key_width.saturating_mul(group), values) && width.is_multiple_of(parts) =>
             {
-                (a, [*queries, *keys], [width / parts, value_width / parts])
+                let leading = broadcast_shape(a, b).and_then(|leading| broadcast_shape(&leading, c));
+                leading.map(|leading| (leading, [*queries, *keys], [width / parts, value_width / parts]))
             }
-            [all, ..] if packed => panic!("self_attention of {all:?}: it takes [.., positions, 3 * width]"),
-            [q, k, v] => panic!(
-                "attention of {q:?} to keys {k:?} and values {v:?}: it takes [.., queries, a], [.., keys, a] and [.., keys, b]"
-            ),
+            _ => None,
         };
-        let divides = heads > 0 && width.is_multiple_of(heads) && value_width.is_multiple_of(heads);
+        let Some((leading, [queries, keys], [width, value_width])) = sizes else {
+            let ([q, k, v], each) = (shapes, if group > 1 { format!(" / {group}") } else { String::new() });
+            assert!(!packed, "self_attention of {q:?}: it takes [.., positions, 3 * width]");
+            panic!(
+                "attention of {q:?} to keys {k:?} and values {v:?}: it takes [.., queries, a], [.., keys, a{each}] and \
+                 [.., keys, b], whose first axes broadcast"
+            )
+        };
+        let divides = heads > 0 && width.is_multiple_of(heads) && value_width.is_multiple_of(key_heads);
         assert!(divides, "attention with {heads} heads: they must share widths of {width} and {value_width} evenly");
         let (dtype, mut inputs) = (common_dtype(operands), smallvec::SmallVec::new());
         for operand in operands {
-            inputs.push(operand.expect_real("attention").contiguous_in(dtype.compute()));
+            let shape: Dims = leading.iter().chain(&operand.shape()[operand.ndim() - 2..]).copied().collect();
+            inputs.push(operand.expect_real("attention").broadcast(shape));
         }
         let scale = how.scale.unwrap_or(((width / heads).max(1) as f64).sqrt().recip());
         let scores: Dims = leading.iter().copied().chain([heads, queries, keys]).collect();
         #[expect(clippy::manual_map, reason = "a closure would lose the caller's line")]
         let causal = if let Some(causal) = how.causal { Some(causal.offset(queries, keys)) } else { None };
+        // One query at the end sees every key.
+        let causal = causal.filter(|&offset| queries != 1 || offset + 1 < keys as isize);
         let op = prim::Attention { heads, scale, causal, dropout: None, packed, has_bias: false };
-        Self { op, inputs, bias: how.term(&scores, dtype.compute()), scores, dtype }
+        Self { op, key_heads, inputs, bias: how.term(&scores, dtype.compute()), scores, dtype }
     }
 }
 
 #[track_caller]
 fn attend<'t>(operands: &[Tensor<'t>], how: Attention<'t, Dynamic>) -> Tensor<'t> {
-    let Call { mut op, mut inputs, bias, scores, dtype } = Call::new(operands, how);
+    let Call { mut op, key_heads, mut inputs, bias, scores, dtype } = Call::new(operands, how);
     let (core, dropout) = (inputs[0].core(), how.dropout);
     assert!((0.0..=1.0).contains(&dropout), "attention with dropout {dropout}: that is not a probability");
     let needs_weights = bias.is_some_and(|bias| !bias.is_constant());
     let is_plain = needs_weights || scores[scores.len() - 2] <= FEW_QUERIES || inputs.iter().any(|x| x.is_empty());
+    for (position, x) in inputs.iter_mut().enumerate() {
+        // The kernel takes a head of the keys for each head of the queries.
+        if !is_plain && position > 0 && key_heads != op.heads {
+            *x = apart(*x, key_heads).repeat(op.heads / key_heads, -2).flatten_from(-2);
+        }
+        *x = if is_plain { x.converted(dtype.compute()) } else { x.contiguous_in(dtype.compute()) };
+    }
     if let Some(bias) = bias {
         op.has_bias = true;
         inputs.push(if is_plain { bias } else { bias.stretched(&scores).expect("its parts were checked") });
@@ -274,19 +344,25 @@ fn attend<'t>(operands: &[Tensor<'t>], how: Attention<'t, Dynamic>) -> Tensor<'t
         op.dropout = Some(dropout);
         inputs.push(core.seed());
     }
-    let y = if is_plain { define(&op, &inputs) } else { core.fuse(Fused::Attention(core.arena().alloc(op)), &inputs) };
+    let y = if is_plain {
+        in_plain_ops(&op, key_heads, &inputs)
+    } else {
+        core.fuse(Fused::Attention(core.arena().alloc(op)), &inputs)
+    };
     y.converted(dtype)
 }
 
 #[track_caller]
 fn weights<'t>(queries: Tensor<'t>, keys: Tensor<'t>, how: Attention<'t, Dynamic>) -> Tensor<'t> {
-    let Call { op, inputs, bias, dtype, .. } = Call::new(&[queries, keys, keys], how);
-    let weights = weigh(&op, [inputs[0], inputs[1]], bias).0.converted(dtype);
+    let Call { op, key_heads, inputs, bias, dtype, .. } = Call::new(&[queries, keys, keys], how);
+    let operands = [inputs[0].converted(dtype.compute()), inputs[1].converted(dtype.compute())];
+    let weights = weigh(&op, key_heads, operands, bias).0.converted(dtype);
     if how.heads.is_some() { weights } else { weights.squeeze(-3) }
 }
 
 impl<'t, T: RealNumeric> Var<'t, T> {
     /// `softmax(self · keysᵀ * scale + bias) · values`, for `[.., queries, a]`, `[.., keys, a]` and `[.., keys, b]`.
+    /// The axes before those broadcast.
     ///
     /// A query that may see no key gives zeros, and has no gradient. A hidden key or value has no effect, even if it is
     /// infinite or NaN. The weights are held all at once only if the bias has a gradient or there are at most four queries.

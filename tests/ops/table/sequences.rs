@@ -31,6 +31,14 @@ fn thirds_attended(all: &Values) -> Values {
     attended([&thirds[0], &thirds[1], &thirds[2]], 2, true)
 }
 
+/// Two heads of keys or values, each twice in a row, for every sequence of a batch.
+fn shared(x: &Values, batch: usize) -> Values {
+    let (positions, width) = (x.shape()[1], x.shape()[2]);
+    Values::from_shape_fn(vec![batch, positions, 2 * width], |at| {
+        x[[at[0] % x.shape()[0], at[1], at[2] / width * width / 2 + at[2] % (width / 2)]]
+    })
+}
+
 op_cases! {
     layer_norm: |x, w, b| x.layer_norm(w, b, 0.1), |x, w, b| normalised(x, true) * w + b,
         .shapes(&[&[&[3, 17], &[17], &[17]], &[&[5], &[5], &[5]], &[&[0, 2], &[2], &[2]], &[&[2, 9, 1], &[1], &[1]], &[&[70, 3], &[3], &[3]]]).bench(&[&[256, 256], &[256], &[256]]);
@@ -39,6 +47,9 @@ op_cases! {
     attention: |q, k, v| q.attention(k, v, Attention::new().heads(2)), |q, k, v| attended([q, k, v], 2, false),
         .shapes(&[&[&[2, 3, 4], &[2, 5, 4], &[2, 5, 6]], &[&[2, 6, 4], &[2, 5, 4], &[2, 5, 6]], &[&[1, 17, 2], &[1, 1, 2], &[1, 1, 2]], &[&[1, 2, 2], &[1, 0, 2], &[1, 0, 2]]])
         .bench(&[&[8, 64, 64], &[8, 64, 64], &[8, 64, 64]]);
+    grouped_attention: |q, k, v| q.attention(k, v, Attention::new().heads(4).key_heads(2).causal_at_start()),
+        |q, k, v| attended([q, &shared(k, q.shape()[0]), &shared(v, q.shape()[0])], 4, true),
+        .shapes(&[&[&[2, 2, 8], &[2, 3, 4], &[1, 3, 2]], &[&[2, 5, 4], &[1, 3, 2], &[2, 3, 4]]]).bench(&[&[8, 64, 64], &[8, 64, 32], &[8, 64, 32]]);
     self_attention: |x| x.self_attention(Attention::new().heads(2).causal()), |x| thirds_attended(x),
         .shapes(&[&[&[2, 3, 12]], &[&[2, 5, 12]], &[&[1, 18, 6]], &[&[0, 2, 6]]]).bench(&[&[8, 64, 192]]);
     attention_weights: |q, k, v| q.attention_weights(k, Attention::new().causal_at_start()).matmul(v), |q, k, v| attended([q, k, v], 1, true),
