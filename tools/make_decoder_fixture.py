@@ -10,7 +10,9 @@ import torch
 from safetensors.torch import save_file
 from transformers import LlamaConfig, LlamaModel
 
-FIXTURE = Path(__file__).resolve().parent.parent / "tests/sequence/fixtures/decoder/block.safetensors"
+FIXTURE = (
+    Path(__file__).resolve().parent.parent / "tests/sequence/fixtures/decoder/block.safetensors"
+)
 
 
 def main() -> None:

@@ -49,11 +49,17 @@ fn an_invalid_index_stays_so_until_it_is_masked() {
         let is_token = tape.constant([false, true, true]);
         let positions = is_token.cast::<usize>().cumsum(0) - 1;
         assert_eq!(positions.to_vec(), [INVALID, 0, 1]);
-        for derived in [positions + 1, positions * 0, positions - positions, positions % 2, positions.cumsum(0)] {
+        for derived in [
+            positions + 1,
+            positions * positions.zeros_like(),
+            positions - positions,
+            positions % 2,
+            positions.cumsum(0),
+        ] {
             assert_eq!(derived.to_vec()[0], INVALID);
         }
         let table = tape.constant([5.0_f32, 6.0]);
-        assert_refused("out of range", || table.take(positions, 0));
+        assert_refused("is not below 2", || table.take(positions, 0));
         assert_eq!(table.take(is_token.select(positions, 1), 0).to_vec(), [6.0, 5.0, 6.0]);
         assert_eq!((positions + -1).to_vec(), [INVALID, INVALID, 0]);
         assert_refused("add of [3] and [2]", || positions + tape.constant([1_usize, 2]));
@@ -67,7 +73,7 @@ fn integers_of_any_type_are_indices_and_a_negative_label_can_be_ignored() {
         assert_eq!(tape.indices(&vec![7_u32]).to_vec(), [7]);
         let (logits, labels) = (tape.constant(array![[0.0, 0.0], [9.0, 0.0]]), tape.indices(&[1_i64, -100]));
         assert!((CrossEntropy::new().ignoring(INVALID).mean(logits, labels).item() - 2_f64.ln()).abs() < 1e-15);
-        assert_refused("out of range", || logits.cross_entropy(labels));
+        assert_refused("is not below 2", || logits.cross_entropy(labels));
     }
 }
 
