@@ -38,9 +38,25 @@ fn many_slices(criterion: &mut Criterion) {
     }
 }
 
+/// A step on three rows should take as long in any table.
+fn three_rows(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("three_rows");
+    for rows in [10_000, 1_000_000] {
+        let (mut params, mut sgd, mut random) = (Params::new(0), Sgd::new(0.1), Random::new(0));
+        let table: Param = params.normal("table", &[rows, 64], 1.0);
+        // As many different rows in either, so that the same share is in cache.
+        let mut pick = || random.below(1000) * (rows / 1000);
+        group.bench_function(BenchmarkId::from_parameter(rows), |bencher| {
+            bencher
+                .iter(|| sgd.step(&mut params, |tape| tape.param(table).take([pick(), pick(), pick()], 0).sin().sum()));
+        });
+    }
+}
+
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     scalar_chain(&mut criterion);
     many_slices(&mut criterion);
+    three_rows(&mut criterion);
     criterion.final_summary();
 }

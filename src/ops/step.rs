@@ -53,10 +53,14 @@ pub fn clip_finite<'t>(x: Tensor<'t>, limit: Tensor<'t>) -> Tensor<'t> {
 }
 
 impl<'t> Tensor<'t> {
+    /// The vector that an update from this gradient takes.
+    pub(crate) fn settings(self, settings: Settings) -> Self {
+        with_float!(self.dtype(), T => self.tape().copy(settings.to_array::<T>()).erased())
+    }
+
     /// Updates a weight and its moments, given this gradient.
-    pub(crate) fn descend(self, update: Update, settings: Settings, tensors: &mut [Self]) {
+    pub(crate) fn descend(self, update: Update, settings: Self, tensors: &mut [Self]) {
         let (core, fused) = (self.core(), Fused::Step(StepOp::Update(update)));
-        let settings = with_float!(self.dtype(), T => self.tape().copy(settings.to_array::<T>()).erased());
         let inputs = [&[settings, self], &*tensors].concat();
         if core.supports(&fused) {
             let first = core.apply(Prim::Fused(fused), &inputs);

@@ -40,6 +40,13 @@ macro_rules! adams {
             pub fn with_epsilon(self, epsilon: f64) -> Self {
                 Self { epsilon, ..self }
             }
+
+            /// Leaves alone each row of a matrix whose gradient is all zero: it does not move or decay, and neither do
+            /// its moments. A step on a large embedding then costs only the rows that it has used.
+            pub fn lazy(mut self) -> Self {
+                self.stepper.is_lazy = true;
+                self
+            }
         }
 
         impl Optimizer for $Name {

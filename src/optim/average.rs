@@ -53,7 +53,8 @@ impl MovingAverage {
             let (state, mut goal) = (self.memory.of(own.key), &other.value);
             if let Some(core) = tape.as_ref().map(Tape::core) {
                 let mut new = state.fetch(core, 0, &own.value);
-                core.fetch_reals(goal).computable().descend(update, settings, &mut new);
+                let goal = core.fetch_reals(goal).computable();
+                goal.descend(update, goal.settings(settings), &mut new);
                 state.store(&new, new[0], &mut own.value);
                 continue;
             }
@@ -63,7 +64,7 @@ impl MovingAverage {
                 goal = widened;
             }
             state.ready(0, own);
-            with_float!(goal.dtype(), T => state.update::<T, 1>(update, &settings.to_array(), own, goal));
+            with_float!(goal.dtype(), T => state.update::<T, 1>((update, false), &settings.to_array(), own, goal));
             own.value.set_bound(f64::INFINITY);
         }
         self.memory.steps += 1;

@@ -5,7 +5,7 @@ use super::{Memory, Optimizer, Resumable};
 use crate::inspect::NotFinite;
 use crate::num::{RealElement, with_float};
 use crate::store::Grads;
-use crate::tape::Var;
+use crate::tape::{Tape, Var};
 
 /// The update of an optimizer of your own, which keeps `N` moments: tensors shaped like each parameter.
 ///
@@ -100,7 +100,8 @@ impl<R: UpdateRule<N>, const N: usize> Optimizer for CustomOptimizer<R, N> {
     }
 
     fn update(&mut self, params: Weights<'_>, grads: &mut Grads) -> Result<(), NotFinite> {
-        self.stepper.run_on_tape(self.rate, params, grads, N, &mut |tensors, mut gradient, own, number| {
+        let tape = Tape::on(params.get().device());
+        self.stepper.run_on_tape((tape.core(), self.rate), params, grads, N, &mut |tensors, mut gradient, own, number| {
             if own.penalty != 0.0 {
                 gradient += tensors[0] * own.penalty;
             }

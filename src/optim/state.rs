@@ -119,16 +119,17 @@ impl State {
         }
     }
 
-    /// Updates the parameter and its first `N - 1` moments, which are [`ready`](Self::ready) and whose bounds allow for it.
+    /// Updates the parameter and its first `N - 1` moments, which are [`ready`](Self::ready) and whose bounds allow for it,
+    /// as [`Dense::update`] does.
     #[inline(always)]
     pub fn update<T: Float, const N: usize>(
         &mut self,
-        update: Update,
+        how: (Update, bool),
         settings: &[T; Settings::LEN],
         entry: &mut Entry,
         gradient: &Dense,
     ) {
-        Dense::update(update, settings, self.tensors::<N>(entry), gradient);
+        Dense::update(how, settings, self.tensors::<N>(entry), gradient);
         if let Some(master) = &self.master {
             entry.value.copy_from(master, false);
         }

@@ -69,6 +69,8 @@ pub struct Stepper {
     pub(super) weight_decay: f64,
     /// Whether decay shrinks the weights directly, and so stays out of the moments.
     pub(super) decoupled: bool,
+    /// Whether a row whose gradient is zero is left as it is, and its moments too.
+    pub(super) is_lazy: bool,
     pub(super) schedule: Schedule,
     pub(super) clip_norm: Option<f64>,
     pub(super) clip_value: Option<f64>,
@@ -86,6 +88,7 @@ impl Stepper {
             memory: Memory::new(kind, moment_names),
             weight_decay: 0.0,
             decoupled: false,
+            is_lazy: false,
             schedule: Schedule::constant(),
             clip_norm: None,
             clip_value: None,
@@ -137,6 +140,9 @@ impl Stepper {
         mut settings: impl FnMut(f64, u64) -> Settings,
     ) -> Result<(), NotFinite> {
         let rates = self.begin(rate, params, grads);
+        if self.is_lazy {
+            grads.gradients.iter_mut().for_each(|(_, gradient)| gradient.find_used_rows());
+        }
         // Every parameter is checked before the first one changes.
         for commits in [false, true] {
             for (key, gradient) in grads.gradients.iter() {
@@ -145,7 +151,8 @@ impl Stepper {
                 let update = Update { method, decays: own.decays() };
                 let own = settings(own.rate, state.steps + 1).with_decay_of(own);
                 with_float!(gradient.dtype(), T => if commits {
-                    state.update::<T, N>(update, &own.to_array(), entry, gradient);
+                    let skips_zeros = self.is_lazy || (matches!(method, Method::Sgd) && !update.decays);
+                    state.update::<T, N>((update, skips_zeros), &own.to_array(), entry, gradient);
                 } else if let Some(position) = state.first_overflow::<T, N>(update, &own.to_array(), entry, gradient) {
                     return Err(NotFinite::new(self.describe(position, entry), None, false));
                 });

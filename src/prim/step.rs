@@ -80,7 +80,7 @@ impl Method {
 }
 
 /// The numbers that steer an update.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Settings {
     pub rate: f64,
     /// The share that a step keeps of the velocity, or of Adam's mean gradient.

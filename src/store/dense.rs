@@ -1,10 +1,12 @@
 //! An owned tensor, and the primitives that change one in place on the CPU.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::ArrayD;
 
 use super::copies::Copies;
+use super::support::Support;
 use crate::device::cpu::{self, Target, View, with_call};
 use crate::device::{Allocation, Backend, Device};
 use crate::memory::Buffer;
@@ -22,6 +24,8 @@ pub struct Dense {
     len: usize,
     /// No part's magnitude exceeds it. Any write makes it infinite, until it is measured or set again.
     bound: f64,
+    /// Any write forgets it too.
+    support: Support,
 }
 
 impl Dense {
@@ -30,7 +34,15 @@ impl Dense {
         assert!(dtype.is_numeric());
         let strides = dense_strides(shape);
         let len = Layout::made_by("a parameter", shape, &strides).len;
-        Self { copies: Copies::zeroed(len, dtype), dtype, shape: shape.into(), strides, len, bound: 0.0 }
+        Self {
+            copies: Copies::zeroed(len, dtype),
+            dtype,
+            shape: shape.into(),
+            strides,
+            len,
+            bound: 0.0,
+            support: Support::default(),
+        }
     }
 
     /// A tensor that takes no memory until it is first read, when `fill` sets its elements. They start as zeros.
@@ -39,7 +51,15 @@ impl Dense {
         let strides = dense_strides(shape);
         let len = Layout::made_by("a parameter", shape, &strides).len;
         let copies = Copies::deferred(len, T::DTYPE, Arc::new(move |buffer: &mut Buffer| fill(buffer.slice_mut(len))));
-        Self { copies, dtype: T::DTYPE, shape: shape.into(), strides, len, bound: f64::INFINITY }
+        Self {
+            copies,
+            dtype: T::DTYPE,
+            shape: shape.into(),
+            strides,
+            len,
+            bound: f64::INFINITY,
+            support: Support::default(),
+        }
     }
 
     pub fn dtype(&self) -> DType {
@@ -49,6 +69,12 @@ impl Dense {
     #[inline(always)]
     pub fn layout(&self) -> Layout<'_> {
         Layout::new(&self.shape, &self.strides)
+    }
+
+    #[inline(always)]
+    fn note_write(&mut self) {
+        self.bound = f64::INFINITY;
+        self.support.forget();
     }
 
     /// The tensor under any contiguous layout of its length, such as its own.
@@ -62,7 +88,7 @@ impl Dense {
     #[inline]
     pub fn target<'a>(&'a mut self, layout: &'a Layout<'a>, accumulate: bool) -> Target<'a> {
         assert!(layout.len == self.len);
-        self.bound = f64::INFINITY;
+        self.note_write();
         self.copies.host_mut().target(layout, self.dtype, accumulate)
     }
 
@@ -100,7 +126,7 @@ impl Dense {
 
     /// Takes the elements in a device's memory as its own.
     pub fn settle(&mut self, allocation: Arc<Allocation>) {
-        self.bound = f64::INFINITY;
+        self.note_write();
         self.copies.settle(allocation);
     }
 
@@ -140,7 +166,7 @@ impl Dense {
     pub fn assign_reals(&mut self, from: View<'_>) {
         let (dtype, strides) = (self.dtype.real(), dense_strides(from.shape()));
         let layout = Layout::new(from.shape(), &strides);
-        self.bound = f64::INFINITY;
+        self.note_write();
         run(
             Prim::Convert(Convert { dtype, row_major: true }),
             [from],
@@ -159,7 +185,7 @@ impl Dense {
     }
 
     pub fn slice_mut<T: Element>(&mut self) -> &mut [T] {
-        self.bound = f64::INFINITY;
+        self.note_write();
         let count = self.count::<T>();
         self.copies.host_mut().slice_mut(count)
     }
@@ -175,29 +201,67 @@ impl Dense {
         self.bound = bound;
     }
 
+    /// Says that all is zero but these stretches of elements.
+    pub fn set_support(&mut self, stretches: impl Iterator<Item = Range<usize>>) {
+        let parts = 1 + usize::from(self.dtype.is_complex());
+        self.support.set(stretches.map(|stretch| stretch.start * parts..stretch.end * parts));
+    }
+
+    /// Zeroes it if its support is known, which is then quick, and says whether it has.
+    #[inline]
+    pub fn erase_support(&mut self) -> bool {
+        let Some(stretches) = self.support.get() else { return false };
+        with_float!(self.dtype, T => for stretch in stretches.iter().cloned() {
+            self.copies.host_mut().slice_mut::<T>(stretch.end)[stretch].fill(0.0);
+        });
+        true
+    }
+
+    /// Makes its support just those rows of a matrix, or slices along the first axis, that are not all zero.
+    pub fn find_used_rows(&mut self) {
+        let (&[rows, _, ..], 1..) = (&self.shape[..], self.len) else { return self.support.forget() };
+        let width = self.real_len() / rows;
+        let candidates =
+            self.support.within(self.real_len()).flat_map(|all| all.start / width..all.end.div_ceil(width));
+        let used: Vec<_> = with_float!(self.dtype, T => {
+            let is_used = |row: &Range<usize>| self.slice::<T>()[row.clone()].iter().any(|&x| x != 0.0);
+            candidates.map(|row| row * width..(row + 1) * width).filter(is_used).collect()
+        });
+        self.support.set(used.into_iter());
+    }
+
+    /// Adds up what `measure` makes of each stretch of its support. The elements are not halves.
+    #[inline(always)]
+    fn total(&self, measure: impl Fn(View<'_>) -> f64) -> f64 {
+        with_float!(self.dtype, T => self.support.within(self.real_len()).fold(0.0, |total, stretch| {
+            total + with_vector(stretch.len(), |all| measure(View::of(&self.slice::<T>()[stretch], all)))
+        }))
+    }
+
     /// Renews the [`bound`](Self::bound) from the elements, which are not halves, and says whether all are finite.
     #[inline]
     pub fn measure(&mut self) -> bool {
-        with_float!(self.dtype, T => with_vector(self.real_len(), |all| {
-            let x = self.copies.host().view(all, T::DTYPE);
-            self.bound = number::<T, 1>(Fused::Step(StepOp::Bound), [x]).as_f64();
-            self.bound.is_finite() || number::<bool, 1>(Fused::AllFinite, [x])
-        }))
+        self.bound =
+            with_float!(self.dtype, T => self.total(|x| number::<T, 1>(Fused::Step(StepOp::Bound), [x]).as_f64()));
+        self.bound.is_finite() || self.total(|x| f64::from(!number::<bool, 1>(Fused::AllFinite, [x]))) == 0.0
     }
 
     /// `Σ (scale x)²` over the real numbers.
     pub fn sum_of_squares(&self, scale: f64) -> f64 {
-        let scale = [scale];
-        with_vector(self.real_len(), |all| {
-            number(Fused::Step(StepOp::SumOfSquares), [View::of(&scale, ONE), self.real_view(all)])
-        })
+        self.total(|x| number(Fused::Step(StepOp::SumOfSquares), [View::of(&[scale], ONE), x]))
     }
 
-    /// Runs a primitive that takes some numbers and changes this tensor. The bound stays as it is.
+    /// Runs a primitive that takes some numbers and changes this tensor, and that leaves zeros alone if they are finite.
+    /// The bound stays as it is.
     pub fn change(&mut self, step: StepOp, numbers: &[f64]) {
-        with_vector(self.real_len(), |all| {
-            let target = self.copies.host_mut().target(all, self.dtype.real(), false);
-            with_vector(numbers.len(), |few| run(Prim::Fused(Fused::Step(step)), [View::of(numbers, few)], [target]));
+        if !numbers.iter().all(|number| number.is_finite()) {
+            self.support.forget();
+        }
+        with_float!(self.dtype, T => for stretch in self.support.within(self.real_len()) {
+            let (all, few) = (&stretch.len(), &numbers.len());
+            let (all, few) = (Layout::vector(all), Layout::vector(few));
+            let target = Target::of(&mut self.copies.host_mut().slice_mut::<T>(stretch.end)[stretch], &all, false);
+            run(Prim::Fused(Fused::Step(step)), [View::of(numbers, &few)], [target]);
         });
     }
 
@@ -207,26 +271,31 @@ impl Dense {
         run(Prim::Fused(Fused::Step(StepOp::Follow)), [parameter.view(&layout)], [self.target(&layout, false)]);
     }
 
-    /// Updates a weight and its moments in place. The bounds stay as they are.
+    /// Updates a weight and its moments in place: if it `skips_zeros`, only within the gradient's support. The bounds stay
+    /// as they are.
     #[inline(always)]
     pub fn update<T: Float, const N: usize>(
-        update: Update,
+        (update, skips_zeros): (Update, bool),
         settings: &[T; Settings::LEN],
-        tensors: [&mut Self; N],
+        mut tensors: [&mut Self; N],
         gradient: &Self,
     ) {
-        with_vector(
-            gradient.real_len(),
-            #[inline(always)]
-            |all| {
-                let inputs = [View::of(settings, SETTINGS), gradient.copies.host().view(all, T::DTYPE)];
-                let targets = tensors.map(
-                    #[inline(always)]
-                    |tensor| tensor.copies.host_mut().target(all, T::DTYPE, false),
-                );
-                run(Prim::Fused(Fused::Step(StepOp::Update(update))), inputs, targets);
-            },
-        );
+        let whole = 0..gradient.real_len();
+        for stretch in gradient.support.get().filter(|_| skips_zeros).unwrap_or(std::slice::from_ref(&whole)) {
+            let len = stretch.len();
+            let all = &Layout::vector(&len);
+            let inputs = [
+                View::of(settings, SETTINGS),
+                View::of(&gradient.copies.host().slice::<T>(stretch.end)[stretch.start..], all),
+            ];
+            let targets = tensors.each_mut().map(
+                #[inline(always)]
+                |tensor| {
+                    Target::of(&mut tensor.copies.host_mut().slice_mut::<T>(stretch.end)[stretch.start..], all, false)
+                },
+            );
+            run(Prim::Fused(Fused::Step(StepOp::Update(update))), inputs, targets);
+        }
     }
 
     /// The first of `tensors` that this [`update`](Self::update) would overflow. The weight must stay below `limit`.
@@ -273,7 +342,7 @@ impl Dense {
     pub fn set_parts_from<T: Stored>(&mut self, start: usize, numbers: &[T]) -> Option<f64> {
         let (count, len, dtype) = (self.real_len(), numbers.len(), self.dtype.real());
         let layout = &Layout::vector(&len);
-        self.bound = f64::INFINITY;
+        self.note_write();
         with_stored!(dtype, Own => {
             let own = &mut self.copies.host_mut().slice_mut::<Own>(count)[start..][..len];
             let convert = Prim::Convert(Convert { dtype, row_major: true });

@@ -6,6 +6,7 @@ mod entry;
 mod grads;
 mod params;
 mod sharing;
+mod support;
 
 pub use crate::num::Random;
 pub use dense::Dense;

@@ -77,14 +77,14 @@ impl Model {
         warm
     }
 
-    /// The same, in one submission and one wait. Only the batch, a few numbers for each parameter, the loss and two
+    /// The same, in one submission and one wait. Only the batch, a few dozen numbers such as the rate, the loss and two
     /// flags may cross.
     fn in_one_wait(&mut self) -> GpuCounters {
         let (warm, Case { floats, indices, .. }) = (self.on_gpu(), &self.case);
         let data = floats.iter().filter(|(name, _)| name.starts_with("data.")).map(|(_, x)| 4 * x.len());
         let batch = data.chain(indices.values().map(|x| 8 * x.len())).sum::<usize>() / BATCHES;
         assert_eq!((warm.submissions, warm.waits), (1, 1), "{warm:?}");
-        assert!(warm.bytes_up <= batch + 48 * floats.len() && warm.bytes_down <= 12, "{warm:?} for {batch}");
+        assert!(warm.bytes_up <= batch + 200 && warm.bytes_down <= 6, "{warm:?} for {batch}");
         warm
     }
 }

@@ -17,6 +17,7 @@ mod placed;
 #[path = "../support/plain_device/mod.rs"]
 #[expect(dead_code, reason = "other tests count its buffers")]
 mod plain_device;
+mod sparse;
 mod steps;
 mod support;
 

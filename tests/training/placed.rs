@@ -224,3 +224,17 @@ fn batch_norm_keeps_its_statistics_and_its_count() {
     assert_eq!(params.get(norm.num_batches_tracked).item(), 3.0);
     assert_near(params.get(norm.running_mean)[0], 5.0, 1e-6);
 }
+
+#[test]
+fn a_lazy_adam_leaves_a_row_alone_that_a_dense_one_moves_on() {
+    for (adam, first_row) in [(Adam::new(0.1), -0.167_006), (Adam::new(0.1).lazy(), -0.1)] {
+        for device in [device(), Device::cpu()] {
+            let (mut params, mut adam) = (placed(Params::new(0), &device), adam.clone());
+            let table = params.zeros::<f32>("table", &[3, 1]);
+            adam.step(&mut params, |tape| tape.param(table).take([0, 0], 0).flatten().dot(tape.copy([1.0, 2.0])))
+                .unwrap();
+            adam.step(&mut params, |tape| tape.param(table).take([1], 0).sum()).unwrap();
+            params.get(table).iter().zip([first_row, -0.074_414, 0.0]).for_each(|(&a, b)| assert_near(a, b, 1e-5));
+        }
+    }
+}

@@ -7,6 +7,11 @@ use crate::shape::{Layout, Reduced, Window};
 use crate::tape::memory::{convert, values};
 use crate::tape::node::Tensor;
 
+/// A cotangent with fewer elements is swept whole sooner than its stretches are listed. So is one that gets a part of over
+/// this share of it.
+const SPARSE_FROM: usize = 1 << 14;
+const SPARSE_SHARE: usize = 4;
+
 impl<'t> Sweep<'t> {
     /// Adds `g` to the cotangent of `input`: summed if it is larger, broadcast if smaller, projected if complex.
     /// One of the same length is taken in row-major order, whatever its shape.
@@ -80,11 +85,14 @@ impl<'t> Sweep<'t> {
     /// Adds `g` to a window of the cotangent of `input`, at a cost that does not depend on the rest of it.
     pub fn pass_to_window(&mut self, input: Tensor<'t>, window: Window<'t>, g: Tensor<'t>) {
         if !self.needs(input) {
+        } else if let (true, Window::Run { start, .. }) = (self.stays_sparse(input, g), window) {
+            self.place(input, input.layout(), Place::Window(window), &[g]);
+            self.list_stretches(input, [start].into_iter(), g.len());
         } else if matches!(window, Window::Run { .. }) && g.len() == input.len() {
             self.pass(input, g);
         } else if self.mode != Mode::InPlace {
             self.add_part(input, Place::Window(window), [g; 2]);
-        } else if matches!(self.slot(input).state, State::Owned | State::Lent) {
+        } else if matches!(self.slot(input).state, State::Owned | State::Lent | State::Sparse) {
             let out = self.out(input, self.layout_for(input)).part(window, self.scratch().arena());
             self.scratch().run(&convert(out.value().dtype()), values(&[g]), out);
         } else {
@@ -101,8 +109,25 @@ impl<'t> Sweep<'t> {
         } else if self.mode != Mode::InPlace {
             self.add_part(input, Place::Picked(pick), [g.contiguous(), indices]);
         } else {
+            let stays_sparse = pick == Pick { axis: 0, each: false } && self.stays_sparse(input, g);
             self.place(input, input.layout(), Place::Picked(pick), &[g.contiguous(), indices]);
+            if stays_sparse {
+                let width = input.len() / input.shape()[0];
+                self.list_stretches(input, indices.host().slice::<usize>().iter().map(|row| row * width), width);
+            }
         }
+    }
+
+    /// Whether the cotangent of `input` is zero but for the stretches listed so far, and `g` is worth listing too.
+    #[inline(always)]
+    fn stays_sparse(&mut self, input: Tensor<'t>, g: Tensor<'t>) -> bool {
+        input.len() >= SPARSE_FROM.max(SPARSE_SHARE * g.len())
+            && matches!(self.slot(input).state, State::Reserved | State::Sparse)
+    }
+
+    fn list_stretches(&mut self, input: Tensor<'t>, starts: impl Iterator<Item = usize>, len: usize) {
+        self.slot(input).state = State::Sparse;
+        self.stretches().extend(starts.map(|start| (input.node().id, start..start + len)));
     }
 
     fn place(&mut self, input: Tensor<'t>, layout: &'t Layout<'t>, place: Place<'t>, args: &[Tensor<'t>]) {

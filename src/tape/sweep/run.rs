@@ -138,12 +138,25 @@ impl<'t> Sweep<'t> {
         assert!(self.core.is_on_cpu());
         let trainable = self.core.trainable();
         for (key, leaf) in trainable.clone() {
-            self.lend(leaf, grads.gradients.of(store.entry(key)).value.target(leaf.layout(), false).into_out());
+            let gradient = &mut grads.gradients.of(store.entry(key)).value;
+            let is_zero = gradient.erase_support();
+            self.lend(leaf, gradient.target(leaf.layout(), false).into_out());
+            if is_zero && self.slot(leaf).state == State::Reserved {
+                self.slot(leaf).state = State::Sparse;
+            }
         }
+        self.stretches().clear();
         self.run(root, seed, watch);
         self.finish();
+        self.stretches().sort_unstable_by_key(|&(id, _)| id);
         for (key, leaf) in trainable {
-            grads.gradients.of(store.entry(key)).in_use = self.slot(leaf).is_reached;
+            let (held, slot, id) = (grads.gradients.of(store.entry(key)), *self.slot(leaf), leaf.node().id);
+            held.in_use = slot.is_reached;
+            if slot.state == State::Sparse {
+                let first = self.stretches().partition_point(|&(own, _)| own < id);
+                let own = self.stretches()[first..].iter().take_while(|&&(own, _)| own == id);
+                held.value.set_support(own.map(|(_, stretch)| stretch.clone()));
+            }
         }
     }
 
@@ -280,7 +293,7 @@ impl<'t> Sweep<'t> {
     pub fn cotangent(&mut self, node: Tensor<'t>) -> Option<Value<'t>> {
         let slot = *self.slot_of(node).filter(|slot| slot.is_reached)?;
         match (self.mode, slot.state) {
-            (Mode::InPlace, State::Owned | State::Lent) => Some(self.in_buffer(node, slot.buffer)),
+            (Mode::InPlace, State::Owned | State::Lent | State::Sparse) => Some(self.in_buffer(node, slot.buffer)),
             (Mode::InPlace, _) => None,
             _ => Some(self.recorded_sum(node).node().value),
         }

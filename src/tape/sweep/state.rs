@@ -186,6 +186,7 @@ impl<'t> Sweep<'t> {
         slots: Vec<Slot>;
         pending: super::pending::Pending;
         touched: Vec<crate::tape::link::Link>;
+        stretches: Vec<(u32, std::ops::Range<usize>)>;
         free: crate::memory::FreeList<Handle>;
     }
 
@@ -281,15 +282,16 @@ impl<'t> Sweep<'t> {
                 probe::tell(|| Event::Filling(layout.len * dtype.size()));
                 (self.take_buffer(layout, dtype), State::Owned)
             }
-            State::Reserved => (slot.buffer, State::Lent),
+            State::Reserved | State::Sparse => (slot.buffer, State::Lent),
             state => (slot.buffer, state),
         };
         if state != slot.state {
             let own = self.slot(input);
             (own.buffer, own.state) = (buffer, state);
         }
+        let is_filled = !matches!(slot.state, State::Empty | State::Reserved);
         // SAFETY: the buffer has that size, and only this slot names it.
-        unsafe { Out::new(Value::in_program(self.program, buffer, layout, dtype), slot.state == state) }
+        unsafe { Out::new(Value::in_program(self.program, buffer, layout, dtype), is_filled) }
     }
 
     /// The cotangent of `node` in the buffer of a full slot. Later pullbacks may change it.

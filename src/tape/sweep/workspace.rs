@@ -1,5 +1,6 @@
 //! The memory of a sweep, which the next one reuses.
 
+use std::ops::Range;
 use std::ptr;
 
 use super::pending::Pending;
@@ -14,6 +15,8 @@ pub enum State {
     Owned,
     /// The caller's buffer is to hold its cotangent, and holds nothing yet.
     Reserved,
+    /// The caller's buffer holds its cotangent, which is zero outside the stretches that have been listed for it.
+    Sparse,
     /// The caller's buffer holds its cotangent.
     Lent,
     /// Its cotangent is the sum of a list of recorded parts, which the slot points at.
@@ -51,6 +54,8 @@ pub struct Workspace<C> {
     pub pending: Pending,
     /// The other nodes whose slots are not empty.
     pub touched: Vec<Link>,
+    /// The elements of sparse cotangents that have been added to, with the ids of their nodes.
+    pub stretches: Vec<(u32, Range<usize>)>,
     pub free: FreeList<Handle>,
     pub scratch: C,
 }
