@@ -305,6 +305,10 @@ pub trait Lanes: Arithmetic {
 pub trait HostLanes: Lanes {
     /// How many vector registers the instruction set has.
     const REGISTERS: usize;
+    /// Whether [`read_first`](Self::read_first) costs hardly more than [`read`](Self::read).
+    const HAS_MASKS: bool = false;
+    /// The lanes in a segment of the vector, within which they are cheapest to move.
+    const SEGMENT: usize = Self::LEN;
 
     /// A bit for each lane, the first lowest.
     fn bits(mask: Self::Mask) -> u64;
@@ -315,8 +319,18 @@ pub trait HostLanes: Lanes {
     fn interleave(self, other: Self) -> (Self, Self);
     /// The even and the odd lanes of `self` followed by `other`.
     fn deinterleave(self, other: Self) -> (Self, Self);
+    /// [`interleave`](Self::interleave) within each [segment](Self::SEGMENT).
+    #[inline(always)]
+    fn interleave_in_segments(self, other: Self) -> (Self, Self) {
+        self.interleave(other)
+    }
+    /// [`deinterleave`](Self::deinterleave) of whole segments.
+    #[inline(always)]
+    fn deinterleave_segments(self, other: Self) -> (Self, Self) {
+        (self, other)
+    }
 
-    // The bodies of these four are those for a single float.
+    // The bodies of these are those for a single float.
     /// # Safety
     /// `LEN` floats must be readable.
     #[inline(always)]
@@ -339,6 +353,18 @@ pub trait HostLanes: Lanes {
         // SAFETY: passed on from the caller.
         unsafe { to.write(self.reduce_sum()) }
     }
+    /// Like [`write`](Self::write), without first bringing the memory into the cache.
+    ///
+    /// # Safety
+    /// `to` must also be aligned for the vector, and unused until this thread has [finished](Self::finish_streaming).
+    #[inline(always)]
+    unsafe fn stream(self, to: *mut Self::Float) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.write(to) }
+    }
+    /// Orders what this thread has [streamed](Self::stream) before all that it does next.
+    #[inline(always)]
+    fn finish_streaming(self) {}
     /// # Safety
     /// `count < LEN` floats must be writable.
     #[inline(always)]

@@ -165,7 +165,10 @@ macro_rules! lanes {
 
         impl<const FAST: bool> HostLanes for Register<$V, FAST> {
             const REGISTERS: usize = if size_of::<$V>() == 32 { 16 } else { 32 };
+            const HAS_MASKS: bool = size_of::<$V>() == 64;
+            const SEGMENT: usize = 16 / size_of::<$T>();
             intrinsics! {
+                finish_streaming(self) = _mm_sfence();
                 @unsafe read(self, from: *const $T) -> Self = from.cast::<Self>().read_unaligned();
                 @unsafe write(self, to: *mut $T) = to.cast::<Self>().write_unaligned(self);
                 $($methods)*
@@ -197,7 +200,7 @@ macro_rules! orders {
 macro_rules! avx512 {
     (
         $T:ty, $V:ty, $Mask:ty, [$Index:ty; $N:literal]; $($common:ident)*;
-        $blend:ident $sum:ident $greatest:ident $permute:ident $load:ident $store:ident
+        $blend:ident $sum:ident $greatest:ident $permute:ident $load:ident $store:ident $low:ident $high:ident $segments:ident
     ) => {
         lanes! {
             Avx512, $T, $V, $Mask; $($common)*;
@@ -213,6 +216,11 @@ macro_rules! avx512 {
                 let [.., even, odd] = const { orders!($Index; $N) };
                 (Self($permute(self.0, even, other.0)), Self($permute(self.0, odd, other.0)))
             };
+            interleave_in_segments(self, other: Self) -> (Self, Self) =
+                (Self($low(self.0, other.0)), Self($high(self.0, other.0)));
+            deinterleave_segments(self, other: Self) -> (Self, Self) =
+                (Self($segments::<0b10_00_10_00>(self.0, other.0)), Self($segments::<0b11_01_11_01>(self.0, other.0)));
+            @unsafe stream(self, to: *mut $T) = _mm512_stream_si512(to.cast(), transmute(self.0));
             // Unlike those of AVX2, these never fault on a lane that is masked off.
             @unsafe read_first(self, from: *const $T, count: usize) -> Self =
                 Self($load(self.0, ((1_u32 << count) - 1) as $Mask, from));
@@ -227,7 +235,7 @@ avx512! {
     _mm512_min_ps _mm512_set1_ps _mm512_cmp_ps_mask _mm512_fmadd_ps _mm512_sqrt_ps _mm512_roundscale_ps
     _mm512_sll_epi32 _mm512_srl_epi32 _mm512_add_epi32 _mm512_sub_epi32;
     _mm512_mask_blend_ps _mm512_reduce_add_ps _mm512_reduce_max_ps _mm512_permutex2var_ps _mm512_mask_loadu_ps
-    _mm512_mask_storeu_ps
+    _mm512_mask_storeu_ps _mm512_unpacklo_ps _mm512_unpackhi_ps _mm512_shuffle_f32x4
 }
 
 avx512! {
@@ -236,7 +244,7 @@ avx512! {
     _mm512_min_pd _mm512_set1_pd _mm512_cmp_pd_mask _mm512_fmadd_pd _mm512_sqrt_pd _mm512_roundscale_pd
     _mm512_sll_epi64 _mm512_srl_epi64 _mm512_add_epi64 _mm512_sub_epi64;
     _mm512_mask_blend_pd _mm512_reduce_add_pd _mm512_reduce_max_pd _mm512_permutex2var_pd _mm512_mask_loadu_pd
-    _mm512_mask_storeu_pd
+    _mm512_mask_storeu_pd _mm512_unpacklo_pd _mm512_unpackhi_pd _mm512_shuffle_f64x2
 }
 
 /// A comparison's outcome on AVX2: a vector with all or none of each lane's bits set.
@@ -269,9 +277,6 @@ macro_rules! avx2 {
         impl<const FAST: bool> Register<$V, FAST> {
             intrinsics! {
                 evens_first(self) -> Self = { let $y = self.0; Self($evens_first) };
-                // The first halves of both, and the second halves.
-                by_halves(self, other: Self) -> (Self, Self) =
-                    (Self($halves::<0x20>(self.0, other.0)), Self($halves::<0x31>(self.0, other.0)));
             }
         }
 
@@ -282,8 +287,13 @@ macro_rules! avx2 {
             reduce_sum(self) -> $T = $reduce!($add, self.0);
             reduce_max(self) -> $T = $reduce!($max, self.0);
             interleave(self, other: Self) -> (Self, Self) =
-                Self($low(self.0, other.0)).by_halves(Self($high(self.0, other.0)));
-            deinterleave(self, other: Self) -> (Self, Self) = self.evens_first().by_halves(other.evens_first());
+                Self($low(self.0, other.0)).deinterleave_segments(Self($high(self.0, other.0)));
+            deinterleave(self, other: Self) -> (Self, Self) = self.evens_first().deinterleave_segments(other.evens_first());
+            interleave_in_segments(self, other: Self) -> (Self, Self) =
+                (Self($low(self.0, other.0)), Self($high(self.0, other.0)));
+            deinterleave_segments(self, other: Self) -> (Self, Self) =
+                (Self($halves::<0x20>(self.0, other.0)), Self($halves::<0x31>(self.0, other.0)));
+            @unsafe stream(self, to: *mut $T) = _mm256_stream_si256(to.cast(), transmute(self.0));
             @unsafe read_first(self, from: *const $T, count: usize) -> Self =
                 transmute(read_words(transmute(self.0), from.cast(), count * const { size_of::<$T>() / 4 }));
             @unsafe write_first(self, to: *mut $T, count: usize) =

@@ -81,7 +81,7 @@ impl<T: Float> Sums<'_, T> {
                 *sums = [zero.splat(*bias.get(top + i).unwrap_or(&T::default())); VECTORS];
             }
         }
-        add_products(&mut sums, self.weights, self.x, corner);
+        add_products::<L, ROWS, VECTORS, false>(&mut sums, self.weights, self.x, corner);
         let ([rows, columns], [bottom, right]) = (out.shape(), [top + ROWS, left + VECTORS * L::LEN]);
         if bottom <= rows && right <= columns {
             store_tile(sums, Onto::output_if(self.adds), &mut out.part(top..bottom, left..right), [0, 0]);

@@ -1,5 +1,7 @@
 //! Products for which packing a transposed `b` would cost too much, or whose rows are too short to fill the lanes.
 
+use std::cell::Cell;
+
 use super::product::Product;
 use super::tiled;
 use crate::device::cpu::Scratch;
@@ -9,6 +11,10 @@ use crate::device::cpu::vector::square::{SQUARE, transpose};
 use crate::device::cpu::vector::sum::blocked_sums;
 use crate::device::cpu::vector::tile::{Onto, dot_products, store_tile};
 use crate::num::{Float, HostLanes, Isa, Lanes, Twin, with_lanes};
+
+thread_local! {
+    static BACKWARDS: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Whole vectors of columns in tiles, and the rest, at most a quarter of a vector, as a thin product. The rows or the
 /// columns of `a` must be contiguous.
@@ -71,7 +77,10 @@ pub fn dots<T: Float, const ROWS: usize>(product: &mut Product<'_, T>) {
     fn on<L: HostLanes, const ROWS: usize>(zero: L, product: &mut Product<'_, L::Float>) {
         let ([m, _, n], width, Product { a, b, onto, .. }) = (product.sizes(), L::LEN / ROWS, &*product);
         let (a, b, onto) = (*a, b.t(), *onto);
-        for left in (0..n).step_by(width) {
+        // Each call starts where the last one ended, with the part of a reused weight that is still in cache.
+        let (tiles, backwards) = (n.div_ceil(width), m == 1 && !BACKWARDS.replace(!BACKWARDS.get()));
+        for tile in 0..tiles {
+            let left = width * if backwards { tiles - 1 - tile } else { tile };
             let mut out = product.out.part(0..m, left..n.min(left + width));
             for top in (0..m).step_by(ROWS) {
                 let sums = dot_products::<L, ROWS, SQUARE>(zero, a, b, [top, left], width);

@@ -5,7 +5,7 @@ use super::product::{PANEL_ROW, Product};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::Matrix;
 use crate::device::cpu::vector::square::SQUARE;
-use crate::device::cpu::vector::tile::{Panel, add_products, repack, store_tile};
+use crate::device::cpu::vector::tile::{add_products, repack, store_tile};
 use crate::num::{Float, HostLanes, with_lanes};
 
 /// The most terms that one pass over the result adds.
@@ -31,7 +31,7 @@ pub fn multiply<T: Float>(product: &mut Product<'_, T>) {
 fn block<T: Float>(product: &mut Product<'_, T>, is_row: bool) {
     #[inline(always)]
     fn on<L: HostLanes>(zero: L, product: &mut Product<'_, L::Float>, is_row: bool) {
-        let (mut panel, [m, k, n]) = (Panel::<{ DEPTH * PANEL_ROW }>::new(), product.sizes());
+        let (mut panel, [m, k, n]) = (None, product.sizes());
         let (width, mut a, mut left) = (L::LEN * if L::REGISTERS == 32 { 4 } else { 2 }, product.a, 0);
         // Columns a large power of two apart would evict one another, for every panel.
         let mut spread;
@@ -51,12 +51,15 @@ fn block<T: Float>(product: &mut Product<'_, T>, is_row: bool) {
             // Rows far apart, or astride cache lines, are worth copying if many tiles will read them.
             let bytes_apart = b.row_step().unsigned_abs() * size_of::<L::Float>();
             let astride = !(b.at(0, 0).addr() | bytes_apart).is_multiple_of(size_of::<L>());
-            let awkward = if astride { m >= 48 } else { bytes_apart >= 1024 && m >= 96 };
-            if b.column_step() != 1 || !b.columns().is_multiple_of(L::LEN) || awkward {
-                b = panel.pack(zero, b);
+            let awkward = m >= 96 && (astride || bytes_apart >= 1024);
+            if b.column_step() != 1 || !(L::HAS_MASKS || b.columns().is_multiple_of(L::LEN)) || awkward {
+                let panel = panel.get_or_insert_with(|| Scratch::new(DEPTH * PANEL_ROW / size_of::<L::Float>()));
+                let step = b.columns().next_multiple_of(L::LEN);
+                repack(b, panel, step);
+                b = Matrix::new(panel, [k, step], step);
             }
             let part = &mut Product { a, b, onto: product.onto.skip(left), out: product.out.part(0..m, left..right) };
-            match b.columns() / L::LEN {
+            match b.columns().div_ceil(L::LEN) {
                 8 => _ = tile::<L, 1, 8>(zero, part, 0),
                 4 if const { L::REGISTERS == 32 } => tiles::<L, 6, 4>(zero, part),
                 3 if const { L::REGISTERS == 32 } => tiles::<L, 8, 3>(zero, part),
@@ -97,7 +100,12 @@ fn tile<L: HostLanes, const ROWS: usize, const VECTORS: usize>(
     top: usize,
 ) -> usize {
     let (mut sums, rows, columns) = ([[zero; VECTORS]; ROWS], top..top + ROWS, part.out.shape()[1]);
-    add_products(&mut sums, part.a.part(rows.clone(), 0..part.a.columns()), part.b, [0, 0]);
+    let a = part.a.part(rows.clone(), 0..part.a.columns());
+    if const { L::HAS_MASKS && VECTORS <= 4 } && part.b.columns() < VECTORS * L::LEN {
+        add_products::<L, ROWS, VECTORS, true>(&mut sums, a, part.b, [0, 0]);
+    } else {
+        add_products::<L, ROWS, VECTORS, false>(&mut sums, a, part.b, [0, 0]);
+    }
     store_tile(sums, part.onto, &mut part.out.part(rows, 0..columns), [0, 0]);
     ROWS
 }

@@ -8,10 +8,19 @@ pub const SQUARE: usize = 16;
 /// Transposes the first `L::LEN` vectors.
 #[inline(always)]
 pub fn transpose<L: HostLanes>(square: &mut [L; SQUARE]) {
-    for _ in 0..L::LEN.ilog2() {
+    // First the small squares that are one segment wide, and then their places.
+    for _ in 0..L::SEGMENT.ilog2() {
         let before = *square;
-        for i in 0..L::LEN / 2 {
-            (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[i + L::LEN / 2]);
+        for pair in 0..L::LEN / 2 {
+            let i = pair + pair / (L::SEGMENT / 2) * (L::SEGMENT / 2);
+            (square[2 * pair], square[2 * pair + 1]) = before[i].interleave_in_segments(before[i + L::SEGMENT / 2]);
+        }
+    }
+    for _ in 0..(L::LEN / L::SEGMENT).ilog2() {
+        let before = *square;
+        for pair in 0..L::LEN / 2 {
+            let i = pair + pair / L::SEGMENT * L::SEGMENT;
+            (square[pair], square[pair + L::LEN / 2]) = before[i].deinterleave_segments(before[i + L::SEGMENT]);
         }
     }
 }

@@ -4,8 +4,6 @@
 #![expect(unsafe_code)]
 #![expect(clippy::needless_range_loop, reason = "the indices are those of registers")]
 
-use std::mem::MaybeUninit;
-
 use super::square::{SQUARE, transpose};
 use crate::device::cpu::memory::matrix::{Axis, Matrix, MatrixMut};
 use crate::num::{Float, HostLanes, with_lanes};
@@ -34,17 +32,19 @@ impl<T> Onto<'_, T> {
 
 /// Adds to `sums` a tile of `a b`, from the row `top` and the column `left` on, one outer product at a time.
 ///
-/// Past the last row of `a`, the first of the tile stands in. The rows of `b` must be contiguous, and reach to the end of the tile.
+/// Past the last row of `a`, the first of the tile stands in. The rows of `b` must be contiguous, and reach to the end
+/// of the tile or, if it is `RAGGED`, into its last vector but not to its end.
 #[inline(always)]
-pub fn add_products<L: HostLanes, const ROWS: usize, const VECTORS: usize>(
+pub fn add_products<L: HostLanes, const ROWS: usize, const VECTORS: usize, const RAGGED: bool>(
     sums: &mut [[L; VECTORS]; ROWS],
     a: Matrix<'_, L::Float, impl Axis, impl Axis>,
     b: Matrix<'_, L::Float, impl Axis>,
     [top, left]: [usize; 2],
 ) {
     assert!(top < a.rows() && a.columns() == b.rows() && b.column_step() == 1);
-    assert!(left <= b.columns() && VECTORS * L::LEN <= b.columns() - left);
-    let ((a_origin, rows, columns), (b_origin, b_rows, _), witness) = (a.parts(), b.parts(), sums[0][0]);
+    let last = b.columns().saturating_sub(left).saturating_sub((VECTORS - 1) * L::LEN);
+    assert!(last > 0 && (last < L::LEN) == RAGGED);
+    let ((a_origin, rows, columns), (b_origin, b_rows, _), zero) = (a.parts(), b.parts(), sums[0][0].lit(0.0));
     let mut offsets = [0; ROWS];
     for i in 0..ROWS {
         offsets[i] = rows.offset(if top + i < a.rows() { top + i } else { top });
@@ -59,14 +59,15 @@ pub fn add_products<L: HostLanes, const ROWS: usize, const VECTORS: usize>(
         // SAFETY: it counts up to that, which is also the rows of `b`.
         unsafe { std::hint::assert_unchecked(term < columns.len() && term < b_rows.len()) };
         let a_column = a_origin.wrapping_offset(columns.offset(term));
-        let (b_row, mut w) = (b_origin.wrapping_add(left).wrapping_offset(b_rows.offset(term)), [witness; VECTORS]);
+        let (b_row, mut w) = (b_origin.wrapping_add(left).wrapping_offset(b_rows.offset(term)), [zero; VECTORS]);
         // SAFETY: every read is of elements of `a` or `b`, as checked above.
         unsafe {
             for j in 0..VECTORS {
-                w[j] = witness.read(b_row.add(j * L::LEN));
+                let from = b_row.add(j * L::LEN);
+                w[j] = if RAGGED && j + 1 == VECTORS { zero.read_first(from, last) } else { zero.read(from) };
             }
             for i in 0..ROWS {
-                let x = witness.splat(*a_column.wrapping_offset(offsets[i]));
+                let x = zero.splat(*a_column.wrapping_offset(offsets[i]));
                 for j in 0..VECTORS {
                     sums[i][j] = x.quick_mul_add(w[j], sums[i][j]);
                 }
@@ -80,7 +81,7 @@ pub fn add_products<L: HostLanes, const ROWS: usize, const VECTORS: usize>(
 /// and its last vector the last column.
 #[inline(always)]
 pub fn store_tile<L: HostLanes, const ROWS: usize, const VECTORS: usize>(
-    sums: [[L; VECTORS]; ROWS],
+    mut sums: [[L; VECTORS]; ROWS],
     onto: Onto<'_, L::Float>,
     out: &mut MatrixMut<'_, L::Float>,
     [top, left]: [usize; 2],
@@ -93,26 +94,38 @@ pub fn store_tile<L: HostLanes, const ROWS: usize, const VECTORS: usize>(
         Onto::Output => (true, corner.cast_const(), step),
         Onto::Bias(bias) => (true, bias[..columns][left..].as_ptr(), 0),
     };
-    for i in 0..ROWS {
-        if i >= rows - top {
-            break;
-        }
-        for j in 0..VECTORS {
-            let (mut sum, room) = (sums[i][j], if j + 1 < VECTORS { L::LEN } else { last_room });
-            // SAFETY: the output and the bias have `room` elements there, as checked above.
-            unsafe {
-                if has_base {
-                    sum = sum + read_up_to(sum, base.add(i * base_step + j * L::LEN), room);
+    let (is_whole, zero) = (last_room >= L::LEN, sums[0][0].lit(0.0));
+    // Each case is chosen once for the tile, since a shallow one would take as long to branch as to multiply.
+    macro_rules! each {
+        (|$i:ident, $j:ident, $room:ident| $body:expr) => {
+            if is_whole { each!(L::LEN, $i, $j, $room, $body) } else { each!(last_room, $i, $j, $room, $body) }
+        };
+        ($last:expr, $i:ident, $j:ident, $room:ident, $body:expr) => {
+            for $i in 0..ROWS {
+                if $i >= rows - top {
+                    break;
                 }
-                let to = corner.add(i * step + j * L::LEN);
-                if room >= L::LEN { sum.write(to) } else { sum.write_first(to, room) }
+                for $j in 0..VECTORS {
+                    let $room = if $j + 1 < VECTORS { L::LEN } else { $last };
+                    $body
+                }
             }
+        };
+    }
+    // SAFETY: the output and the bias have `room` elements at each vector, as checked above.
+    unsafe {
+        if has_base {
+            each!(|i, j, room| sums[i][j] = sums[i][j] + read_up_to(zero, base.add(i * base_step + j * L::LEN), room));
         }
+        each!(|i, j, room| {
+            let to = corner.add(i * step + j * L::LEN);
+            if room >= L::LEN { sums[i][j].write(to) } else { sums[i][j].write_first(to, room) }
+        });
     }
 }
 
 /// The dot products of `ROWS` rows of `a` from `top` on with `width` rows of `b` from `left` on, with their lanes not
-/// yet summed. That of rows `i` and `j` is at `j * ROWS + i`. Rows past the last repeat it, and all must be contiguous.
+/// yet summed. That of rows `i` and `j` is at `j * ROWS + i`. Those of rows past the last mean nothing. All must be contiguous.
 #[inline(always)]
 pub fn dot_products<L: HostLanes, const ROWS: usize, const SUMS: usize>(
     zero: L,
@@ -123,27 +136,46 @@ pub fn dot_products<L: HostLanes, const ROWS: usize, const SUMS: usize>(
 ) -> [L; SUMS] {
     assert!(top < a.rows() && left < b.rows() && a.columns() == b.columns());
     assert!(a.column_step() == 1 && b.column_step() == 1);
-    let (mut a_rows, mut b_rows) = ([a.at(top, 0); ROWS], [b.at(left, 0); SUMS]);
-    for i in 1..ROWS {
-        a_rows[i] = if top + i < a.rows() { a.at(top + i, 0) } else { a_rows[i - 1] };
+    let (a_rows, mut sums, mut held) = (row_starts::<_, ROWS>(a, top), [zero; SUMS], [zero; ROWS]);
+    // Each row in use takes a register for its address.
+    macro_rules! passes {
+        ($($first:literal)*) => {$(if $first < width && left + $first < b.rows() {
+            let b_rows = row_starts::<_, 8>(b, left + $first);
+            // SAFETY: each vector is within its row.
+            super::rows::for_vectors!(L, a.columns(), |at| unsafe {
+                for i in 0..ROWS {
+                    held[i] = read_up_to(zero, a_rows[i].add(at.start), at.len);
+                }
+                for j in $first..width.min($first + 8) {
+                    let w = read_up_to(zero, b_rows[j - $first].add(at.start), at.len);
+                    for i in 0..ROWS {
+                        sums[j * ROWS + i] = held[i].quick_mul_add(w, sums[j * ROWS + i]);
+                    }
+                }
+            });
+        })*};
     }
-    for j in 1..width {
-        b_rows[j] = if left + j < b.rows() { b.at(left + j, 0) } else { b_rows[j - 1] };
-    }
-    let (mut sums, mut held) = ([zero; SUMS], [zero; ROWS]);
-    // SAFETY: each vector is within its row.
-    super::rows::for_vectors!(L, a.columns(), |at| unsafe {
-        for i in 0..ROWS {
-            held[i] = read_up_to(zero, a_rows[i].add(at.start), at.len);
-        }
-        for j in 0..width {
-            let w = read_up_to(zero, b_rows[j].add(at.start), at.len);
-            for i in 0..ROWS {
-                sums[j * ROWS + i] = held[i].quick_mul_add(w, sums[j * ROWS + i]);
-            }
-        }
-    });
+    assert!(width <= 16);
+    passes!(0 8);
     sums
+}
+
+/// Where `N` rows start, from `first` on. The last row of the matrix stands in for those past it.
+#[inline(always)]
+fn row_starts<T: Copy, const N: usize>(matrix: Matrix<'_, T, impl Axis>, first: usize) -> [*const T; N] {
+    let mut starts = [matrix.at(first, 0); N];
+    if first + N <= matrix.rows() {
+        for i in 1..N {
+            starts[i] = matrix.at(first + i, 0);
+        }
+    } else {
+        // The compiler would otherwise work out both cases for every tile.
+        let last = std::hint::black_box(matrix.rows() - 1);
+        for i in 1..N {
+            starts[i] = matrix.at(last.min(first + i), 0);
+        }
+    }
+    starts
 }
 
 /// Some vectors of a contiguous row, by where they start.
@@ -276,30 +308,6 @@ pub fn repack<T: Float>(source: Matrix<'_, T>, to: &mut [T], width: usize) {
         }
     }
     with_lanes!(T, |zero| on(zero, source, to, width));
-}
-
-/// Room on the stack for a packed matrix.
-#[repr(align(64))]
-pub struct Panel<const BYTES: usize>(MaybeUninit<[u8; BYTES]>);
-
-impl<const BYTES: usize> Panel<BYTES> {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self(MaybeUninit::uninit())
-    }
-
-    /// A copy of `source` whose rows follow one another, each filled up to a whole vector with zeros.
-    #[inline(always)]
-    pub fn pack<L: HostLanes>(&mut self, zero: L, source: Matrix<'_, L::Float>) -> Matrix<'_, L::Float> {
-        let (to, width) = (self.0.as_mut_ptr().cast(), source.columns().next_multiple_of(L::LEN));
-        let floats = source.rows().next_multiple_of(L::LEN).saturating_mul(width);
-        assert!(width > 0 && floats <= BYTES / size_of::<L::Float>());
-        // SAFETY: there is room, and `pack` writes every element of the copy.
-        unsafe {
-            pack(zero, source, to, width);
-            Matrix::from_raw(to, [source.rows(), width], [width as isize, 1])
-        }
-    }
 }
 
 /// Copies `scale` times `from`, whose rows are contiguous, to rows of whole vectors that follow one another.
