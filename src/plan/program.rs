@@ -160,6 +160,7 @@ pub struct Program {
     pub(super) operands: Vec<Operand>,
     /// How many instructions compute values.
     pub(super) recipes: usize,
+    bytes_put_off: usize,
     /// The values that the next run must compute and keep.
     pub(super) wanted: Vec<usize>,
     /// How many small ops have come since a large one.
@@ -187,9 +188,9 @@ impl Program {
         self.id
     }
 
-    /// How many ops on values have been put off.
-    pub fn len(&self) -> usize {
-        self.recipes
+    /// The bytes of the values that have been put off.
+    pub fn bytes_put_off(&self) -> usize {
+        self.bytes_put_off
     }
 
     /// Readies it for a tape's first buffer.
@@ -203,6 +204,7 @@ impl Program {
     pub fn buffer(&mut self, bytes: usize, dtype: DType, lifetime: Lifetime) -> Handle {
         let (address, writer, waiting, lesson, local) = Default::default();
         let buffer = Buffer { bytes, is_mask: dtype == DType::Bool, lifetime, address, writer, waiting, lesson, local };
+        self.bytes_put_off = self.bytes_put_off.saturating_add(if lifetime == Lifetime::Value { bytes } else { 0 });
         let number = self.vacant.pop().unwrap_or(self.buffers.len());
         match self.buffers.get_mut(number) {
             Some(vacant) => *vacant = buffer,
@@ -397,7 +399,7 @@ impl Program {
     fn clear(&mut self) -> Usage {
         let each = size_of::<Instruction>() + 3 * size_of::<Operand>() + size_of::<Buffer>();
         let lists = Usage { held: self.instructions.capacity() * each, used: self.instructions.len() * each };
-        (self.id, self.recipes, self.small_ops, self.is_spoilt, self.lasting) = Default::default();
+        (self.id, self.recipes, self.bytes_put_off, self.small_ops, self.is_spoilt, self.lasting) = Default::default();
         self.device = Device::cpu();
         self.allocations.clear();
         self.buffers.clear();

@@ -30,8 +30,8 @@ const NAN: u8 = u8::MAX;
 /// A result of this size is put off only if there is room for it, so that it fails at the line that asks for it.
 const HUGE: usize = 256 << 20;
 
-/// A pass over so many bytes takes as long as a small op loses on a planned tape.
-const BYTES_PER_OP: usize = 8 << 10;
+/// So many small ops lose as much by a planned sweep as it saves on the smallest result that is put off.
+const SMALL_OPS: usize = 6;
 
 /// Copies its input to a result of any type and layout.
 pub(super) const fn convert(dtype: DType) -> Prim<'static> {
@@ -264,12 +264,20 @@ impl Core {
         self.route.set(Route::Program(Lifetime::Value));
     }
 
+    /// Whether planning a sweep over so many bytes saves more than this tape's small ops lose by it.
+    #[inline]
+    pub(super) fn repays_planning(&self, bytes: usize) -> bool {
+        bytes >= (self.count() as usize).saturating_mul(self.threshold / SMALL_OPS)
+    }
+
     /// Has the next sweep planned although no result is large, if a gradient is and outweighs all the small ops.
     #[inline]
     pub fn plan_large_gradients(&self) {
-        let least = self.threshold.max((self.count() as usize).saturating_mul(BYTES_PER_OP));
-        let is_large = self.largest_variable.get().is_some_and(|bytes| (least..HUGE).contains(&bytes));
-        if is_large && self.route.get() == Route::Direct && !probe::is_listening() {
+        let is_large = |bytes: usize| (self.threshold..HUGE).contains(&bytes) && self.repays_planning(bytes);
+        if self.largest_variable.get().is_some_and(is_large)
+            && self.route.get() == Route::Direct
+            && !probe::is_listening()
+        {
             self.begin_program();
         }
     }

@@ -15,10 +15,6 @@ use crate::shape::Layout;
 use crate::tape::node::{Core, Route, Tensor};
 use crate::tape::probe::{self, Event};
 
-/// With more nodes than this for each op that was put off, a tape's small ops would lose more by a planned sweep than
-/// its large ones gain.
-const NODES_FOR_EACH: usize = 32;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     /// Cotangents are added up in buffers, and a pullback's ops go on a tape that is cleared when it returns.
@@ -136,7 +132,9 @@ impl<'t> Sweep<'t> {
             program.flush();
         }
         let is_planned = match lifetime {
-            Lifetime::Value => core.count() as usize <= NODES_FOR_EACH * (program.len() + 1),
+            Lifetime::Value => {
+                core.repays_planning(program.bytes_put_off().max(core.largest_variable.get().unwrap_or(0)))
+            }
             _ => core.threshold != usize::MAX,
         };
         if is_planned { program.id() } else { 0 }

@@ -3,6 +3,7 @@
 
 #![expect(unsafe_code)]
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -14,7 +15,7 @@ use crate::device::cpu::Scratch;
 use crate::device::cpu::reduce::all_finite;
 use crate::device::cpu::runtime::threads;
 use crate::num::stream::{HalfKernel, Job, MAX_INPUTS, MAX_PACKET, Types};
-use crate::num::{DType, with_float};
+use crate::num::{DType, HostLanes, with_float, with_lanes};
 use crate::prim::{Fused, Place, Prim, Value};
 use crate::rules::{Add, Mul, Rule};
 use crate::shape::{Layout, Strided};
@@ -24,6 +25,10 @@ use crate::shape::{Layout, Strided};
 const BLOCK: usize = 1024;
 /// How many of the latest packets a number may share.
 const SHARED: usize = 16;
+/// A chain that passes over this many bytes leaves little of them in the last-level cache.
+const BEYOND_CACHE: usize = 48 << 20;
+/// So few elements wait in the processor's queue of stores while the next block is computed.
+const SPILLED_BLOCK: usize = 512;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -96,6 +101,8 @@ enum Way {
     Staged,
     /// It has no loop, and sees whether its input is finite.
     Test,
+    /// It has no loop, and copies a block to memory, past the caches.
+    Spill,
 }
 
 impl Way {
@@ -103,7 +110,7 @@ impl Way {
     /// longer to set up.
     fn block(self, dtype: DType) -> usize {
         match self {
-            Self::Direct(_) | Self::Test => BLOCK,
+            Self::Direct(_) | Self::Test | Self::Spill => BLOCK,
             Self::Halves(..) | Self::Copy(..) => 8 * BLOCK / dtype.size().max(4),
             Self::Gather(_) => 16 * BLOCK / dtype.size().max(4),
             Self::Staged => 4 * BLOCK,
@@ -301,12 +308,48 @@ impl<'a> Chain<'a> {
         self.links.push(Link { functor, streams: start..self.streams.len(), adds, way });
     }
 
+    /// If its results would leave the cache anyway, has them computed in blocks and copied past it. Their memory is
+    /// then not read before it is overwritten. Returns whether it does.
+    fn spill_if_beyond_cache(&mut self, len: usize) -> bool {
+        // For each run in memory, the block that takes its place unless its first use reads it.
+        let (mut runs, mut results, mut bytes) = (HashMap::new(), Vec::new(), 0);
+        let mut width = self.width + self.spare;
+        for link in &self.links {
+            let streams = link.streams.start..link.streams.end - usize::from(matches!(link.way, Way::Test));
+            for (i, stream) in streams.map(|i| (i, self.streams[i])).filter(|(_, x)| x.source == Source::Run) {
+                runs.entry(stream.data).or_insert_with(|| {
+                    bytes += len * stream.dtype.size();
+                    (i + 1 == link.streams.end && !link.adds).then(|| {
+                        results.push((stream, Source::Block(width as u32)));
+                        width += stream.dtype.size();
+                        results[results.len() - 1].1
+                    })
+                });
+            }
+        }
+        // Dearer arithmetic hides the time of memory, and would only lose by the copies and the small blocks.
+        let waits_for_memory = self.cost.saturating_mul(len) <= bytes / 8 * 5;
+        let is_plain = |link: &Link| matches!(link.way, Way::Direct(_) | Way::Test);
+        if bytes < BEYOND_CACHE || !waits_for_memory || !self.links.iter().all(is_plain) {
+            return false;
+        }
+        for stream in self.streams.iter_mut().filter(|stream| stream.source == Source::Run) {
+            stream.source = runs.get(&stream.data).copied().flatten().unwrap_or(Source::Run);
+        }
+        self.spare = width - self.width;
+        for (out, source) in results {
+            self.link(None, &[Stream { source, ..out }], out, false, Way::Spill);
+        }
+        true
+    }
+
     /// Runs it on `len` elements.
     ///
     /// # Safety
     /// Every link must have this extent, and blocks within the chain's width. A stream in memory must be valid, and a
     /// result may share memory with another stream only so that their elements of one position coincide.
     pub unsafe fn run(&mut self, len: usize) {
+        let spills = cfg!(target_arch = "x86_64") && len >= BEYOND_CACHE / 256 && self.spill_if_beyond_cache(len);
         self.packets.clear();
         // SAFETY: no link writes a number that one reads, so it is there.
         self.packets.extend(self.numbers.iter().map(|&(number, types)| unsafe { Repeated::of(number, types) }));
@@ -315,19 +358,18 @@ impl<'a> Chain<'a> {
             unsafe { self.streams[link.streams.end - 1].data.write(1) };
         }
         let needed = self.links.iter().map(|link| link.way.block(self.streams[link.streams.end - 1].dtype));
-        let (chain, block) = (&*self, needed.fold(BLOCK, usize::max));
+        let (chain, block) = (&*self, if spills { SPILLED_BLOCK } else { needed.fold(BLOCK, usize::max) });
         threads::split(len, MAX_PACKET, len.saturating_mul(self.cost), |range| {
             let mut room = Scratch::<f64>::new((chain.width + chain.spare) * block / size_of::<f64>());
-            let blocks = Blocks { data: room.as_mut_ptr().cast(), len: block, packets: chain.packets_start() };
+            let blocks = Blocks { data: room.as_mut_ptr().cast(), len: block, packets: chain.packets.as_ptr() };
             for start in range.clone().step_by(block) {
                 // SAFETY: passed on from the caller, and the room has the blocks.
                 unsafe { chain.run_block(start..range.end.min(start + block), blocks) };
             }
+            if spills {
+                with_lanes!(f32, |zero| zero.finish_streaming());
+            }
         });
-    }
-
-    fn packets_start(&self) -> *const Repeated {
-        self.packets.as_ptr()
     }
 
     /// # Safety
@@ -356,6 +398,7 @@ impl<'a> Chain<'a> {
                     }
                     (Way::Copy(..), _) if inputs[0].dtype == out.dtype => {}
                     (Way::Gather(index), _) => self.strided[index as usize].gather(start, len, job.output, out.dtype),
+                    (Way::Spill, _) => spill(job.inputs[0], job.output, len * out.dtype.size()),
                     (_, Some(functor)) => {
                         let each = |stream: &Stream<'_>| self.elements(stream, out.layout.len, start, blocks);
                         let inputs: SmallVec<[_; MAX_INPUTS]> = inputs.iter().map(each).collect();
@@ -386,4 +429,28 @@ unsafe fn is_finite(data: *const u8, len: usize, dtype: DType) -> bool {
     let floats = len << u8::from(dtype.is_complex());
     // SAFETY: passed on from the caller.
     with_float!(dtype, T => all_finite::<T>(unsafe { std::slice::from_raw_parts(data.cast(), floats) }))
+}
+
+/// Copies bytes without bringing their target into the cache.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`, and this thread must [finish](HostLanes::finish_streaming) before the target is used.
+#[inline(never)]
+unsafe fn spill(from: *const u8, to: *mut u8, bytes: usize) {
+    #[inline(always)]
+    unsafe fn on<L: HostLanes>(zero: L, from: *const u8, to: *mut u8, bytes: usize) {
+        let is_aligned = (from.addr() | to.addr()).is_multiple_of(size_of::<L>());
+        let whole = if is_aligned { bytes - bytes % size_of::<L>() } else { 0 };
+        // SAFETY: passed on from the caller, and the vectors are aligned.
+        unsafe {
+            for at in (0..whole).step_by(size_of::<L>()) {
+                zero.read(from.add(at).cast()).stream(to.add(at).cast());
+            }
+            if whole < bytes {
+                to.add(whole).copy_from_nonoverlapping(from.add(whole), bytes - whole);
+            }
+        }
+    }
+    // SAFETY: passed on from the caller.
+    with_lanes!(f32, |zero| unsafe { on(zero, from, to, bytes) })
 }

@@ -353,21 +353,21 @@ fn elements_of(inputs: &[View<'_>], over: &Layout<'_>) -> impl Iterator<Item = E
 #[inline(always)]
 pub(super) fn copy_contiguous(from: View<'_>, out: Target<'_>) {
     /// Takes the views apart, so that they arrive in registers.
-    unsafe fn parts(from: *const u8, to: *mut u8, len: usize, dtype: DType, accumulate: bool) {
+    unsafe fn add(from: *const u8, to: *mut u8, len: usize, dtype: DType) {
+        let layout = &Layout::vector(&len);
         // SAFETY: passed on from the caller.
-        unsafe {
-            if !accumulate {
-                return to.copy_from_nonoverlapping(from, len * dtype.size());
-            }
-            let layout = &Layout::vector(&len);
-            let out = Target::new(View::new(to, layout, dtype), true);
-            Loop::identity(dtype).run_on(1, |_| View::new(from, layout, dtype), out);
-        }
+        let (from, to) = unsafe { (View::new(from, layout, dtype), Target::new(View::new(to, layout, dtype), true)) };
+        Loop::identity(dtype).run_on(1, |_| from, to);
     }
     let (a, b) = (from.layout(), out.layout());
     assert!(a.contiguous && b.contiguous && a.len == b.len && from.dtype() == out.dtype());
     // SAFETY: both are that many contiguous elements, and a target overlaps no view.
-    unsafe { parts(from.data(), out.data(), b.len, out.dtype(), out.accumulate) }
+    unsafe {
+        match out.accumulate {
+            true => add(from.data(), out.data(), b.len, out.dtype()),
+            false => out.data().copy_from_nonoverlapping(from.data(), b.len * out.dtype().size()),
+        }
+    }
 }
 
 /// A functor's values, or without one the elements of a tensor, which are computed only as they are asked for.
