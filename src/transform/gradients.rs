@@ -149,7 +149,7 @@ impl<'t> Tensor<'t> {
     pub(crate) fn alike<'a>(self, op: &str, other: impl Input<'a>) -> Self {
         let other = other.operand(self.core(), op);
         assert!(
-            other.shape() == self.shape(),
+            other.layout().has_shape(self.shape()),
             "{op} of {:?} with {:?}: the shapes differ",
             self.shape(),
             other.shape()

@@ -105,7 +105,7 @@ pub fn stack<'t, T: Kind>(parts: &[Var<'t, T>], axis: isize) -> Var<'t, T> {
 #[track_caller]
 fn stack_erased<'t>(parts: &[Tensor<'t>], axis: isize) -> Tensor<'t> {
     let first = parts[0].shape();
-    if let Some(odd) = parts.iter().find(|part| part.shape() != first) {
+    if let Some(odd) = parts.iter().find(|part| !part.layout().has_shape(first)) {
         panic!("stack of {first:?} and {:?}: the shapes differ", odd.shape());
     }
     let (at, mut shape) = (position("stack", first, axis, first.len() + 1), Dims::from_slice(first));

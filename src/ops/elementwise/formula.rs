@@ -31,11 +31,12 @@ impl<'t> OnTape<'t> {
 
 impl Recorder for OnTape<'_> {
     fn apply(&self, row: &'static Functors, args: &[usize], is_test: bool) -> usize {
-        let args: SmallVec<[_; 3]> = args.iter().map(|&id| self.get(id)).collect();
-        self.number(match args[..] {
-            _ if is_test => test(row, &args).erased(),
+        let tensors: [_; 3] = std::array::from_fn(|i| self.get(args[i.min(args.len() - 1)]));
+        let args = &tensors[..args.len()];
+        self.number(match *args {
+            _ if is_test => test(row, args).erased(),
             [a, b] => arithmetic(row, [a, b]),
-            _ => map(row, &args),
+            _ => map(row, args),
         })
     }
 
@@ -56,7 +57,9 @@ impl Recorder for OnTape<'_> {
 /// Records a row's pullback, as a [`Pull`] does. Half types are widened first. The result broadcasts to the cotangent.
 pub fn record_pullback<'t>(row: &'static Functors, which: usize, args: &[Tensor<'t>], inner: Pull) -> Tensor<'t> {
     let widened = |&x: &Tensor<'t>| if x.dtype().is_half() { x.computable() } else { x };
-    let tape = OnTape { tensors: RefCell::new(args.iter().map(widened).collect()), pull: inner };
+    // Filled where it lies, since moving the list would take as long as a small op.
+    let mut tape = OnTape { tensors: RefCell::default(), pull: inner };
+    args.iter().for_each(|x| tape.tensors.get_mut().push(widened(x)));
     let symbols: [Symbol<'_>; 5] = std::array::from_fn(|id| Symbol { recorder: &tape, id });
     tape.get((row.pull)(which, &symbols[..row.arity], symbols[row.arity], symbols[row.arity + 1]).id)
 }

@@ -15,14 +15,17 @@ struct Part<'t> {
 }
 
 impl<'t> Sweep<'t> {
+    #[inline(always)]
     fn latest_part(&mut self, node: Tensor<'t>) -> Option<&'t Part<'t>> {
         let slot = *self.slot(node);
         (slot.state == State::Parts).then(|| self.core.referent(Link::at(slot.buffer.0)))
     }
 
+    #[inline(always)]
     pub(super) fn add_part(&mut self, input: Tensor<'t>, place: Place<'t>, tensors: [Tensor<'t>; 2]) {
         self.reach(input);
-        let part = self.core.arena().alloc(Part { place, tensors, earlier: self.latest_part(input) });
+        let earlier = self.latest_part(input);
+        let part = self.core.arena().alloc(Part { place, tensors, earlier });
         (self.slot(input).buffer, self.slot(input).state) = (Handle(Link::to(part).pointer().as_ptr()), State::Parts);
     }
 

@@ -263,6 +263,7 @@ impl<'t> Sweep<'t> {
         let (g, mut donee) = (self.number_in(y, slot.buffer), None);
         let args: [_; 4] = std::array::from_fn(|i| if i <= N { x.get(i).unwrap_or(&y).node().value } else { g });
         let can_donate = !slot.is_target && (N == 1 || x[0].link() != x[N - 1].link());
+        // A closure may have an attribute only as an argument. Inlined, each call knows its input.
         let mut pull = std::convert::identity(
             #[inline(always)]
             |which: usize| {
