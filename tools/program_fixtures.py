@@ -52,7 +52,12 @@ def penalty(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
 def special(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
     """PyTorch has no `gamma`, `lbeta` or `betainc`, and no derivative by the `a` of `gammainc`."""
     s, size, a = torch.special, w[1:].abs() * 3, torch.arange(1.0, 7.0)
-    of_x = [s.gammaln, s.digamma, s.erfcx, s.ndtr, s.log_ndtr, s.sinc, s.i0, s.i1, s.i0e, s.i1e]
+
+    def digamma(x: Tensor) -> Tensor:
+        """Shifted, since its slope has only nine digits at small arguments."""
+        return (x + 40).digamma() - (x[..., None] + torch.arange(40)).reciprocal().sum(-1)
+
+    of_x = [s.gammaln, digamma, s.erfcx, s.ndtr, s.log_ndtr, s.sinc, s.i0, s.i1, s.i0e, s.i1e]
     others = [s.polygamma(2, size + 1), s.erfinv(x.tanh()), s.ndtri(x.sigmoid()), s.xlogy(x, size)]
     others += [s.gammainc(a, size), s.gammaincc(a, size), (size + 1).lgamma().exp() * b[0]]
     others += [size.lgamma() + x.exp().lgamma() - (size + x.exp()).lgamma()]

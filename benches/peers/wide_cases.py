@@ -212,19 +212,21 @@ CASES: dict[str, Case] = {
     "tril": Case(torch.tril),
     "dropout": Case(partial(F.dropout, p=0.1), kind="random"),
     # Special functions, over ranges that take several of their formulas
-    **same_name(torch.special, "erfcx ndtr log_ndtr sinc i0 i1 i0e i1e", MATRIX, (-8.0, 12.0)),
+    **same_name(torch.special, "ndtr log_ndtr sinc i0 i1 i0e i1e", MATRIX, (-8.0, 12.0)),
     **same_name(torch, "lgamma digamma", MATRIX, SHAPES),
     "lgamma/negative": Case(torch.lgamma, domain=(-9.99, 10.0)),
     "gamma": Case(lambda x: x.lgamma().exp(), domain=(0.1, 8.0)),
     "trigamma": Case(partial(torch.polygamma, 1), domain=SHAPES),
     "polygamma": Case(partial(torch.polygamma, 3), domain=(0.5, 20.0)),
     "lbeta": Case(lambda a, b: a.lgamma() + b.lgamma() - (a + b).lgamma(), PAIR, SHAPES),
+    "erfcx": Case(torch.special.erfcx, domain=(-4.0, 12.0)),
     "erfinv": Case(torch.erfinv, domain=(-0.999, 0.999)),
     "ndtri": Case(torch.special.ndtri, domain=(0.001, 0.999)),
     "xlogy": Case(torch.xlogy, PAIR, POSITIVE),
     # PyTorch has no derivative by `a`.
     "gammainc": Case(lambda a, x: torch.igamma(a.detach(), x), PAIR, SHAPES),
     "gammainc/small": Case(lambda a, x: torch.igamma(a.detach(), x), PAIR, POSITIVE),
+    "gammainc/large": Case(lambda a, x: torch.igamma(a.detach(), x), PAIR, (100.0, 200.0)),
     "gammaincc": Case(lambda a, x: torch.igammac(a.detach(), x), PAIR, SHAPES),
     # Reductions, scans and orderings
     **same_name(torch, "sum mean norm"),

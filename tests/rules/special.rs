@@ -27,12 +27,12 @@ fn evaluate(name: &str, dtype: DType, points: &[&[f64]], orders: &[usize]) -> Ve
 
 #[test]
 fn against_mpmath_in_f64() {
-    sweep(DType::F64, evaluate);
+    sweep(DType::F64, 0..=4, 0.0, evaluate);
 }
 
 #[test]
 fn against_mpmath_in_f32() {
-    sweep(DType::F32, evaluate);
+    sweep(DType::F32, 0..=4, 0.0, evaluate);
 }
 
 /// A function, a point, the orders of a derivative, and what it should be.

@@ -1,5 +1,7 @@
 //! Judges the special functions by the table that `tools/make_special_fixtures.py` took from mpmath.
 
+use std::ops::RangeInclusive;
+
 use safetensors::SafeTensors;
 use wengert::{DType, Dynamic, NamedFunction, Tape, Var, rules};
 
@@ -98,8 +100,14 @@ fn is_excepted(name: &str, orders: &[usize], point: &[f64]) -> bool {
     }
 }
 
-/// Holds every function and derivative in the table to its bound. `evaluate` is like [`evaluate_on`].
-pub fn sweep(dtype: DType, evaluate: fn(&str, DType, &[&[f64]], &[usize]) -> Vec<f64>) {
+/// Holds the table's derivatives of some orders to their bounds, at arguments no smaller than `least`. `evaluate` is like
+/// [`evaluate_on`].
+pub fn sweep(
+    dtype: DType,
+    wanted: RangeInclusive<usize>,
+    least: f64,
+    evaluate: fn(&str, DType, &[&[f64]], &[usize]) -> Vec<f64>,
+) {
     let path = std::env::var("WENGERT_SPECIAL")
         .unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rules/fixtures/special.safetensors").into());
     let (bytes, format, mut wrong) = (std::fs::read(path).unwrap(), Format::of(dtype), Vec::new());
@@ -110,7 +118,11 @@ pub fn sweep(dtype: DType, evaluate: fn(&str, DType, &[&[f64]], &[usize]) -> Vec
         let mut worst: [Worst; 3] = Default::default();
         for (i, orders) in all_orders(arity, most).iter().enumerate() {
             let (order, column) = (orders.iter().sum::<usize>(), arity + 2 * i);
-            let is_held = |x: &f64| dtype == DType::F64 || f64::from(*x as f32) == *x;
+            if !wanted.contains(&order) {
+                continue;
+            }
+            let is_held =
+                |&x: &f64| (dtype == DType::F64 || f64::from(x as f32) == x) && (x == 0.0 || x.abs() >= least);
             // A higher derivative is a multiple of a lower one, which may have left the range.
             let is_clear = |y: f64| y == 0.0 || (format.is_normal(y * 1e8) && format.is_normal(y / 1e8));
             let mut rows: Vec<_> = numbers.chunks(table.shape()[1]).collect();
@@ -130,7 +142,7 @@ pub fn sweep(dtype: DType, evaluate: fn(&str, DType, &[&[f64]], &[usize]) -> Vec
                 worst[order.min(2)].note(error, || format!("{orders:?} at {point:?}: {got:e}, not {right:e}"));
             }
         }
-        for (order, worst) in worst.iter().enumerate().take(most + 1) {
+        for (order, worst) in worst.iter().enumerate().filter(|(_, worst)| worst.error > 0.0) {
             let (part, bound) = (["value", "slopes", "higher"][order], bound(name, dtype, order));
             let line = format!("{name} {dtype} {part}: {:.1} of {bound:.0} ULP, {}", worst.error, worst.case);
             println!("{line}");

@@ -268,6 +268,26 @@ impl<L: Lanes, const BETA: bool> Point<L, BETA> {
         sum
     }
 
+    /// The value of the gamma distribution's [integral](Self::integral) in `f64` at a fraction of the cost, and where that
+    /// is right. Below the mean it is a series, and above it Legendre's continued fraction. Both run from their far ends,
+    /// as a numerator and a denominator.
+    #[inline(always)]
+    fn quick_integral(&self) -> (L, L::Mask) {
+        let Self { a, x, lag, .. } = *self;
+        let one = a.lit(1.0);
+        let (mut series, mut fraction, mut n) = ([one; 2], [-lag + 129.0, one], a.lit(64.0));
+        for _ in 0..64 {
+            let below = series[1] * (a + n);
+            series = [series[0].mul_add(x, below), below];
+            fraction = [fraction[0].mul_add(n.mul_add(2.0, -lag - 1.0), fraction[1] * (n * (a - n))), fraction[0]];
+            n = n - 1.0;
+        }
+        let is_lower = lag.gt(0.0);
+        let converges = (is_lower & x.le((a + 26.0) * 0.55)) | (!is_lower & (a.le(100.0) | x.ge(a * 1.5)));
+        let value = select(is_lower, series[0], fraction[1]) / select(is_lower, series[1] * a, fraction[0]);
+        (value, converges & a.max(x).le(1e4))
+    }
+
     /// Where the series serves. Elsewhere the tail falls fast enough for the integral.
     #[inline(always)]
     fn is_series(&self) -> L::Mask {
@@ -300,7 +320,14 @@ impl<L: Lanes, const BETA: bool> Point<L, BETA> {
                 #[inline(always)]
                 |by| if let Orders(1, 0) = by { one } else { zero },
             );
-            body = Jet::select(is_series, body, self.integral(orders).times(scale));
+            let integral = if const { N == 1 && !BETA && !L::SINGLE } {
+                let (quick, is_right) = self.quick_integral();
+                let value = patched!(quick, where !(is_right | is_series) => self.integral::<1>(orders).value());
+                Jet::exponential(orders, value, [zero; 2])
+            } else {
+                self.integral(orders)
+            };
+            body = Jet::select(is_series, body, integral.times(scale));
         }
         if BETA {
             body = body.times(self.jet(
