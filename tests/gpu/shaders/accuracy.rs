@@ -9,10 +9,10 @@ use crate::rows::{Column, Note, Row, chosen_rows};
 use crate::{gpu, read};
 
 /// The error that flushing subnormal terms to 0 may add to a result.
-pub const FLUSHED: f64 = 2.0 * f32::MIN_POSITIVE as f64;
+const FLUSHED: f64 = 2.0 * f32::MIN_POSITIVE as f64;
 
 /// The bound in ULP on a row's value (`result` 0) or derivative, before any condition number.
-pub fn bound(row: &Row, dtype: DType, result: usize) -> f64 {
+fn bound(row: &Row, dtype: DType, result: usize) -> f64 {
     match (dtype.is_complex(), result) {
         (false, 1..) if row.has(Note::AbsoluteSlope) => 4.0,
         (_, 0) => 16.0,
@@ -43,13 +43,27 @@ fn flushed(x: f64) -> f64 {
 
 /// `got`, moved towards the right answer by as much as flushing may have cost it.
 fn forgiven(got: f64, right: f64) -> f64 {
-    if got != right && (got - right).is_finite() { got + (right - got).clamp(-FLUSHED, FLUSHED) } else { got }
+    match (right - got).abs() {
+        0.0 => got,
+        ..FLUSHED => right,
+        ..f64::INFINITY => got + FLUSHED.copysign(right - got),
+        _ => got,
+    }
+}
+
+/// Whether a derivative is taken from a value that may have been flushed.
+fn is_from_flushed(row: &Row, result: usize, value: Complex64) -> bool {
+    let is_from_value = row.has(Note::FromValue(result)) || (result > 0 && ["exp10", "rem"].contains(&row.name));
+    is_from_value && [value.re, value.im].iter().any(|&part| flushed(part) != part)
 }
 
 fn sweep(row: &Row, points: &[[f64; 2]], fast: bool) -> Vec<Worst> {
     let worst_of = |(result, got): (usize, Column)| {
         let mut worst = Worst::default();
         for (&[x, b], got) in points.iter().zip(got) {
+            if is_from_flushed(row, result, row.references[0](x, b).into()) {
+                continue;
+            }
             let error_at = |[x, b]: [f64; 2]| {
                 let got = forgiven(got.re, row.references[result](x, b));
                 reference_error(row, Format::of(DType::F32), result, [x, b], got, worst.error)
@@ -99,7 +113,8 @@ fn complex32_against_mpmath() {
         let is_normal = |i: &usize| args.iter().flat_map(|arg| [arg[*i].re, arg[*i].im]).all(|x| flushed(x) == x);
         for (result, (got, right)) in run(&gpu(), &row, DType::C32, &args, false).iter().zip(&answers).enumerate() {
             let mut worst = Worst::default();
-            for i in (0..got.len()).filter(is_normal) {
+            for i in (0..got.len()).filter(is_normal).filter(|&i| !is_from_flushed(&row, result, answers[0][i].nearest))
+            {
                 let (got, nearest) = (got[i], right[i].nearest);
                 let judged = Complex64::new(forgiven(got.re, nearest.re), forgiven(got.im, nearest.im));
                 worst.note(error(&row, DType::C32, result, judged, &right[i]), || {
