@@ -69,9 +69,10 @@ macro_rules! complex_fallback {
             L::patch([usual.re, usual.im], ordinary, move || rare::$rare($($z),+).parts())
         } else {
             fn on_host(parts: [f64; 2 * [$(stringify!($z)),+].len()]) -> [f64; 2] {
-                let mut numbers = rare::numbers(&parts);
-                $(let $z = numbers.next().expect("there are two parts for each");)+
-                rare::$rare($($z),+).parts().map(|part| part.0)
+                let mut parts = &parts[..];
+                $(let $z = rare::take_number(&mut parts);)+
+                let Cx { re, im } = rare::$rare($($z),+);
+                [re.0, im.0]
             }
             $crate::num::fallback::with_fallback([usual.re, usual.im], ordinary, [$($z.re, $z.im),+], on_host)
         };

@@ -12,9 +12,11 @@ use crate::num::{Arithmetic, Lanes, Plain, select};
 const INFINITY: f64 = f64::INFINITY;
 const NAN: f64 = f64::NAN;
 
-/// The numbers that have these parts.
-pub fn numbers(parts: &[f64]) -> impl Iterator<Item = Cx<Plain<f64>>> {
-    parts.chunks(2).map(|parts| Cx::new(Plain(parts[0]), Plain(parts[1])))
+/// The number that has the first two parts, which it removes.
+pub fn take_number(parts: &mut &[f64]) -> Cx<Plain<f64>> {
+    let number = Cx::new(Plain(parts[0]), Plain(parts[1]));
+    *parts = &parts[2..];
+    number
 }
 
 fn sin_cos<L: Lanes>(x: L) -> (L, L) {
@@ -115,7 +117,7 @@ pub fn sqrt<L: Lanes>(z: Cx<L>) -> Cx<L> {
         z.equals(0.0) => Cx::new(x.lit(0.0), y),
         _ => {
             let (z, scale) = tamed(z);
-            let [re, im] = plain_sqrt(z).parts().map(|part| part / scale.sqrt());
+            let [re, im] = scaled(plain_sqrt(z), inverse(scale.sqrt())).parts();
             // Scaling down may have cost the smaller part its digits.
             select(x.lt(0.0), Cx::new(y / (im + im), im), Cx::new(re, y / (re + re)))
         },

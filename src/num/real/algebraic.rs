@@ -88,7 +88,7 @@ pub fn cosine<L: Lanes>(a: L, b: L) -> L {
 /// [`cosine`] of any two numbers.
 pub fn rare_cosine<L: Lanes>(a: L, b: L) -> L {
     let (is_far, scale) = (is_infinite(a) | is_infinite(b), taming_scale(a, b));
-    let [x, y] = [a, b].map(|part| select(is_far, infinite_part(part), part * scale));
+    let (x, y) = (select(is_far, infinite_part(a), a * scale), select(is_far, infinite_part(b), b * scale));
     cases! {
         a.is_nan() | b.is_nan() => a.lit(f64::NAN),
         a.equals(0.0) => a,

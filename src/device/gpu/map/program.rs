@@ -168,11 +168,13 @@ impl Program {
                 self.call(Function::of(&map.row.backward[usize::from(map.which)], map.dtype, map.fast), read)
             }
             Prim::Convert(_) => read(self, 0),
-            Prim::Assemble(_) => return self.fold(&Add::functors().forward, out.tensor.accumulates, inputs, out),
-            Prim::Fused(Fused::MulN(_)) => {
-                assert!(!out.tensor.accumulates, "no pullback is a product of several");
-                return self.fold(&Mul::functors().forward, false, inputs, out);
+            Prim::Assemble(_) => {
+                // Each part is added in turn to what is there.
+                let terms = out.tensor.accumulates.then_some(out).into_iter().chain(inputs);
+                let sum = self.fold(&Add::functors().forward, terms, &out.tensor);
+                return self.overwrite(sum, out);
             }
+            Prim::Fused(Fused::MulN(_)) => self.fold(&Mul::functors().forward, inputs.iter(), &out.tensor),
             Prim::Fused(Fused::AllFinite) => {
                 let (number, mask) = (self.read(&inputs[0], &inputs[0].tensor), self.operand(out.clone()));
                 self.step(Action::Test(mask), smallvec![number], self.steps[number].is_complex);
@@ -195,15 +197,18 @@ impl Program {
         self.put(result, out);
     }
 
-    /// Combines the inputs from left to right, starting with what `out` holds if it `continues`.
-    fn fold(&mut self, functor: &'static Functor, continues: bool, inputs: &[Stream], out: &Stream) {
-        let mut streams = continues.then_some(out).into_iter().chain(inputs);
-        let mut total = self.read(streams.next().expect("it has an input"), &out.tensor);
-        for stream in streams {
-            let next = self.read(stream, &out.tensor);
-            total = self.combine(functor, [total, next], out.tensor.dtype);
-        }
-        self.overwrite(total, out);
+    /// Combines streams from left to right, in the type of `out`.
+    fn fold<'s>(
+        &mut self,
+        functor: &'static Functor,
+        mut streams: impl Iterator<Item = &'s Stream>,
+        out: &Tensor,
+    ) -> Register {
+        let first = self.read(streams.next().expect("it has an input"), out);
+        streams.fold(first, |total, stream| {
+            let next = self.read(stream, out);
+            self.combine(functor, [total, next], out.dtype)
+        })
     }
 
     /// Computes every result that is wanted before it stores any.
