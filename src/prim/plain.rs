@@ -90,6 +90,12 @@ pub struct Assemble<'a> {
 }
 
 impl<'a> Assemble<'a> {
+    /// Whether it only adds up whole parts, and so is elementwise.
+    #[inline]
+    pub fn is_sum(&self) -> bool {
+        !self.overwrites && self.places.iter().all(|place| matches!(place, Place::Whole))
+    }
+
     /// Each place, with the position among the inputs of its part.
     pub fn parts(&self) -> impl Iterator<Item = (Place<'a>, usize)> + use<'a> {
         self.places.iter().scan(0, |next, &place| {

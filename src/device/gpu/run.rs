@@ -54,6 +54,10 @@ pub fn run(queue: &mut Queue, prim: &Prim<'_>, inputs: &[Tensor], outs: &[Option
         return store(queue, head, out());
     }
     match *prim {
+        // It must round as it would in a chain.
+        Prim::Assemble(how) if how.is_sum() && how.dtype.is_numeric() => {
+            map::run(queue, prim, inputs, &[Some(out().reshaped(how.layout.shape))]);
+        }
         Prim::Assemble(how) => index::assemble(queue, how, inputs, out()),
         Prim::Gather(pick) => index::gather(queue, pick, &inputs[0], &inputs[1], out()),
         Prim::Reduce(fold, axes) => reduce::fold(queue, fold, axes.bits, inputs, out()),

@@ -4,7 +4,7 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
-use super::cx::{Cx, plain_product, plain_quotient, plain_rsqrt, plain_sqrt};
+use super::cx::{Cx, abs2, plain_product, plain_quotient, plain_rsqrt, plain_sqrt};
 use crate::num::fallback::{cases, library};
 use crate::num::real::{self, infinite_part, rare_cosine, rare_over_squares, tamed_hypot, taming_scale};
 use crate::num::{Arithmetic, Lanes, Plain, select};
@@ -167,7 +167,10 @@ pub fn pow_slope<L: Lanes>(z: Cx<L>, p: Cx<L>) -> Cx<L> {
     let is_limit = z.equals(0.0) | !is_finite(z);
     // `p - 1` would round, and `zᵖ` may be out of range where the slope is not. So the usual power is half of it.
     let power = super::pow(z, select(is_limit, p - 1.0, p * 0.5));
-    cases!(is_limit => super::mul0(p, power), _ => p * power / z * power)
+    // A shader would flush a quotient by a huge number, which the second factor brings back into range.
+    let (one, scale) = (z.re.lit(1.0), taming_scale(z.re, z.im));
+    let scale = if L::IN_SHADER { select(abs2(power).lt(1e18), scale.min(one), one) } else { one };
+    cases!(is_limit => super::mul0(p, power), _ => scaled(p * power / scaled(z, scale) * power, scale))
 }
 
 // In the hyperbolic functions, a finite argument has `|x| > 40`, so that `exp(-|x|)` adds nothing to `exp(|x|)`.

@@ -92,7 +92,11 @@ pub fn rare_cosine<L: Lanes>(a: L, b: L) -> L {
     cases! {
         a.is_nan() | b.is_nan() => a.lit(f64::NAN),
         a.equals(0.0) => a,
-        _ => x / tamed_hypot(x, y),
+        _ => {
+            // A shader would flush a part that scaling has made subnormal.
+            let is_late = if L::IN_SHADER { scale.lt(1.0) & !is_far } else { scale.lt(0.0) };
+            select(is_late, a, x) / tamed_hypot(x, y) * select(is_late, scale, a.lit(1.0))
+        },
     }
 }
 

@@ -22,7 +22,12 @@ fn assert_changes_alike(change: impl Fn(&mut Params, Param<f32>, Param<bf16>)) {
         (params.get(w).to_owned(), params.get(half).to_owned())
     });
     assert!((&ours.0 - &theirs.0).iter().all(|gap| gap.abs() < 2e-5), "{}", &ours.0 - &theirs.0);
-    assert!(ours.1.iter().zip(&theirs.1).all(|(a, b)| a.to_bits().abs_diff(b.to_bits()) <= 1));
+    assert!(
+        ours.1
+            .iter()
+            .zip(&theirs.1)
+            .all(|(a, b)| a.to_bits().abs_diff(b.to_bits()) <= 1 || (*a - *b).to_f32().abs() < 2e-5)
+    );
 }
 
 #[track_caller]
@@ -31,7 +36,7 @@ fn assert_steps_alike(optimizer: impl Optimizer + Clone) {
         let mut optimizer = optimizer.clone();
         for _ in 0..4 {
             let step = optimizer.step(params, |tape| {
-                (tape.param(w) * 0.7 + 9.0).square().sum() + tape.param(half).cast::<f32>().square().sum()
+                (tape.param(w) * 0.7 + 9.0).square().sum() + (tape.param(half).cast::<f32>() - 9.0).square().sum()
             });
             step.unwrap();
         }

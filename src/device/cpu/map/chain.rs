@@ -16,7 +16,7 @@ use crate::device::cpu::reduce::all_finite;
 use crate::device::cpu::runtime::threads;
 use crate::num::stream::{HalfKernel, Job, MAX_INPUTS, MAX_PACKET, Types};
 use crate::num::{DType, HostLanes, with_float, with_lanes};
-use crate::prim::{Fused, Place, Prim, Value};
+use crate::prim::{Fused, Prim, Value};
 use crate::rules::{Add, Mul, Rule};
 use crate::shape::{Layout, Strided};
 
@@ -160,10 +160,7 @@ impl<'a> Chain<'a> {
             Prim::Map(_) | Prim::Fused(Fused::MapPullback(_)) => true,
             Prim::Fused(Fused::MulN(_)) => inputs.clone().count() > 1,
             Prim::Convert(_) => out.dtype().is_numeric() && are_numbers(),
-            Prim::Assemble(whole) => {
-                let is_sum = !whole.overwrites && whole.places.iter().all(|place| matches!(place, Place::Whole));
-                is_sum && out.dtype().is_numeric() && are_numbers()
-            }
+            Prim::Assemble(whole) => whole.is_sum() && out.dtype().is_numeric() && are_numbers(),
             Prim::Fused(Fused::AllFinite) => {
                 let is_plain = |x: &&Value<'_>| x.dtype().is_numeric() && !x.dtype().is_half() && x.layout().is_dense();
                 return inputs
