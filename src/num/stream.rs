@@ -104,13 +104,16 @@ pub trait Body {
     fn complex<L: Lanes>(inputs: [Cx<L>; MAX_INPUTS]) -> Cx<L>;
 }
 
+#[cfg(feature = "gpu")]
+type Formula<A> = Option<fn([A; MAX_INPUTS]) -> A>;
+
 /// A [`Body`] on the lanes that write a shader.
 #[cfg(feature = "gpu")]
 #[derive(Clone, Copy)]
 pub struct Formulas {
-    pub real: Option<fn([Traced; MAX_INPUTS]) -> Traced>,
-    pub fast: Option<fn([Traced<true>; MAX_INPUTS]) -> Traced<true>>,
-    pub complex: Option<fn([Cx<Traced>; MAX_INPUTS]) -> Cx<Traced>>,
+    pub real: Formula<Traced>,
+    pub fast: Formula<Traced<true>>,
+    pub complex: Formula<Cx<Traced>>,
     /// See [`Body::READS`].
     pub reads: [u8; 2],
 }

@@ -101,7 +101,7 @@ fn is_number(x: Term) -> Condition {
 #[inline(never)]
 fn compare(operator: &str, a: Term, b: Term, on_host: fn(&f32, &f32) -> bool) -> Condition {
     let float = |x| match constant(x) {
-        Some(number) if number == 0.0 => Term::Number(0.0),
+        Some(0.0) => Term::Number(0.0),
         Some(_) => operand(x),
         None => bind("bitcast<f32>(#)", &[x]),
     };

@@ -85,7 +85,7 @@ elementwise! {
     Quantize(x) = x.round(), slope(y) = y.lit(1.0);
     Squash(z) for complex = z / (z.abs() + 1.0);
     /// What a compiler would simplify, if it took the numbers for real ones.
-    Pointless(x) = (x + 1e10 - 1e10) + x * 0.0 + (x + -x) + x / x;
+    Pointless(x) = (x + 1e10 - 1e10) + x * 0.0 + (x + -x) + x / x.real();
     OfConstants(x) = x + (x.lit(1e30).sin() + x.lit(0.0).ln().exp() + x.lit(7.0).rem(2.0));
 }
 
