@@ -106,7 +106,7 @@ pub fn sweep(
     dtype: DType,
     wanted: RangeInclusive<usize>,
     least: f64,
-    evaluate: fn(&str, DType, &[&[f64]], &[usize]) -> Vec<f64>,
+    evaluate: impl Fn(&str, DType, &[&[f64]], &[usize]) -> Vec<f64>,
 ) {
     let path = std::env::var("WENGERT_SPECIAL")
         .unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rules/fixtures/special.safetensors").into());
