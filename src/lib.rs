@@ -97,6 +97,7 @@ mod manual {
         guide_custom = "docs/guide/custom",
         guide_debugging = "docs/guide/debugging",
         guide_derivatives = "docs/guide/derivatives",
+        guide_finetuning = "docs/guide/finetuning",
         guide_gpu = "docs/guide/gpu",
         guide_gradcheck = "docs/guide/gradcheck",
         guide_layers = "docs/guide/layers",

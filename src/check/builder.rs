@@ -27,7 +27,7 @@ pub struct Check<'a> {
 }
 
 enum Claimed<'a> {
-    Array(Dense),
+    Array(Box<Dense>),
     Formula(Box<Formula<'a>>),
 }
 
@@ -108,7 +108,7 @@ impl<'a> Check<'a> {
     ///
     /// It is broadcast to the input's shape, and allowed the rounding of its own type. Higher orders are the engine's.
     pub fn claim<'i, T: Element>(self, name: &str, gradient: impl Input<'i, Element = T>) -> Self {
-        self.claiming(name, Claimed::Array(owned(gradient, T::DTYPE)))
+        self.claiming(name, Claimed::Array(owned(gradient, T::DTYPE).into()))
     }
 
     /// Like [`claim`](Self::claim) for a formula in the inputs, which is evaluated in `f64`.

@@ -21,7 +21,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Noisy images of 8 by 10 pixels, by turns with a bright row (label 3) and a bright column (label 7).
-fn stripes(count: u32) -> [Vec<u8>; 2] {
+pub fn stripes(count: u32) -> [Vec<u8>; 2] {
     let mut random = fastrand::Rng::with_seed(count.into());
     let labels = Vec::from_iter((0..count).map(|i| if i % 2 == 0 { 3 } else { 7 }));
     let mut pixels = Vec::new();

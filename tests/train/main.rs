@@ -5,6 +5,7 @@ mod capped;
 mod checkpoints;
 #[path = "../support/example.rs"]
 mod example;
+mod finetune;
 mod images;
 mod limits;
 mod output;
