@@ -3,7 +3,7 @@
 use super::host::Callback;
 use crate::device::cpu::View;
 use crate::distributed::{Topic, World};
-use crate::num::with_float;
+use crate::num::{Stored, with_float};
 use crate::tape::{Core, Nature, Sweep, Tensor};
 
 /// What errors call it.
@@ -37,7 +37,7 @@ impl Tensor<'_> {
     #[track_caller]
     pub(crate) fn sum_over_ranks(self, subject: u64) -> Self {
         let (core, dtype) = (self.core(), self.dtype());
-        let own = with_float!(dtype, T => Vec::from_iter(self.contiguous().observed().slice::<T>().iter().map(|&x| x.into())));
+        let own = with_float!(dtype, T => Vec::from_iter(self.contiguous().observed().slice::<T>().iter().map(|x| x.as_f64())));
         let sums = core.world().expect("the step is collective").add_up(Topic::WithinStep, subject, &own, false);
         let value = core.upload(View::of(&sums, self.dense_layout()), dtype);
         core.record_callback((SUM_OVER_RANKS, Nature::Rounded), SumOverRanks { subject }, (&[self], 0), value)

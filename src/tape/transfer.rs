@@ -62,7 +62,7 @@ impl Core {
             self.run(&Prim::Fused(Fused::AllFinite), values, out);
             flag
         });
-        let flags = &*self.collect(tests);
+        let flags = self.collect(tests);
         if seen.is_empty() {
             more();
         }

@@ -82,7 +82,7 @@ impl Bucket {
             let Some(gradient) = gradients.get_mut(key) else { continue };
             let (own, sent) = (&mut gradient.slice_mut::<T>()[own], &letter.slice::<T>(place.end)[place]);
             match adds {
-                true => own.iter_mut().zip(sent).for_each(|(own, &sent)| *own = *own + sent),
+                true => own.iter_mut().zip(sent).for_each(|(own, &sent)| *own += sent),
                 false => own.copy_from_slice(sent),
             }
         }
