@@ -101,6 +101,7 @@ fn recurrent_layers(batch: usize, hidden: usize, options: RecurrentOptions, is_r
 fn recurrent_cells() {
     let deep = RecurrentOptions { layers: 2, bidirectional: true, batch_first: true, ..Default::default() };
     recurrent_layers(6, 5, deep, true);
+    recurrent_layers(0, 5, deep, true);
     recurrent_layers(3, 70, RecurrentOptions { bias: false, ..Default::default() }, false);
     recurrent_layers(70, 19, RecurrentOptions::default(), true);
 }

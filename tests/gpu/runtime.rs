@@ -103,3 +103,33 @@ fn tensors_past_the_limits_of_a_dispatch_and_of_a_binding() {
     // One line of more elements than a workgroup could loop over.
     assert_eq!(tape.copy(1.0_f32).broadcast([17 << 20]).sum().item(), (17 << 20) as f32);
 }
+
+/// Its values take more memory than is worth growing for, so later ones take the place of those that are still queued.
+#[test]
+fn memory_that_is_used_again_waits_for_its_last_reader() {
+    let (len, gpu) = (1 << 20, Gpu::with(GpuOptions { shares_dispatches: false, ..Default::default() }).unwrap());
+    let (firsts, counters) = counted(&gpu, |tape| {
+        // Each of these could start at once.
+        let first = |i: usize| {
+            let own = Tape::on(&gpu.device());
+            let spread = own.copy(i as f32).broadcast([2, len]).contiguous().realize();
+            tape.copy(spread.index_axis(0, 0).narrow(0, 0, 1))
+        };
+        concat(&(0..14).map(first).collect::<Vec<_>>(), 0).to_vec()
+    });
+    assert_eq!(firsts, Vec::from_iter((0..14).map(|i| i as f32)));
+    assert!(counters.waits == 1 && counters.dispatches > 3, "{counters:?}");
+}
+
+#[test]
+fn a_lost_device_panics_at_every_read() {
+    let gpu = Gpu::new().unwrap();
+    let tape = Tape::on(&gpu.device());
+    let x = tape.copy([1.0_f32, 2.0]);
+    assert_eq!(x.sum().item(), 3.0);
+    gpu.destroy();
+    for _ in 0..2 {
+        let refusal = message(|| _ = x.sum().item());
+        assert!(refusal.contains("was lost"), "{refusal}");
+    }
+}

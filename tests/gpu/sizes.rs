@@ -7,7 +7,7 @@ use wengert::prelude::*;
 
 use crate::judge::{assert_agrees, assert_all_close, gpu, outcomes};
 use crate::table::Values;
-use crate::tensors::noise;
+use crate::tensors::{constant, noise, read};
 
 fn indices(shape: &[usize], bound: usize) -> ArrayD<usize> {
     let mut random = Random::new(bound as u64);
@@ -31,8 +31,8 @@ fn products_by_wide_tiles() {
     for (dtype, shapes) in [(F32, [[33, 130, 9], [33, 9, 200]]), (C32, [[33, 130, 5], [33, 5, 100]])] {
         let [a, b] = shapes.map(|shape| noise(&shape, dtype, &mut Random::new(shape[1] as u64)));
         let [got, want] = [Tape::on(&gpu()), Tape::new()].map(|tape| {
-            let [a, b] = [&a, &b].map(|x| crate::tensors::constant(&tape, x, dtype));
-            crate::tensors::read(a.matmul(b))
+            let [a, b] = [&a, &b].map(|x| constant(&tape, x, dtype));
+            read(a.matmul(b))
         });
         assert!(got == want, "{dtype}");
     }

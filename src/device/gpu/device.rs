@@ -35,6 +35,11 @@ impl Gpu {
         Ok(Self(Arc::new(Shared { name: queue.adapter_name().into(), queue: queue.into() })))
     }
 
+    /// For tests: loses the device, as a failing driver would.
+    pub fn destroy(&self) {
+        self.0.queue().destroy();
+    }
+
     /// What parameters and tapes are placed on.
     pub fn device(&self) -> Device {
         Device::of(self.0.clone())
@@ -82,7 +87,7 @@ impl Backend for Shared {
     }
 
     fn upload(&self, from: &[u8], to: Out<'_>) {
-        self.queue().upload(from, &Tensor::to(&to));
+        self.queue().with_temporaries(|queue| queue.upload(from, &Tensor::to(&to)));
     }
 
     fn download(&self, from: &Value<'_>, to: &mut [u8]) {

@@ -62,6 +62,11 @@ pub fn all() -> Vec<Case> {
     .concat()
 }
 
+/// How many entries are rows of the rule table. They come first.
+pub fn rows() -> usize {
+    elementwise::scalar_cases().len()
+}
+
 pub type Tensor<'t> = Var<'t, wengert::Dynamic>;
 /// What references compute on. A real tensor has zero imaginary parts.
 pub type Values = ArrayD<Complex64>;

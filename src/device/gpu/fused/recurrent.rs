@@ -1,7 +1,7 @@
 //! LSTM and GRU cells over whole sequences. Only the product with the hidden state, and the cell, take a launch a step.
 
 use crate::device::gpu::map;
-use crate::device::gpu::plain::{index, reduce};
+use crate::device::gpu::plain::reduce;
 use crate::device::gpu::product::{Head, matmul, store};
 use crate::device::gpu::runtime::{Kernel, Queue, Tensor};
 use crate::device::gpu::skeleton::{Lines, Monoid, Multiplication};
@@ -58,7 +58,7 @@ pub fn forward(queue: &mut Queue, layer: &Recurrent<'_>, inputs: &[Tensor], out:
     let projected = matmul::product(queue, Matmul::LINEAR, [&inputs[0], &inputs[1]], None).biased(input_bias, true);
     store(queue, projected, &gates.narrowed(1, 0, cell.gates()).split_at(&[]));
     if schedule.rows() < layer.positions && !y.accumulates {
-        queue.push(index::sum(&[], &y));
+        queue.push(Kernel::zero(&y.split_at(&[])));
     }
 
     let mut kernel = scheduled(queue, layer);

@@ -1,7 +1,5 @@
 //! The primitives that move elements: gathers, and the putting together of parts.
 
-use std::fmt::Write;
-
 use super::sort::merge_sort;
 use crate::device::gpu::runtime::{Kernel, Queue, Tensor};
 use crate::device::gpu::skeleton::Lines;
@@ -11,8 +9,6 @@ use crate::shape::Around;
 
 /// The most parts that one lane scatters, one after another.
 const FEW: usize = 64;
-/// The most tensors that one kernel adds up.
-const ADDENDS: usize = 4;
 
 /// A kernel that holds elements of this type, and what it sees them as.
 fn moving(dtype: DType) -> (Kernel, DType) {
@@ -74,51 +70,38 @@ fn scatter(queue: &mut Queue, pick: Pick, part: &Tensor, indices: &Tensor, out: 
     lines.scan(queue, kernel.flag("RESETS", true).flag("FACTORS", false).bind("finish_element", "finish_run"));
 }
 
-/// Sets `out` to the sum of some tensors that broadcast to it, or adds that. It goes through `out` in the order of memory.
-pub fn sum(addends: &[Tensor], out: &Tensor) -> Kernel {
-    let ((mut kernel, held), order) = (moving(out.dtype), out.layout().memory_order());
-    let mut source = String::from("fn each(i: u32) { set_y(i, ");
-    for (i, addend) in addends.iter().enumerate() {
-        kernel.read(("x", i), &addend.broadcast(&out.shape).permuted(&order).seen_as(held));
-        _ = write!(source, "{}x{i}(i)", if i > 0 { " + " } else { "" });
-    }
-    kernel.generated(source + if addends.is_empty() { "Part()); }" } else { "); }" });
-    kernel.write("y", &out.permuted(&order).seen_as(held)).over(out.len()).take()
-}
-
 pub fn assemble(queue: &mut Queue, how: &Assemble<'_>, inputs: &[Tensor], out: &Tensor) {
     if out.accumulates && how.overwrites && how.places.len() > 1 {
         let whole = queue.temporary(how.layout.shape, out.dtype);
         assemble(queue, how, inputs, &whole);
         return queue.push(Kernel::copy(&whole, out));
     }
-    let (out, adds) = (out.reshaped(how.layout.shape), out.accumulates || !how.overwrites);
-    let wholes = how.places.iter().take_while(|place| matches!(place, Place::Whole)).count();
-    let leading = wholes.min(if adds { usize::MAX } else { 1 });
-    if leading == 0 && !out.accumulates && !how.covers {
-        queue.push(sum(&[], &out));
+    let (out, starts_whole) = (out.reshaped(how.layout.shape), matches!(how.places, [Place::Whole, ..]));
+    if starts_whole {
+        queue.push(Kernel::copy(&inputs[0], &out));
+    } else if !out.accumulates && !how.covers {
+        queue.push(Kernel::zero(&out));
     }
-    for (nth, addends) in inputs[..leading].chunks(ADDENDS).enumerate() {
-        queue.push(sum(addends, &out.accumulating(out.accumulates || nth > 0)));
-    }
-    let (out, mut waiting) = (out.accumulating(adds), Vec::new());
-    // Parts that cover it and have no element to spare do not overlap.
-    let are_disjoint = how.covers && leading == 0 && inputs.len() == how.places.len() && {
-        let len =
-            |place: &Place<'_>| if let Place::Window(window) = place { out.window(*window).len() } else { out.len() };
-        how.places.iter().map(len).sum::<usize>() == out.len()
+    let (out, mut copies) = (out.accumulating(out.accumulates || !how.overwrites), Vec::new());
+    // Windows that cover it and have no element to spare do not overlap.
+    let len = |place: &Place<'_>| match place {
+        Place::Window(window) => Some(window.shape().iter().product::<usize>()),
+        _ => None,
     };
-    for (place, input) in how.parts().skip(leading) {
+    let are_disjoint = how.covers && how.places.iter().map(len).sum::<Option<usize>>() == Some(out.len());
+    for (place, input) in how.parts().skip(starts_whole.into()) {
         match place {
-            Place::Whole => waiting.push(sum(&inputs[input..=input], &out)),
-            Place::Window(window) => waiting.push(sum(&inputs[input..=input], &out.window(window))),
+            Place::Whole => copies.push(Kernel::copy(&inputs[input], &out)),
+            Place::Window(window) => {
+                copies.push(Kernel::copy(&inputs[input], &out.window(window)));
+            }
             Place::Picked(pick) => scatter(queue, pick, &inputs[input], &inputs[input + 1], &out),
         }
         if !are_disjoint {
-            queue.push_together(waiting.drain(..));
+            queue.push_together(copies.drain(..));
         }
     }
-    queue.push_together(waiting);
+    queue.push_together(copies);
 }
 
 pub fn triangle(queue: &mut Queue, diagonals: [isize; 2], x: &Tensor, out: &Tensor) {

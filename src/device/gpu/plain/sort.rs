@@ -50,7 +50,7 @@ pub fn sort(queue: &mut Queue, how: &Sort, x: &Tensor, out: &Tensor) {
         kernel.read("values", &lines.view(x)).bind("first_term", "best_term").bind("finish_line", "finish_best");
         let mut last = lines.fold(queue, &kernel, &[Monoid::Best]);
         queue.push(last.write("best", out).take());
-    } else if count > 0 {
+    } else {
         merge_sort(queue, &lines.view(x), x.shape[last], descending, &out.reshaped(&[out.len() / count, count]));
     }
     queue.note_bound(out, Some(x.shape[last]));

@@ -66,11 +66,12 @@ impl Adapter {
         let (device, queue) = pollster::block_on(adapter.request_device(&request))
             .map_err(|error| GpuError::Refused { adapter: name.clone(), reason: error.to_string() })?;
         let lost = Arc::new(OnceLock::new());
-        let reason = Arc::clone(&lost);
-        device.set_device_lost_callback(move |_, message| _ = reason.set(message));
-        device.on_uncaptured_error(Arc::new(|error| match error {
-            wgpu::Error::OutOfMemory { .. } => panic!("the GPU is out of memory"),
-            other => panic!("the GPU's driver refused a command: {other}"),
+        let [on_loss, on_error] = [(); 2].map(|()| Arc::clone(&lost));
+        device.set_device_lost_callback(move |_, message| _ = on_loss.set(message));
+        // Once a command has been dropped, no later value can be trusted.
+        device.on_uncaptured_error(Arc::new(move |error| match error {
+            wgpu::Error::OutOfMemory { .. } => _ = on_error.set("it ran out of memory".into()),
+            other => _ = on_error.set(format!("its driver refused a command: {other}")),
         }));
         Ok(Self { name, device, queue, limits, counters: GpuCounters::default(), lost })
     }
@@ -94,7 +95,10 @@ impl Adapter {
         buffer.take_if(|buffer| buffer.size() < bytes as u64);
         buffer.get_or_insert_with(|| {
             let bytes = bytes.next_power_of_two().max(1 << 20);
-            self.buffer(bytes, usage).unwrap_or_else(|| self.out_of_memory(bytes))
+            self.buffer(bytes, usage).unwrap_or_else(|| {
+                _ = self.lost.set("it ran out of memory for work that had been queued".into());
+                self.out_of_memory(bytes)
+            })
         })
     }
 
@@ -108,7 +112,9 @@ impl Adapter {
 
     pub fn submit(&mut self, encoder: wgpu::CommandEncoder) -> wgpu::SubmissionIndex {
         self.counters.submissions += 1;
-        let submission = self.queue.submit([encoder.finish()]);
+        let commands = encoder.finish();
+        self.check();
+        let submission = self.queue.submit([commands]);
         self.check();
         submission.unwrap_or_else(|| panic!("the GPU {} was lost: it takes no more work", self.name))
     }
@@ -123,7 +129,7 @@ impl Adapter {
     }
 
     /// Panics if the device is lost, after which `wgpu` would drop commands in silence.
-    pub fn check(&self) {
+    fn check(&self) {
         if let Some(reason) = self.lost.get() {
             panic!("the GPU {} was lost, and every value on it: {reason}", self.name);
         }

@@ -120,6 +120,9 @@ impl Blocks {
             uses.retain(|used| used.time > time || !covers(&span.bytes, &used.bytes));
             facts.retain(|(bytes, _)| !overlap(bytes, &span.bytes));
         }
+        // A weight may be read thousands of times in a row.
+        let same = uses.pop_if(|last| !writes && !last.writes && last.bytes == span.bytes);
+        let time = same.map_or(time, |last| last.time.max(time));
         uses.push(Use { bytes: span.bytes.clone(), time, writes });
     }
 
@@ -128,8 +131,19 @@ impl Blocks {
     }
 
     /// The facts that hold for all of a span, each with the span's place in what it is about.
-    pub fn facts(&self, span: &Span) -> impl Iterator<Item = (&Fact, usize)> {
+    fn facts(&self, span: &Span) -> impl Iterator<Item = (&Fact, usize)> {
         let known = self.all[span.block].facts.iter().filter(|(bytes, _)| covers(bytes, &span.bytes));
         known.map(|(bytes, fact)| (fact, span.bytes.start - bytes.start))
+    }
+
+    pub fn contents(&self, span: &Span) -> Option<&[u8]> {
+        self.facts(span).find_map(|(fact, start)| match fact {
+            Fact::Holds(bytes) => Some(&bytes[start..][..span.bytes.len()]),
+            Fact::Below(_) => None,
+        })
+    }
+
+    pub fn bound(&self, span: &Span) -> Option<usize> {
+        self.facts(span).filter_map(|(fact, _)| if let Fact::Below(bound) = *fact { Some(bound) } else { None }).min()
     }
 }

@@ -151,12 +151,22 @@ impl Kernel {
 
     /// Copies or adds `from` to `to`, converting it, and broadcasting it if it has fewer elements.
     pub fn copy(from: &Tensor, to: &Tensor) -> Self {
-        let from = if from.len() == to.len() { from.clone() } else { from.broadcast(&to.shape) };
+        let (from, to) = match from.layout().broadcast(&to.shape) {
+            Some(_) => {
+                let order = to.layout().memory_order();
+                (from.broadcast(&to.shape).permuted(&order), to.permuted(&order))
+            }
+            None => (from.clone(), to.clone()),
+        };
         // A complex number is true if either part is not zero.
         let dtype = if to.dtype == DType::Bool { from.dtype } else { to.dtype };
         let mut kernel = Self::new("fn each(i: u32) { set_y(i, x(i)); }");
-        kernel.read("x", &from.seen_as(dtype)).write("y", &to.seen_as(dtype)).over(to.len());
-        kernel
+        kernel.read("x", &from.seen_as(dtype)).write("y", &to.seen_as(dtype)).over(to.len()).take()
+    }
+
+    pub fn zero(to: &Tensor) -> Self {
+        let to = to.permuted(&to.layout().memory_order()).seen_as(DType::F32);
+        Self::new("fn each(i: u32) { set_y(i, 0.0); }").write("y", &to).over(to.len()).take()
     }
 
     pub fn include(&mut self, source: &'static str) -> &mut Self {

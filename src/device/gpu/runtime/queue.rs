@@ -82,6 +82,11 @@ impl Queue {
         self.adapter.counters
     }
 
+    /// Loses the device, as a failing driver would.
+    pub fn destroy(&self) {
+        self.adapter.device.destroy();
+    }
+
     /// The number of a new block, or `None` if there is no room or no dispatch could bind it.
     pub fn allocate(&mut self, bytes: usize) -> Option<usize> {
         if bytes > self.pages.slots * self.pages.size {
@@ -164,11 +169,9 @@ impl Queue {
         let Some(whole) = to.span() else { return };
         // Copies move whole words, and a tensor that starts its block has the rest of its last word to itself.
         if whole.bytes.start != 0 && whole_words(&whole.bytes) != whole.bytes {
-            return self.with_temporaries(|queue| {
-                let aligned = queue.temporary(&to.shape, to.dtype);
-                queue.upload(bytes, &aligned);
-                queue.push(Kernel::copy(&aligned, to));
-            });
+            let aligned = self.temporary(&to.shape, to.dtype);
+            self.upload(bytes, &aligned);
+            return self.push(Kernel::copy(&aligned, to));
         }
         self.adapter.counters.bytes_up += bytes.len();
         for (span, bytes) in pieces(to.span()).zip(bytes.chunks(MOST_STAGED)) {
@@ -185,11 +188,7 @@ impl Queue {
     /// Reads a contiguous tensor. It waits, unless the last wait has brought it back.
     pub fn download(&mut self, from: &Tensor, to: &mut [u8]) {
         for (span, to) in pieces(from.span()).zip(to.chunks_mut(MOST_STAGED)) {
-            let known = self.blocks.facts(&span).find_map(|(fact, start)| match fact {
-                Fact::Holds(bytes) => Some(&bytes[start..][..to.len()]),
-                Fact::Below(_) => None,
-            });
-            match known {
+            match self.blocks.contents(&span) {
                 Some(bytes) => to.copy_from_slice(bytes),
                 None => self.fetch(span, to),
             }
@@ -198,18 +197,14 @@ impl Queue {
 
     pub fn prefetch(&mut self, tensor: &Tensor) {
         let room = MOST_STAGED - self.prefetched.iter().map(|span| span.bytes.len()).sum::<usize>();
-        let span = tensor.span().filter(|span| span.bytes.len() <= room && !self.prefetched.contains(span));
+        let is_new = |span: &Span| !self.prefetched.contains(span) && self.blocks.contents(span).is_none();
+        let span = tensor.span().filter(|span| span.bytes.len() <= room && is_new(span));
         self.prefetched.extend(span);
     }
 
     /// A number that all these indices are below, if the host knows one.
     pub fn bound(&self, indices: &Tensor) -> Option<usize> {
-        let Some(span) = indices.span() else { return Some(0) };
-        let bounds = self.blocks.facts(&span).filter_map(|(fact, _)| match *fact {
-            Fact::Below(bound) => Some(bound),
-            Fact::Holds(_) => None,
-        });
-        bounds.min()
+        indices.span().map_or(Some(0), |span| self.blocks.bound(&span))
     }
 
     /// Remembers the bound of a dense tensor of indices.

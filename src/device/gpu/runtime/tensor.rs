@@ -83,7 +83,7 @@ impl Tensor {
         Self { splits: SmallVec::from_slice(axes), ..self.clone() }
     }
 
-    /// Other elements of its block, from `offset` elements after its first.
+    /// Other elements of its block, from `offset` elements after its first. It takes one index.
     pub fn strided(&self, offset: isize, shape: &[usize], strides: &[isize]) -> Self {
         let (shape, strides) = (Dims::from_slice(shape), Strides::from_slice(strides));
         Self { start: self.start + offset, shape, strides, splits: smallvec![], ..*self }
