@@ -107,17 +107,16 @@ fn tensors_past_the_limits_of_a_dispatch_and_of_a_binding() {
 /// Its values take more memory than is worth growing for, so later ones take the place of those that are still queued.
 #[test]
 fn memory_that_is_used_again_waits_for_its_last_reader() {
-    let (len, gpu) = (1 << 20, Gpu::with(GpuOptions { shares_dispatches: false, ..Default::default() }).unwrap());
-    let (firsts, counters) = counted(&gpu, |tape| {
+    let gpu = Gpu::with(GpuOptions { shares_dispatches: false, ..Default::default() }).unwrap();
+    let (lasts, counters) = counted(&gpu, |tape| {
         // Each of these could start at once.
-        let first = |i: usize| {
-            let own = Tape::on(&gpu.device());
-            let spread = own.copy(i as f32).broadcast([2, len]).contiguous().realize();
-            tape.copy(spread.index_axis(0, 0).narrow(0, 0, 1))
+        let last = |i: usize| {
+            let len = (2 << 20) + i;
+            tape.copy(i as f32).broadcast([len]).contiguous().narrow(0, len - 1, 1).sum()
         };
-        concat(&(0..14).map(first).collect::<Vec<_>>(), 0).to_vec()
+        stack(&(0..14).map(last).collect::<Vec<_>>(), 0).to_vec()
     });
-    assert_eq!(firsts, Vec::from_iter((0..14).map(|i| i as f32)));
+    assert_eq!(lasts, Vec::from_iter((0..14).map(|i| i as f32)));
     assert!(counters.waits == 1 && counters.dispatches > 3, "{counters:?}");
 }
 

@@ -35,7 +35,7 @@ fn solved<'t>(name: &str, residual: &Function, all: &[Tensor<'t>]) -> Value<'t> 
     let with_matrix = |cycle: &mut dyn FnMut(gmres::Product<'_>)| {
         evaluated(residual, (x, &all[2..]), |x, r| {
             cycle(&mut |vector| {
-                let seed = x.tape().copy(vector).erased().reshaped(x.shape());
+                let seed = x.core().generate(x.shape(), r.dtype().compute(), |i| vector[i].into());
                 r.backward_with(seed).of(x).typed::<f64>().to_vec()
             });
         });
