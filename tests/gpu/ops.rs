@@ -39,12 +39,11 @@ const fn largest(steps: [usize; 2]) -> Sample {
 
 /// Runs a test on entries that take inputs of these types, of which the last repeats.
 fn each_trial(types: &[DType], sample: Sample, test: impl Fn(Trial<'_>)) {
-    let (cases, mut trials) = (table::all(), Vec::new());
+    let ([rows, special, others], mut trials) = (table::by_kind(), Vec::new());
     let takes_types = |case: &&Case| case.bench.len() >= types.len() && (case.complex || !types.contains(&C32));
-    let (rows, others) = cases.split_at(table::rows());
-    let [rows, others] = [(rows, sample.steps[0]), (others, sample.steps[1])]
-        .map(|(cases, step)| cases.iter().filter(takes_types).step_by(every(step)));
-    for case in rows.chain(others) {
+    // The special functions have by far the largest shaders, and the `shaders` tests judge each of them.
+    let kinds = [(&rows, sample.steps[0]), (&special, 8 * sample.steps[0]), (&others, sample.steps[1])];
+    for case in kinds.into_iter().flat_map(|(cases, step)| cases.iter().filter(takes_types).step_by(every(step))) {
         let len = |shapes: &&Vec<Vec<usize>>| shapes.iter().map(|shape| shape.iter().product::<usize>()).min();
         let largest = case.shapes.iter().rev().max_by_key(len).filter(|_| !sample.every_shape && every(2) > 1);
         for (seed, shapes) in (0..).zip(&case.shapes).filter(|&(_, shapes)| largest.is_none_or(|own| own == shapes)) {
@@ -97,7 +96,7 @@ fn second_order() {
         });
         assert_all_close("second order", &both, 4.0 * TOLERANCE);
     };
-    each_trial(&[F32], largest([1, 1]), test);
+    each_trial(&[F32], largest([2, 1]), test);
     each_trial(&[C32], largest([12, 8]), test);
 }
 

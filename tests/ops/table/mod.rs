@@ -62,9 +62,12 @@ pub fn all() -> Vec<Case> {
     .concat()
 }
 
-/// How many entries are rows of the rule table. They come first.
-pub fn rows() -> usize {
-    elementwise::scalar_cases().len()
+/// Every entry by its kind: the rows of the rule table, the special functions, and the rest.
+pub fn by_kind() -> [Vec<Case>; 3] {
+    let (rows, special) = (elementwise::scalar_cases(), special::cases());
+    let is_other = |case: &Case| rows.iter().chain(&special).all(|known| known.name != case.name);
+    let others = all().into_iter().filter(is_other).collect();
+    [rows, special, others]
 }
 
 pub type Tensor<'t> = Var<'t, wengert::Dynamic>;
