@@ -3,7 +3,6 @@
 
 #![expect(unsafe_code)]
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -308,20 +307,21 @@ impl<'a> Chain<'a> {
     /// If its results would leave the cache anyway, has them computed in blocks and copied past it. Their memory is
     /// then not read before it is overwritten. Returns whether it does.
     fn spill_if_beyond_cache(&mut self, len: usize) -> bool {
-        // For each run in memory, the block that takes its place unless its first use reads it.
-        let (mut runs, mut results, mut bytes) = (HashMap::new(), Vec::new(), 0);
-        let mut width = self.width + self.spare;
+        // Each run in memory, and where it is to lie instead: in a block, unless its first use reads it.
+        let (mut runs, mut width, mut bytes) =
+            (SmallVec::<[(Stream<'a>, Source); 16]>::new(), self.width + self.spare, 0);
         for link in &self.links {
-            let streams = link.streams.start..link.streams.end - usize::from(matches!(link.way, Way::Test));
-            for (i, stream) in streams.map(|i| (i, self.streams[i])).filter(|(_, x)| x.source == Source::Run) {
-                runs.entry(stream.data).or_insert_with(|| {
-                    bytes += len * stream.dtype.size();
-                    (i + 1 == link.streams.end && !link.adds).then(|| {
-                        results.push((stream, Source::Block(width as u32)));
-                        width += stream.dtype.size();
-                        results[results.len() - 1].1
-                    })
-                });
+            for i in link.streams.start..link.streams.end - usize::from(matches!(link.way, Way::Test)) {
+                let stream = self.streams[i];
+                if stream.source != Source::Run || runs.iter().any(|(run, _)| run.data == stream.data) {
+                    continue;
+                } else if runs.len() == runs.inline_size() {
+                    return false;
+                }
+                let is_result = i + 1 == link.streams.end && !link.adds;
+                runs.push((stream, if is_result { Source::Block(width as u32) } else { Source::Run }));
+                width += usize::from(is_result) * stream.dtype.size();
+                bytes += len * stream.dtype.size();
             }
         }
         // Dearer arithmetic hides the time of memory, and would only lose by the copies and the small blocks.
@@ -330,11 +330,10 @@ impl<'a> Chain<'a> {
         if bytes < BEYOND_CACHE || !waits_for_memory || !self.links.iter().all(is_plain) {
             return false;
         }
-        for stream in self.streams.iter_mut().filter(|stream| stream.source == Source::Run) {
-            stream.source = runs.get(&stream.data).copied().flatten().unwrap_or(Source::Run);
-        }
         self.spare = width - self.width;
-        for (out, source) in results {
+        for (out, source) in runs.into_iter().filter(|&(_, source)| source != Source::Run) {
+            let uses = self.streams.iter_mut().filter(|stream| (stream.source, stream.data) == (Source::Run, out.data));
+            uses.for_each(|stream| stream.source = source);
             self.link(None, &[Stream { source, ..out }], out, false, Way::Spill);
         }
         true
