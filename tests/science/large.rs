@@ -43,7 +43,7 @@ fn assert_factored(a: Tensor<'_>) {
 #[test]
 fn the_factors_multiply_to_the_matrix() {
     for dtype in [F32, F64, C32, C64] {
-        for [m, n] in [[4, 4], [40, 40], [70, 20], [25, 33], [140, 140]] {
+        for [m, n] in [[3, 3], [4, 4], [9, 4], [7, 7], [40, 40], [70, 20], [25, 33], [140, 140]] {
             let tape = Tape::new();
             let [a, left, right] = [[m, n], [m, 3], [3, n]].map(|shape| random(&tape, &shape, dtype));
             let (of_rank_3, extreme) = (left.matmul(right), if dtype.real() == F32 { 1e30 } else { 1e250 });

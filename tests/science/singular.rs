@@ -196,6 +196,17 @@ fn matrix_functions_at_ties() {
 }
 
 #[test]
+fn matrix_functions_near_a_tie() {
+    for (gap, (got, want)) in [1e-14, 1e-13, 1e-12].into_iter().flat_map(|gap| ALIKE.map(|pair| (gap, pair))) {
+        let tape = Tape::new();
+        let a = with_values(&tape, 4, &[1.0, 1.0 + gap, 1.0 + 1000.0 * gap, 2.0], F64, true);
+        let [w, v] = [(); 2].map(|()| random(&tape, &[4, 4], F64));
+        assert_alike("the gradient", (got(a) * w).sum().grad(a), (want(a) * w).sum().grad(a), 1e-7);
+        assert_alike("jvp", got(a).jvp(a, v), want(a).jvp(a, v), 1e-7);
+    }
+}
+
+#[test]
 fn what_has_no_derivative_at_a_tie_is_nan() {
     let tape = Tape::new();
     let a = with_values(&tape, 3, &[1.0, 1.0, 2.0], F64, true);
@@ -220,6 +231,18 @@ fn factors_of_a_singular_matrix_give_no_wrong_gradient() {
             assert_alike("its gradient", gradient, w, 1e-12);
         }
     }
+}
+
+#[test]
+fn a_singular_logarithm_may_be_masked_but_not_undone() {
+    let tape = Tape::new();
+    let a = tape.var(array![[[1.0, 2.0], [2.0, 4.0]], [[2.0, 0.0], [0.0, 4.0]]]);
+    let (sign, logarithm) = a.slogdet();
+    let gradient = (sign * logarithm.exp()).sum().grad(a);
+    assert!(is_nan(gradient.index_axis(0, 0).dynamic()));
+    assert_near(gradient.index_axis(0, 1), &[4.0, 0.0, 0.0, 2.0], 1e-15);
+    let masked = (sign.eq(0.0).select(0.0, logarithm) - 8.0_f64.ln() + 0.5).square().sum();
+    assert_near(masked.grad(a), &[0.0, 0.0, 0.0, 0.0, 0.5, 0.0, 0.0, 0.25], 1e-15);
 }
 
 #[test]

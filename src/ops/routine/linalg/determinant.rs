@@ -3,12 +3,12 @@
 //! The gradient of a determinant is the matrix of cofactors. The pullback of their derivative in some directions is their
 //! derivative in one more, so one formula that holds at any rank serves every order.
 
-use super::matrix::{given, run};
+use super::matrix::{ancestors, given, run};
 use super::spectrum::{parts, vectors};
 use super::systems::factored;
 use crate::prim::{Function, Spectrum, Task};
 use crate::shape::Dims;
-use crate::tape::Tensor;
+use crate::tape::{Mask, Nature, Tensor};
 
 /// Of matrices that have been [`factored`], as matrices of 1 by 1 with no gradient.
 fn value<'t>(&[_, lu, _, sign, _]: &[Tensor<'t>; 5]) -> Tensor<'t> {
@@ -31,6 +31,18 @@ pub fn slogdet(a: Tensor<'_>) -> [Tensor<'_>; 2] {
     // The imaginary part is 0, but moves as the angle of the determinant does.
     let sign = if sign.dtype() == real { sign } else { sign * logarithm.imag().lit(1.0).polar(logarithm.imag()) };
     [sign, logarithm.converted(real)].map(|part| part.rounded_as(a))
+}
+
+/// Where the logarithm `y` is `-∞`, and arithmetic on the way to its cotangent has made that finite again. The cotangent
+/// then looks like a strong zero, but `sign · exp(y)` has a slope.
+pub fn revived<'t>(y: Tensor<'t>, g: Tensor<'t>) -> Option<Mask<'t>> {
+    let is_later = |x: Tensor<'t>| x.node().id > y.node().id;
+    let revives = |x: Tensor<'t>| {
+        let has_infinity = || x.node().inputs.iter().any(|input| !input.is_constant() && !input.is_finite());
+        is_later(x) && x.nature() != Nature::Exact && has_infinity() && x.is_finite()
+    };
+    let is_revived = !y.is_finite() && ancestors(g, &|x| !is_later(x)).into_values().any(revives);
+    is_revived.then(|| y.eq(f64::NEG_INFINITY))
 }
 
 /// Of matrices that have been [`factored`].

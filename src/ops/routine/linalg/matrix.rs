@@ -1,5 +1,7 @@
 //! What the ops of linear algebra share: their checks, and the steps of their formulas.
 
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
 
 use crate::num::DType;
@@ -25,6 +27,17 @@ pub fn given<'t>(name: &'static str, function: Function, inputs: &[Tensor<'t>], 
 #[track_caller]
 pub fn status(status: Tensor<'_>) -> Indices<'_> {
     status.as_numbers().converted(status.dtype().real()).converted(DType::Index).typed()
+}
+
+/// By id, `root` and the nodes with a gradient that it depends on, as far as those at which the search `stops`.
+pub fn ancestors<'t>(root: Tensor<'t>, stops: &dyn Fn(Tensor<'t>) -> bool) -> BTreeMap<u32, Tensor<'t>> {
+    let (mut found, mut pending) = (BTreeMap::new(), vec![root]);
+    while let Some(x) = pending.pop() {
+        if !x.is_constant() && found.insert(x.node().id, x).is_none() && !stops(x) {
+            pending.extend(x.node().inputs);
+        }
+    }
+    found
 }
 
 /// The matrices and the right sides of a system of equations, as a kernel takes them.

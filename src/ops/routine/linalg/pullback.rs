@@ -2,7 +2,7 @@
 
 use super::{determinant, exponential, factors, least_squares, spectrum, systems};
 use crate::prim::{Function, Routine, Task};
-use crate::tape::{Sweep, Tensor};
+use crate::tape::{Mode, Sweep, Tensor};
 
 /// `y` must be [operable](Sweep::operable).
 pub fn pull_matrices<'t>(routine: &Routine, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
@@ -33,6 +33,11 @@ pub fn pull_matrices<'t>(routine: &Routine, y: Tensor<'t>, g: Tensor<'t>, sweep:
             (Task::Given(Function::PseudoInverse), _) => least_squares::pull_inverse(y, g, sweep),
             _ => unreachable!("{name} has no pullback of this kind"),
         };
-        sweep.pass(input, part.unless_unused(g, routine.coupled_axes()));
+        let part = part.unless_unused(g, routine.coupled_axes());
+        let unknown = match (routine.task, sweep.mode()) {
+            (Task::Given(Function::LogDet), Mode::Careful) => determinant::revived(y, g),
+            _ => None,
+        };
+        sweep.pass(input, unknown.map_or(part, |unknown| unknown.select(f64::NAN, part)));
     }
 }

@@ -5,19 +5,21 @@
 //! which the numerator is a node on the tape. The gradient is continuous, so it is the limit as the values part and the
 //! vectors stay, which l'Hôpital's rule gives from the numerator's derivative by the values.
 
-use std::collections::BTreeMap;
-
 use num_complex::Complex64;
 
+use super::matrix::ancestors;
 use crate::num::DType;
 use crate::ops::axes::Keep;
 use crate::prim::{Function, Prim, Routine, Task};
 use crate::tape::{Mask, Mode, Nature, Sweep, Tensor};
 
+fn epsilon(a: Tensor<'_>) -> f64 {
+    if a.dtype().real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
 /// The relative error of a decomposition of `a`, with some margin.
 fn precision(a: Tensor<'_>) -> f64 {
-    let epsilon = if a.dtype().real() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-    4.0 * (1.0 + (a.sides()[0].max(1) as f64).log2()) * epsilon
+    4.0 * (1.0 + (a.sides()[0].max(1) as f64).log2()) * epsilon(a)
 }
 
 /// The greatest modulus in each matrix, with no gradient.
@@ -35,50 +37,57 @@ pub struct Gaps<'t> {
     vectors: Tensor<'t>,
     values: Tensor<'t>,
     g: Tensor<'t>,
-    rounding: Tensor<'t>,
+    largest: Tensor<'t>,
+    precision: f64,
 }
 
 impl<'t> Gaps<'t> {
     pub fn new(vectors: Tensor<'t>, values: Tensor<'t>, g: Tensor<'t>) -> Self {
-        Self { vectors, values, g, rounding: rounding(values, vectors.node().inputs[0]) }
+        Self { vectors, values, g, largest: largest(values), precision: precision(vectors.node().inputs[0]) }
     }
 
-    /// `numerator`, which is linear in the cotangent, over a linear function of the values.
+    /// `numerator`, which is linear in the cotangent, over twice a gap or another linear function of the values.
     pub fn divide(
         &self,
         numerator: Tensor<'t>,
         divisor: &dyn Fn(Tensor<'t>) -> Tensor<'t>,
         sweep: &Sweep<'t>,
     ) -> Tensor<'t> {
-        let exact = divisor(self.values);
-        let is_zero = exact.detach().abs().le(self.rounding * 2.0);
-        let plain = numerator.chain(is_zero.select(0.0, exact).recip());
-        if sweep.mode() != Mode::Careful || plain.is_finite() {
-            return plain;
+        let (exact, epsilon) = (divisor(self.values), epsilon(numerator));
+        let is_within = |gap: f64| exact.detach().abs().le(self.largest * (2.0 * gap));
+        let quotient = |tie: f64| numerator.chain(is_within(tie).select(0.0, exact).recip());
+        // A gap that would leave the quotient under a quarter of its digits asks for a careful sweep too.
+        let quick = quotient(self.precision.max(epsilon.powf(0.75)));
+        if sweep.mode() != Mode::Careful || quick.is_finite() {
+            return quick;
         }
+        let plain = quotient(self.precision);
         let Some([values, variables]) = self.sources(numerator) else { return plain };
         let (core, count) = (numerator.core(), self.values.sides()[1]);
         let parting = core.generate(&[1, count], self.values.dtype(), |i| (1.0 + i as f64).into());
         let limit = pushed(numerator, &values, &|_| parting, sweep) / divisor(parting);
 
-        // If the numerator is not zero, or would not stay so as other variables move, there is no derivative.
-        let mut is_limit = is_zero & (plain.detach() * 0.0).is_nan() & self.vanishes(numerator, self.g);
+        // Up to this gap the limit is the more accurate, unless a strong zero has settled the matter.
+        let is_close = is_within(epsilon.sqrt()) & (quotient(epsilon.sqrt()).detach() * 0.0).is_nan();
+        // If it does not account for the numerator, here and as other variables move, there is no derivative at a tie.
+        let rest = numerator - is_close.select(limit * is_close.select(exact.detach(), 0.0), 0.0);
+        let mut is_limit = is_close & self.vanishes(rest, self.g);
         if !variables.is_empty() {
             let scattered = |x: Tensor<'t>| {
                 let phase = |i: usize| (1.0 + i as f64 + f64::from(x.node().id).sqrt()).powi(2);
                 core.generate(x.shape(), x.dtype().compute(), |i| Complex64::cis(phase(i)))
             };
-            let [numerator, g] = [numerator, self.g].map(|x| pushed(x, &variables, &scattered, sweep));
-            is_limit = is_limit & self.vanishes(numerator, g);
+            let [rest, g] = [rest, self.g].map(|x| pushed(x, &variables, &scattered, sweep));
+            is_limit = is_limit & self.vanishes(rest, g);
         }
         // The limit is right only at this matrix, so it gets a term that is 0 and has no derivative by it.
         let kink = (self.values - self.values.detach()).square().sqrt();
         is_limit.select(limit + kink, plain)
     }
 
-    /// Where a numerator is within the rounding of the cotangent that it was made from.
-    fn vanishes(&self, numerator: Tensor<'t>, g: Tensor<'t>) -> Mask<'t> {
-        numerator.detach().abs().le(largest(g) * (16.0 * precision(self.vectors.node().inputs[0])))
+    /// Where `x` is within the rounding of the cotangent that it was made from.
+    fn vanishes(&self, x: Tensor<'t>, g: Tensor<'t>) -> Mask<'t> {
+        x.detach().abs().le(largest(g) * (16.0 * self.precision))
     }
 
     /// The nodes of the values that `numerator` depends on, and the variables that it depends on in other ways.
@@ -98,17 +107,6 @@ impl<'t> Gaps<'t> {
         is_free
             .then(|| [nodes.clone().filter(|&x| is_values(x)).collect(), nodes.filter(|x| x.is_variable()).collect()])
     }
-}
-
-/// By id, `root` and the nodes with a gradient that it depends on, as far as those at which the search `stops`.
-fn ancestors<'t>(root: Tensor<'t>, stops: &dyn Fn(Tensor<'t>) -> bool) -> BTreeMap<u32, Tensor<'t>> {
-    let (mut found, mut pending) = (BTreeMap::new(), vec![root]);
-    while let Some(x) = pending.pop() {
-        if !x.is_constant() && found.insert(x.node().id, x).is_none() && !stops(x) {
-            pending.extend(x.node().inputs);
-        }
-    }
-    found
 }
 
 /// How `y` moves when each of `sources` moves by its tangent: the transpose of a pullback.

@@ -37,11 +37,15 @@ impl<'a, T: Scalar> Matrices<'a, T> {
     }
 
     /// The one at a position in a batch that its own broadcasts to.
-    #[inline]
+    #[inline(always)]
     fn at(&self, batch: &[usize], mut index: usize) -> &'a [T] {
-        let (mut start, mut step) = (if self.is_whole { index * self.len } else { 0 }, self.len);
-        for (&own, &size) in self.batch.iter().rev().zip(batch.iter().rev()).filter(|_| !self.is_whole) {
-            (start, step, index) = (start + index % own * step, step * own, index / size);
+        let (mut start, mut step) = (0, self.len);
+        if self.is_whole {
+            start = index * self.len;
+        } else if self.elements.len() > self.len {
+            for (&own, &size) in self.batch.iter().rev().zip(batch.iter().rev()) {
+                (start, step, index) = (start + index % own * step, step * own, index / size);
+            }
         }
         &self.elements[start..][..self.len]
     }
@@ -76,8 +80,8 @@ fn each<T: Scalar>(task: Task, inputs: &[View<'_>], outs: SmallVec<[Target<'_>; 
                 Task::CholeskyPullback => cholesky::pullback(x(0), x(1), n, y),
                 Task::SolveTriangular(triangle, form) => triangular::solve(x(0), triangle, form, x(1), [n, columns], y),
                 Task::Lu => [third[0], fourth[0]] = lu::factor(x(0), [m, n], y, second),
-                Task::Solve(form) => Factors::of([1, 2, 3, 4].map(x)).solve(form, x(0), columns, y, &mut room),
-                Task::Cofactors => Factors::of([0, 1, 2, 3].map(x)).cofactors(y, &mut room),
+                Task::Solve(form) => Factors::of([x(1), x(2), x(3), x(4)]).solve(form, x(0), columns, y, &mut room),
+                Task::Cofactors => Factors::of([x(0), x(1), x(2), x(3)]).cofactors(y, &mut room),
                 Task::Qr => qr::factor(x(0), [m, n], y, &mut room),
                 Task::Vectors(Spectrum::Eigen) => spectrum::eigen(x(0), second, Some(y), &mut room),
                 Task::Values(Spectrum::Eigen) => spectrum::eigen(x(0), y, None, &mut room),

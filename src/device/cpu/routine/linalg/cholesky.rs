@@ -5,25 +5,34 @@ use faer::linalg::matmul::triangular::{BlockStructure, matmul_with_conj};
 use faer::prelude::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, MatMut, MatRef, Par};
 
-use super::scalar::{SMALL, Scalar, for_lower_triangle, hermitian, multiply, rows, rows_mut, with_stack};
+use super::scalar::{SMALL, Scalar, columns_mut, for_lower_triangle, hermitian, multiply};
+use super::scalar::{rows, rows_mut, unrolled, with_stack};
 use super::triangular;
 use crate::prim::{Form, Triangle};
 
 /// Returns the status. After a failure the factor is NaN.
 pub fn factor<T: Scalar>(a: &[T], n: usize, l: &mut [T]) -> usize {
-    let done = if n <= SMALL { by_rows(a, n, l) } else { in_blocks(a, n, l) };
-    // A pivot is what is left of a diagonal element, and means nothing if it is within the rounding of that.
-    let is_sound = |i: usize| l[i * n + i].as_f64().powi(2) > 2.0 * T::EPSILON * a[i * n + i].as_f64();
-    let Some(failed) = (0..n).find(|&i| i == done || !is_sound(i)) else { return 0 };
-    l.fill(T::nan());
-    failed + 1
+    unrolled::<T, _>(
+        [n, n],
+        #[inline(always)]
+        |[n, _]| {
+            let (a, l) = (&a[..n * n], &mut l[..n * n]);
+            let done = if n <= SMALL { by_rows(a, n, l) } else { in_blocks(a, n, l) };
+            // A pivot is what is left of a diagonal element, and means nothing if it is within the rounding of that.
+            let is_sound = |i: usize| l[i * n + i].as_f64().powi(2) > 2.0 * T::EPSILON * a[i * n + i].as_f64();
+            let Some(failed) = (0..n).find(|&i| i == done || !is_sound(i)) else { return 0 };
+            l.fill(T::nan());
+            failed + 1
+        },
+    )
 }
 
 /// Both return how many pivots were positive.
+#[inline(always)]
 fn by_rows<T: Scalar>(a: &[T], n: usize, l: &mut [T]) -> usize {
     l.fill(T::default());
     for i in 0..n {
-        for j in 0..=i {
+        for j in 0..i + 1 {
             let rest = (0..j).fold(hermitian(a, n, [i, j]), |rest, k| rest - l[i * n + k] * l[j * n + k].conjugate());
             l[i * n + j] = match rest.as_f64() {
                 _ if j < i => rest.over(l[j * n + j]),
@@ -35,12 +44,13 @@ fn by_rows<T: Scalar>(a: &[T], n: usize, l: &mut [T]) -> usize {
     n
 }
 
+/// faer is up to three times as quick on columns, so the factor is found as its mirror image.
 fn in_blocks<T: Scalar>(a: &[T], n: usize, l: &mut [T]) -> usize {
-    for_lower_triangle(n, |i, j| l[i * n + j] = hermitian(a, n, [i, j]));
+    for_lower_triangle(n, |i, j| l[j * n + i] = hermitian(a, n, [i, j]));
     let outcome = with_stack(cholesky_in_place_scratch::<T>(n, Par::Seq, Default::default()), |stack| {
-        cholesky_in_place(rows_mut(l, [n, n]), Default::default(), Par::Seq, stack, Default::default())
+        cholesky_in_place(columns_mut(l, [n, n]), Default::default(), Par::Seq, stack, Default::default())
     });
-    l.chunks_mut(n).enumerate().for_each(|(i, row)| row[i + 1..].fill(T::default()));
+    for_lower_triangle(n, |i, j| l[i * n + j] = std::mem::take(&mut l[j * n + i]));
     outcome.map_or_else(|LltError::NonPositivePivot { index }| index, |_| n)
 }
 
@@ -48,8 +58,15 @@ fn in_blocks<T: Scalar>(a: &[T], n: usize, l: &mut [T]) -> usize {
 ///
 /// It undoes the factorisation block by block, in a sixth of the work of the formula with two triangular solves.
 pub fn pullback<T: Scalar>(l: &[T], g: &[T], n: usize, out: &mut [T]) {
-    out.copy_from_slice(g);
-    pull_in_place(rows(l, [n, n]), rows_mut(out, [n, n]));
+    unrolled::<T, _>(
+        [n, n],
+        #[inline(always)]
+        |[n, _]| {
+            out[..n * n].copy_from_slice(g);
+            let (l, g) = (rows(l, [n, n]), rows_mut(out, [n, n]));
+            if n <= SMALL { pull_by_columns(l, g) } else { pull_in_place(l, g) }
+        },
+    );
 }
 
 fn pull_in_place<T: Scalar>(l: MatRef<'_, T>, mut g: MatMut<'_, T>) {
@@ -79,6 +96,7 @@ fn pull_in_place<T: Scalar>(l: MatRef<'_, T>, mut g: MatMut<'_, T>) {
 }
 
 /// The same steps, with blocks of one column.
+#[inline(always)]
 fn pull_by_columns<T: Scalar>(l: MatRef<'_, T>, mut g: MatMut<'_, T>) {
     let n = l.nrows();
     for j in (0..n).rev() {

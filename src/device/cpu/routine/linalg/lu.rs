@@ -4,26 +4,36 @@ use faer::Par;
 use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
 use num_complex::Complex64;
 
-use super::scalar::{SMALL, Scalar, are_finite, rows_mut, set_diagonal, subtract_multiple, with_stack};
+use super::scalar::{SMALL, Scalar, are_finite, rows_mut, set_diagonal, subtract_multiple, unrolled, with_stack};
 use super::triangular::substitute;
 use crate::device::cpu::Scratch;
 use crate::prim::{Form, Triangle};
 
 /// Returns the sign of the order, and the status. A singular matrix has factors too.
-pub fn factor<T: Scalar>(a: &[T], [m, n]: [usize; 2], lu: &mut [T], order: &mut [T]) -> [T; 2] {
-    // faer divides by a zero pivot.
-    let swaps = (m.min(n) > SMALL).then(|| in_blocks(a, [m, n], lu, order)).filter(|_| are_finite(lu));
-    let swaps = swaps.unwrap_or_else(|| by_rows(a, [m, n], lu, order));
-    // A pivot means nothing if it is within the rounding of the terms that were taken from it.
-    let is_sound = |i: usize| {
-        let terms: f64 = (0..i).map(|k| lu[i * n + k].size() * lu[k * n + i].size()).sum();
-        lu[i * n + i].size() > 4.0 * T::EPSILON * terms
-    };
-    let status = (0..m.min(n)).find(|&i| !is_sound(i)).map_or(0, |i| i + 1);
-    [T::of(if swaps % 2 == 0 { 1.0 } else { -1.0 }), T::of(status as f64)]
+pub fn factor<T: Scalar>(a: &[T], shape: [usize; 2], lu: &mut [T], order: &mut [T]) -> [T; 2] {
+    unrolled::<T, _>(
+        shape,
+        #[inline(always)]
+        |[m, n]| {
+            let (a, lu, order) = (&a[..m * n], &mut lu[..m * n], &mut order[..m]);
+            // faer divides by a zero pivot.
+            let swaps = match (m.min(n) > SMALL).then(|| in_blocks(a, [m, n], lu, order)) {
+                Some(swaps) if are_finite(lu) => swaps,
+                _ => by_rows(a, [m, n], lu, order),
+            };
+            // A pivot means nothing if it is within the rounding of the terms that were taken from it.
+            let is_sound = |i: usize| {
+                let terms: f64 = (0..i).map(|k| lu[i * n + k].size() * lu[k * n + i].size()).sum();
+                lu[i * n + i].size() > 4.0 * T::EPSILON * terms
+            };
+            let status = (0..m.min(n)).find(|&i| !is_sound(i)).map_or(0, |i| i + 1);
+            [T::of(if swaps % 2 == 0 { 1.0 } else { -1.0 }), T::of(status as f64)]
+        },
+    )
 }
 
 /// Both return how many times they swapped two rows.
+#[inline(always)]
 fn by_rows<T: Scalar>(a: &[T], [m, n]: [usize; 2], lu: &mut [T], order: &mut [T]) -> usize {
     order.iter_mut().enumerate().for_each(|(i, row)| *row = T::of(i as f64));
     if !are_finite(a) {
@@ -75,49 +85,71 @@ impl<'a, T: Scalar> Factors<'a, T> {
 
     /// Solves with the matrix in this form, for `width` right sides.
     pub fn solve(&self, form: Form, b: &[T], width: usize, x: &mut [T], room: &mut [T]) {
-        let shape = [self.order.len(), width];
         if self.has_failed {
-            x.fill(T::nan());
-        } else if form.transpose {
-            room.copy_from_slice(b);
-            substitute(self.lu, Triangle::Upper, form, room, shape);
-            self.finish_transposed(form, room, width, x);
-        } else {
-            for (to, row) in x.chunks_exact_mut(width).zip(self.order) {
-                to.copy_from_slice(&b[row.as_f64() as usize * width..][..width]);
-            }
-            substitute(self.lu, Triangle::UnitLower, form, x, shape);
-            substitute(self.lu, Triangle::Upper, form, x, shape);
+            return x.fill(T::nan());
         }
+        unrolled::<T, _>(
+            [self.order.len(), width],
+            #[inline(always)]
+            |shape @ [n, width]| {
+                let (lu, x, room) = (&self.lu[..n * n], &mut x[..n * width], &mut room[..n * width]);
+                if form.transpose {
+                    let form = Form { transpose: true, ..form };
+                    room.copy_from_slice(b);
+                    substitute(lu, Triangle::Upper, form, room, shape);
+                    return self.finish_transposed(form, room, shape, x);
+                }
+                for i in 0..n {
+                    x[i * width..][..width].copy_from_slice(&b[self.source(i) * width..][..width]);
+                }
+                substitute(lu, Triangle::UnitLower, Form { transpose: false, ..form }, x, shape);
+                substitute(lu, Triangle::Upper, Form { transpose: false, ..form }, x, shape);
+            },
+        );
+    }
+
+    /// The row of the matrix that a row of the factors comes from.
+    #[inline(always)]
+    fn source(&self, row: usize) -> usize {
+        self.order[row].as_f64() as u32 as usize
     }
 
     /// What follows the solve with `Uᵀ`.
-    fn finish_transposed(&self, form: Form, partial: &mut [T], width: usize, x: &mut [T]) {
-        substitute(self.lu, Triangle::UnitLower, form, partial, [self.order.len(), width]);
-        for (from, row) in partial.chunks_exact(width).zip(self.order) {
-            x[row.as_f64() as usize * width..][..width].copy_from_slice(from);
+    #[inline(always)]
+    fn finish_transposed(&self, form: Form, partial: &mut [T], [n, width]: [usize; 2], x: &mut [T]) {
+        substitute(&self.lu[..n * n], Triangle::UnitLower, form, partial, [n, width]);
+        for i in 0..n {
+            x[self.source(i) * width..][..width].copy_from_slice(&partial[i * width..][..width]);
         }
     }
 
     /// The determinant times the transposed inverse, or the limit of that.
     pub fn cofactors(&self, out: &mut [T], room: &mut [T]) {
-        let n = self.order.len();
-        let pivots = (0..n).map(|i| self.lu[i * n + i]);
-        let product = pivots.filter(|&pivot| pivot != T::default()).fold(Wide::from(self.sign), Wide::times);
-        let det: T = product.over(T::of(1.0));
-        set_diagonal(room, n, T::of(1.0));
-        substitute(self.lu, Triangle::Upper, Form::TRANSPOSE, room, [n, n]);
-        room.iter_mut().for_each(|x| *x *= det);
-        // A zero pivot has left infinities, and a determinant below the normal range has lost its digits.
-        if !are_finite(room) || det.times(T::EPSILON) == T::default() {
-            self.cofactors_of_upper(product, room);
-        }
-        self.finish_transposed(Form::TRANSPOSE, room, n, out);
+        unrolled::<T, _>(
+            [self.order.len(); 2],
+            #[inline(always)]
+            |[n, _]| {
+                let (lu, room) = (&self.lu[..n * n], &mut room[..n * n]);
+                // A product that has fallen to zero or below the normal range has lost its digits.
+                let normal = |det: T| (det.times(T::EPSILON) != T::default()).then_some(det);
+                let det = (0..n).try_fold(self.sign, |det, i| normal(det * lu[i * n + i]));
+                if let Some(det) = det {
+                    set_diagonal(room, n, T::of(1.0));
+                    substitute(lu, Triangle::Upper, Form::TRANSPOSE, room, [n, n]);
+                    room.iter_mut().for_each(|x| *x *= det);
+                }
+                if det.is_none() || !are_finite(room) {
+                    self.cofactors_of_upper(room);
+                }
+                self.finish_transposed(Form::TRANSPOSE, room, [n, n], out);
+            },
+        );
     }
 
     /// `U` is `D V`, where `V` has ones and zeros on its diagonal, and so cofactors that need no division. Those of
-    /// `D` come from the `product` of its elements.
-    fn cofactors_of_upper(&self, product: Wide, z: &mut [T]) {
+    /// `D` come from the product of its elements.
+    #[inline(never)]
+    fn cofactors_of_upper(&self, z: &mut [T]) {
         let (n, zero, one) = (self.order.len(), T::default(), T::of(1.0));
         let scale = |i: usize| Some(self.lu[i * n + i]).filter(|&pivot| pivot != zero).unwrap_or(one);
         // A zero pivot is a factor of the rows before it, and of the diagonal after it.
@@ -134,6 +166,7 @@ impl<'a, T: Scalar> Factors<'a, T> {
                 (first, diagonal) = (j, zero);
             }
         }
+        let product = (0..n).map(scale).fold(Wide::from(self.sign), Wide::times);
         for (j, row) in z.chunks_exact_mut(n).enumerate().skip(first) {
             let others = product.over(scale(j));
             row[..=j].iter_mut().for_each(|x| *x *= others);

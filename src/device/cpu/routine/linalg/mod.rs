@@ -3,6 +3,7 @@
 mod batch;
 mod cholesky;
 mod expm;
+mod jacobi;
 mod lu;
 mod qr;
 mod scalar;

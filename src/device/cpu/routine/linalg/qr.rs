@@ -8,7 +8,7 @@ use faer::linalg::qr::no_pivoting::factor::{qr_in_place, qr_in_place_scratch, re
 use faer::prelude::{Reborrow, ReborrowMut};
 use faer::{Conj, Par};
 
-use super::scalar::{SMALL, Scalar, are_finite, columns_mut, norm, rows, rows_mut, subtract_multiple, with_stack};
+use super::scalar::{SMALL, Scalar, are_finite, columns_mut, norm, subtract_multiple, with_stack};
 
 /// The elements of working memory that [`factor`] needs.
 pub fn room([m, n]: [usize; 2]) -> usize {
@@ -25,7 +25,7 @@ pub fn factor<T: Scalar>(a: &[T], shape @ [m, n]: [usize; 2], out: &mut [T], roo
     let (reduced, rest) = room.split_at_mut(m * n);
     let (basis, factors) = rest.split_at_mut(m * n);
     let start = |reduced: &mut [T], basis: &mut [T]| {
-        columns_mut(reduced, shape).copy_from(rows(a, shape));
+        transpose(a, shape, reduced);
         basis.fill(T::default());
         (0..n).for_each(|j| basis[j * m + j] = T::of(1.0));
     };
@@ -45,7 +45,16 @@ pub fn factor<T: Scalar>(a: &[T], shape @ [m, n]: [usize; 2], out: &mut [T], roo
         (j + 1..n).for_each(|k| r[j * n + k] = reduced[k * m + j] * phase.conjugate());
         r[j * n + j] = T::of(if pivot.modulus() > 8.0 * T::EPSILON * length { pivot.modulus() } else { 0.0 });
     }
-    rows_mut(q, shape).copy_from(columns_mut(basis, shape).rb());
+    transpose(basis, [n, m], q);
+}
+
+fn transpose<T: Scalar>(from: &[T], [m, n]: [usize; 2], to: &mut [T]) {
+    const BAND: usize = 16;
+    for top in (0..m).step_by(BAND) {
+        for j in 0..n {
+            (top..m.min(top + BAND)).for_each(|i| to[j * m + i] = from[i * n + j]);
+        }
+    }
 }
 
 fn by_columns<T: Scalar>(reduced: &mut [T], [m, n]: [usize; 2], basis: &mut [T], weights: &mut [T]) {

@@ -71,6 +71,24 @@ macro_rules! scalars {
 }
 scalars!(f32, f64);
 
+/// Calls `work`, which must be `#[inline(always)]`. The sides of the smallest real matrices and vectors become constants
+/// in it, so that its loops are unrolled.
+#[inline(always)]
+pub fn unrolled<T: Scalar, R>(sides: [usize; 2], mut work: impl FnMut([usize; 2]) -> R) -> R {
+    if const { T::IS_REAL } {
+        match sides {
+            [2, 1] => return work([2, 1]),
+            [3, 1] => return work([3, 1]),
+            [2, 2] => return work([2, 2]),
+            [3, 3] => return work([3, 3]),
+            [4, 4] => return work([4, 4]),
+            _ => {}
+        }
+    }
+    work(sides)
+}
+
+#[inline(always)]
 pub fn are_finite<T: Scalar>(elements: &[T]) -> bool {
     elements.iter().fold(true, |all, &x| all & x.is_finite())
 }
@@ -88,9 +106,12 @@ pub fn subtract_multiple<T: Scalar>(from: &mut [T], factor: T, row: &[T]) {
 }
 
 /// Sets a matrix of `n` columns to a multiple of the identity.
+#[inline(always)]
 pub fn set_diagonal<T: Scalar>(matrix: &mut [T], n: usize, diagonal: T) {
     matrix.fill(T::default());
-    matrix.iter_mut().step_by(n + 1).take(n).for_each(|x| *x = diagonal);
+    for i in 0..n {
+        matrix[i * n + i] = diagonal;
+    }
 }
 
 /// Visits each position on or below the diagonal, in tiles that stay in cache along with their mirror images.

@@ -6,13 +6,13 @@ use faer::linalg::svd::{ComputeSvdVectors, SvdParams, svd, svd_scratch};
 use faer::prelude::{Reborrow, ReborrowMut};
 use faer::{Accum, Auto, Par};
 
-use super::qr;
 use super::scalar::{Scalar, are_finite, columns_mut, for_lower_triangle, hermitian, multiply};
 use super::scalar::{rows, rows_mut, with_stack};
+use super::{jacobi, qr};
 
 /// The elements of working memory that either needs.
 pub fn room([m, n]: [usize; 2]) -> usize {
-    m * n + 2 * (m + n) * n + if is_tall([m, n]) { qr::room([m, n]) } else { 0 }
+    m * n + 2 * (m + n) * n + if is_tall([m, n]) || jacobi::suits([m, n]) { qr::room([m, n]) } else { 0 }
 }
 
 /// Whether it pays to start with a QR decomposition. It is ours, since faer's loses the digits of small values.
@@ -26,11 +26,11 @@ fn scaled<T: Scalar>(
     a: &[T],
     (values, mut vectors): (&mut [T], Option<&mut [T]>),
     room: &mut [T],
-    work: &mut dyn FnMut(&[T], &mut [T], Option<&mut [T]>, &mut [T]) -> bool,
+    work: impl FnOnce(&[T], &mut [T], Option<&mut [T]>, &mut [T]) -> bool,
 ) {
     let largest = a.iter().fold(0.0, |largest: f64, x| largest.max(x.size())).min(f64::MAX);
     // It is applied twice, so that it is within the range of the type.
-    let root = if largest > 0.0 { 2.0_f64.powi((((largest.to_bits() >> 52) as i32) - 1023) / 2) } else { 1.0 };
+    let root = if largest > 0.0 { f64::from_bits((((largest.to_bits() >> 52) + 1023) / 2) << 52) } else { 1.0 };
     let (copy, room) = room.split_at_mut(a.len());
     copy.iter_mut().zip(a).for_each(|(to, x)| *to = x.times(1.0 / root).times(1.0 / root));
     if are_finite(a) && work(copy, values, vectors.as_deref_mut(), room) {
@@ -42,8 +42,12 @@ fn scaled<T: Scalar>(
 
 pub fn eigen<T: Scalar>(a: &[T], values: &mut [T], vectors: Option<&mut [T]>, room: &mut [T]) {
     let (n, shape) = (values.len(), [values.len(); 2]);
-    scaled(a, (values, vectors), room, &mut |a, values, vectors, room| {
+    scaled(a, (values, vectors), room, |a, values, vectors, room| {
         let (lower, rest) = room.split_at_mut(n * n);
+        if jacobi::suits(shape) {
+            jacobi::eigen(a, values, vectors.unwrap_or(lower), rest);
+            return true;
+        }
         for_lower_triangle(n, |i, j| lower[j * n + i] = hermitian(a, n, [i, j]));
         let (lower, mut found) = (columns_mut(lower, shape), columns_mut(&mut rest[..n * n], shape));
         let wanted = if vectors.is_some() { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
@@ -59,8 +63,12 @@ pub fn eigen<T: Scalar>(a: &[T], values: &mut [T], vectors: Option<&mut [T]>, ro
 /// Of a matrix that is not wide. The left vectors go above the right ones.
 pub fn singular<T: Scalar>(a: &[T], values: &mut [T], vectors: Option<&mut [T]>, room: &mut [T]) {
     let (m, n) = (a.len() / values.len(), values.len());
-    scaled(a, (values, vectors), room, &mut |a, values, vectors, room| {
+    scaled(a, (values, vectors), room, |a, values, vectors, room| {
         let (factors, rest) = room.split_at_mut((m + n) * n);
+        if jacobi::suits([m, n]) {
+            jacobi::singular(a, values, vectors.unwrap_or(factors), rest);
+            return true;
+        }
         let (found, room) = rest.split_at_mut((m + n) * n);
         let (basis, a) = if is_tall([m, n]) {
             qr::factor(a, [m, n], factors, room);

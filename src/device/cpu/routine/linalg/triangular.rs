@@ -5,20 +5,27 @@ use faer::linalg::triangular_solve::{
 };
 use faer::{MatMut, MatRef, Par};
 
-use super::scalar::{SMALL, Scalar, in_form, rows, rows_mut, subtract_multiple};
+use super::scalar::{SMALL, Scalar, in_form, rows, rows_mut, subtract_multiple, unrolled};
 use crate::prim::{Form, Triangle};
 
 /// A zero on the diagonal makes the whole result NaN.
-pub fn solve<T: Scalar>(a: &[T], triangle: Triangle, form: Form, b: &[T], shape @ [n, _]: [usize; 2], x: &mut [T]) {
-    if !triangle.is_unit() && (0..n).any(|i| a[i * n + i] == T::default()) {
-        return x.fill(T::nan());
-    }
-    x.copy_from_slice(b);
-    substitute(a, triangle, form, x, shape);
+pub fn solve<T: Scalar>(a: &[T], triangle: Triangle, form: Form, b: &[T], shape: [usize; 2], x: &mut [T]) {
+    unrolled::<T, _>(
+        shape,
+        #[inline(always)]
+        |[n, width]| {
+            let (a, x) = (&a[..n * n], &mut x[..n * width]);
+            if !triangle.is_unit() && (0..n).any(|i| a[i * n + i] == T::default()) {
+                return x.fill(T::nan());
+            }
+            x.copy_from_slice(b);
+            substitute(a, triangle, form, x, [n, width]);
+        },
+    );
 }
 
 /// Replaces the right sides with the solution.
-#[inline]
+#[inline(always)]
 pub fn substitute<T: Scalar>(a: &[T], triangle: Triangle, form: Form, x: &mut [T], [n, width]: [usize; 2]) {
     if n > SMALL {
         return in_blocks(rows(a, [n, n]), triangle, form, rows_mut(x, [n, width]));
