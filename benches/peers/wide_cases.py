@@ -340,7 +340,7 @@ CASES: dict[str, Case] = {
         lambda a, b: torch.linalg.solve_triangular(regular(a), b, upper=False),
         "m m, m d",
     ),
-    **matrices("cholesky", lambda a: torch.linalg.cholesky(regular(a + a.mH))),
+    **matrices("cholesky", lambda a: torch.linalg.cholesky(regular((a + a.mH) / 2))),
     **matrices(
         "cholesky_solve", lambda a, b: torch.cholesky_solve(b, regular(a).tril()), "m m, m d"
     ),

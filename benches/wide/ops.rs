@@ -49,7 +49,7 @@ fn regular(a: Tensor<'_>) -> Tensor<'_> {
 
 #[cfg(feature = "linalg")]
 fn positive(a: Tensor<'_>) -> Tensor<'_> {
-    regular(a + a.transpose(-1, -2).conj())
+    regular((a + a.transpose(-1, -2).conj()) / 2)
 }
 
 #[cfg(feature = "linalg")]

@@ -16,6 +16,8 @@ mod pytorch;
 #[path = "../ops/replay.rs"]
 mod replay;
 mod singular;
+#[path = "../support/tensors.rs"]
+mod tensors;
 #[path = "../ops/vmap.rs"]
 mod vmap;
 #[path = "../ops/table/mod.rs"]
