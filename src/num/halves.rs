@@ -11,7 +11,9 @@ use std::mem::transmute_copy;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::{DType, HostLanes, Isa, Lanes, Stored, Twin, with_lanes};
+#[cfg(target_arch = "x86_64")]
+use super::Lanes;
+use super::{DType, HostLanes, Isa, Stored, Twin, with_lanes};
 
 /// Whether [`read_as`] and [`write_as`] take vectors of so many `f32`: those of AVX2 and of AVX-512.
 pub const fn converts(lanes: usize) -> bool {
