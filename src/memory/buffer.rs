@@ -52,8 +52,6 @@ impl Buffer {
             Vec::from_raw_parts(words.as_ptr().cast::<u64>(), count, count)
         };
         let start = if GUARDED { 8 * count - bytes } else { words.as_ptr().addr().wrapping_neg() % LINE };
-        #[cfg(all(target_os = "linux", not(miri)))]
-        ask_for_huge_pages(&words);
         Some(Self { words, start, bytes })
     }
 
@@ -104,23 +102,6 @@ impl Buffer {
         self.check(len, T::LIKE);
         // SAFETY: as for `slice`.
         unsafe { slice::from_raw_parts_mut(self.data_mut().cast(), len) }
-    }
-}
-
-/// A huge page takes one fault and one translation where small ones take 512. Many systems give them only on request.
-#[cfg(all(target_os = "linux", not(miri)))]
-fn ask_for_huge_pages(words: &[u64]) {
-    use std::ffi::{c_int, c_void};
-    unsafe extern "C" {
-        fn madvise(start: *mut c_void, bytes: usize, advice: c_int) -> c_int;
-    }
-    const MADV_HUGEPAGE: c_int = 14;
-    const PAGE: usize = 2 << 20;
-    if size_of_val(words) >= 2 * PAGE {
-        let skipped = words.as_ptr().addr().wrapping_neg() % PAGE;
-        let (start, bytes) = (words.as_ptr().wrapping_byte_add(skipped), (size_of_val(words) - skipped) / PAGE * PAGE);
-        // SAFETY: the pages lie within the words, and the advice changes none of them. A refusal does no harm.
-        unsafe { madvise(start.cast_mut().cast(), bytes, MADV_HUGEPAGE) };
     }
 }
 

@@ -21,7 +21,6 @@ pub fn define<'t>(fused: Fused<'t>, result: usize, inputs: &[Tensor<'t>]) -> Ten
         }
         Fused::SinCos if result == 0 => x.cos(),
         Fused::SinCos => x.sin(),
-        Fused::MulN(dtype) => inputs[1..].iter().fold(x.converted(dtype), |product, &factor| product * factor),
         Fused::Dot(axes) => dot::define(axes, x, inputs[1]),
         Fused::Norm(axes) => fold::define_norm(x, axes),
         Fused::ProductsOfOthers => fold::define_products_of_others(x),

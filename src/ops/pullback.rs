@@ -3,7 +3,7 @@
 use super::arrange::{join, views};
 use super::definition::define;
 use super::elementwise::compare::triangle;
-use super::elementwise::{functions, map};
+use super::elementwise::map;
 use super::host::callback_of;
 use super::layers::{dropout, pool};
 use super::product::{conv, linear, matmul};
@@ -48,7 +48,6 @@ fn pull_fused<'t>(fused: &'t Fused<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mu
             let row = if y.node().result == 0 { Cos::functors() } else { Sin::functors() };
             map::pullback(Map { row, dtype: y.dtype(), fast: false, is_test: false }, y, g, sweep);
         }
-        Fused::MulN(_) => functions::pull_mul_n(sweep.operable(y), g, sweep),
         Fused::Dot(axes) => dot::pullback(axes, sweep.operable(y), g, sweep),
         Fused::Norm(axes) => fold::pull_norm(axes, sweep.operable(y), g, sweep),
         Fused::Triangle(&diagonals) => sweep.pass(inputs[0], triangle(g, diagonals)),

@@ -19,8 +19,6 @@ pub enum Fused<'a> {
     MapPullback(MapPullback),
     /// The cosine, and as a second result the sine.
     SinCos,
-    /// The product of any number of inputs of any layout, which broadcast, in this type.
-    MulN(DType),
     /// The sum of the products of two inputs of one shape and layout, both real or both complex.
     Dot(Reduced),
     /// The Euclidean norm of any input. No square leaves the range of its type.

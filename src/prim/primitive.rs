@@ -101,7 +101,6 @@ impl Fused<'_> {
         match self {
             Self::MapPullback(pullback) => pullback.row.name,
             Self::SinCos => ["cos", "sin"][result],
-            Self::MulN(_) => "mul_n",
             Self::Dot(_) => "dot",
             Self::Norm(_) => "norm",
             Self::ProductsOfOthers => "prod",

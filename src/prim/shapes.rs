@@ -138,7 +138,6 @@ impl<'a> Fused<'a> {
         let (x, shape, dtype) = (inputs[0].layout(), inputs[0].shape(), inputs[0].dtype());
         let dense = |shape: &[usize]| arena.dense("this op", shape);
         let layout = match self {
-            Self::MulN(dtype) => return (common_layout("mul_n", inputs, arena), dtype),
             Self::Dot(axes) => return (dense(&axes.shape(shape)), dtype.promote(inputs[1].dtype()).compute()),
             Self::Norm(axes) => return (dense(&axes.shape(shape)), dtype.compute().real()),
             Self::AllFinite => return (Layout::SCALAR, DType::Bool),

@@ -73,7 +73,7 @@ fn run_other(prim: &Prim<'_>, mut call: Call<'_, '_, '_>) -> Result<(), BadIndex
         Prim::Assemble(parts) if !out.accumulate => return assemble(parts, &call, out),
         _ => {}
     }
-    let takes_any_order = matches!(prim, Prim::Assemble(_) | Prim::Scan(_) | Prim::Fused(Fused::MulN(_)));
+    let takes_any_order = matches!(prim, Prim::Assemble(_) | Prim::Scan(_));
     if (out.layout().contiguous || takes_any_order) && (!out.accumulate || can_accumulate(prim)) {
         return run_into(prim, call, out);
     }

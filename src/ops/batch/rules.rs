@@ -16,7 +16,7 @@ type Inputs<'a, 't> = &'a [&'a Mapped<'t>];
 pub fn apply_batched<'t>(prim: Prim<'t>, y: Tensor<'t>, inputs: Inputs<'_, 't>) -> Option<Tensor<'t>> {
     let (core, x) = (y.core(), inputs[0]);
     Some(match prim {
-        Prim::Map(_) | Prim::Convert(_) | Prim::Fused(Fused::MulN(_)) => core.apply(prim, &aligned(inputs, y)),
+        Prim::Map(_) | Prim::Convert(_) => core.apply(prim, &aligned(inputs, y)),
         Prim::View(view) => arrange::view(view, inputs),
         Prim::Assemble(whole) => arrange::assemble(whole, inputs),
         Prim::Gather(pick) => arrange::gather(pick, y, x, inputs[1]),

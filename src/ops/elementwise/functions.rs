@@ -6,7 +6,7 @@ use crate::num::special::MAX_POLYGAMMA;
 use crate::num::{DType, Dynamic, Kind, Numeric, RealNumeric, Stored};
 use crate::prim::{Assemble, Fused, Place, Prim, common_layout};
 use crate::rules::{Number, Rule, table};
-use crate::tape::{Sweep, Tensor, Var, values};
+use crate::tape::{Tensor, Var, values};
 
 macro_rules! var_methods {
     ($($(#[$doc:meta])* $Rule:ident $method:ident($x:ident $(, $other:ident)*) $domain:ident;)*) => {$(
@@ -180,26 +180,7 @@ pub fn add_n<'t, T: Numeric>(terms: &[Var<'t, T>]) -> Var<'t, T> {
     core.apply(Prim::Assemble(core.arena().alloc(sum)), terms).converted(dtype).typed()
 }
 
-/// Each factor meets the product of those before it and of those after it: no division, so zeros are safe.
-pub fn pull_mul_n<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
-    let factors = y.node().inputs;
-    let mut product = factors[0].computable();
-    let before = y.core().collect((1..factors.len()).map(|i| {
-        product = if i > 1 { product.chain(factors[i - 1]) } else { product };
-        product
-    }));
-    let mut after = g;
-    for (i, (&factor, &before)) in factors[1..].iter().zip(before).enumerate().rev() {
-        sweep.pass_product(factor, before.conjugated(), after);
-        if i == 0 {
-            return sweep.pass_product(factors[0], factor.conjugated(), after);
-        }
-        after = after.chain(factor.conjugated());
-    }
-    sweep.pass(factors[0], after);
-}
-
-/// The product of any number of factors, which broadcast, in one node.
+/// The product of any number of factors, which broadcast. Half types are rounded only at the end.
 ///
 /// # Panics
 /// If there are none.
@@ -207,5 +188,10 @@ pub fn pull_mul_n<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
 pub fn mul_n<'t, T: Numeric>(factors: &[Var<'t, T>]) -> Var<'t, T> {
     let factors = erase_all("mul_n", factors);
     let dtype = common_dtype(factors);
-    factors[0].core().fuse(Fused::MulN(dtype.compute()), factors).converted(dtype).typed()
+    let _line = factors[0].core().enter_caller();
+    factors[1..]
+        .iter()
+        .fold(factors[0].converted(dtype.compute()), |product, &factor| product * factor)
+        .converted(dtype)
+        .typed()
 }

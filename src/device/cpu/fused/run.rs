@@ -17,15 +17,10 @@ use crate::rules::{Mul, Rule};
 use crate::shape::{Around, Dims};
 
 /// Runs any but the pullbacks and [`Fused::Layer`]. `out` is for its first result.
-pub fn forward(fused: &Fused<'_>, mut call: Call<'_, '_, '_>, mut out: Target<'_>) -> Result<(), BadIndex> {
+pub fn forward(fused: &Fused<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -> Result<(), BadIndex> {
     let (x, dtype) = (call.input(0), out.dtype());
     let multiply = || Loop::new(&Mul::functors().forward, dtype, false).expect("every type multiplies");
     match *fused {
-        Fused::MulN(_) if call.count() == 1 => copy(x, out),
-        Fused::MulN(_) => {
-            multiply().run(&[x, call.input(1)], out.reborrow());
-            (2..call.count()).for_each(|i| multiply().run_in_place(out.reborrow(), Some(call.input(i))));
-        }
         Fused::Dot(axes) => reduce_mapped(Fold::Sum, Some(multiply()), &[x, call.input(1)], axes.bits, 1.0, out),
         Fused::Norm(axes) => norm(x, axes, out),
         Fused::ProductsOfOthers => products_of_others(x, out),

@@ -16,7 +16,7 @@ use crate::device::cpu::runtime::threads;
 use crate::num::stream::{HalfKernel, Job, MAX_INPUTS, MAX_PACKET, Types};
 use crate::num::{DType, HostLanes, with_float, with_lanes};
 use crate::prim::{Fused, Prim, Value};
-use crate::rules::{Add, Mul, Rule};
+use crate::rules::{Add, Rule};
 use crate::shape::{Layout, Strided};
 
 /// The elements in a block. With fewer, calling the loops would take as long as running them; with more, a long chain's
@@ -157,7 +157,6 @@ impl<'a> Chain<'a> {
         let (over, are_numbers) = (out.layout(), || inputs.clone().all(|x| x.dtype() != DType::Index));
         let is_elementwise = match prim {
             Prim::Map(_) | Prim::Fused(Fused::MapPullback(_)) => true,
-            Prim::Fused(Fused::MulN(_)) => inputs.clone().count() > 1,
             Prim::Convert(_) => out.dtype().is_numeric() && are_numbers(),
             Prim::Assemble(whole) => whole.is_sum() && out.dtype().is_numeric() && are_numbers(),
             Prim::Fused(Fused::AllFinite) => {
@@ -180,10 +179,7 @@ impl<'a> Chain<'a> {
 
     /// Whether a primitive that can be in a chain reads an element of each input before it writes one.
     pub fn is_one_pass(prim: &Prim<'_>) -> bool {
-        match prim {
-            Prim::Assemble(whole) => whole.places.len() <= 1,
-            _ => !matches!(prim, Prim::Fused(Fused::MulN(_))),
-        }
+        !matches!(prim, Prim::Assemble(whole) if whole.places.len() > 1)
     }
 
     /// Empties it, for links whose blocks take `width` bytes for each element.
@@ -200,12 +196,6 @@ impl<'a> Chain<'a> {
         let (&out, mut inputs) = streams.split_last().expect("it has a result");
         match prim {
             Prim::Fused(Fused::AllFinite) => return self.link(None, inputs, out, false, Way::Test),
-            Prim::Fused(Fused::MulN(_)) => {
-                assert!(!adds, "no pullback is a product of several");
-                let multiply = Loop::new(&Mul::functors().forward, out.dtype, false).expect("every type multiplies");
-                self.apply(multiply, &inputs[..2], out, false);
-                return inputs[2..].iter().for_each(|&factor| self.apply(multiply, &[out, factor], out, false));
-            }
             Prim::Map(_) | Prim::Fused(_) => return self.apply(Loop::of(prim), inputs, out, adds),
             _ => {}
         }

@@ -13,7 +13,7 @@ use crate::prim::{Fused, Map, Prim, StepOp};
 
 /// Whether [`run`] takes this fused primitive.
 pub fn supports(fused: &Fused<'_>) -> bool {
-    matches!(fused, Fused::MapPullback(_) | Fused::MulN(_) | Fused::SinCos | Fused::Step(StepOp::Update(_)))
+    matches!(fused, Fused::MapPullback(_) | Fused::SinCos | Fused::Step(StepOp::Update(_)))
 }
 
 /// Queues a `Map`, a `Convert`, an `Assemble` that adds whole parts, or a fused primitive that [`supports`] accepts.

@@ -8,7 +8,7 @@ use super::function::Function;
 use crate::device::gpu::runtime::Tensor;
 use crate::num::DType;
 use crate::prim::{Fused, Prim, Settings, StepOp, Value};
-use crate::rules::{Add, Cos, Functor, Mul, Rule, Sin};
+use crate::rules::{Add, Cos, Functor, Rule, Sin};
 
 /// A tensor that a primitive reads or writes.
 #[derive(Clone)]
@@ -174,7 +174,6 @@ impl Program {
                 let sum = self.fold(&Add::functors().forward, terms, &out.tensor);
                 return self.overwrite(sum, out);
             }
-            Prim::Fused(Fused::MulN(_)) => self.fold(&Mul::functors().forward, inputs.iter(), &out.tensor),
             Prim::Fused(Fused::AllFinite) => {
                 let (number, mask) = (self.read(&inputs[0], &inputs[0].tensor), self.operand(out.clone()));
                 self.step(Action::Test(mask), smallvec![number], self.steps[number].is_complex);
