@@ -221,3 +221,40 @@ fn a_cast_to_half_precision_rounds_once() {
     assert_eq!(beside(1.0 + f16_step / 2.0).cast::<f16>().cast::<f64>().to_vec(), rounded(f16_step));
     assert_eq!(beside(1.0 + bf16_step / 2.0).cast::<bf16>().cast::<f64>().to_vec(), rounded(bf16_step));
 }
+
+#[test]
+fn long_rows_are_normalised_in_pieces() {
+    for (isa, width) in wengert::Isa::available().into_iter().flat_map(|isa| [(isa, 4097), (isa, 7000)]) {
+        let tape = Tape::new();
+        let wave = Array1::from_shape_fn(width, |i| (i as f64).sin());
+        let leader = Array1::from_shape_fn(width, |i| if i == width - 1 { 0.0 } else { -60.0 });
+        let x = stack(&[wave.clone(), leader, &wave - f64::INFINITY].map(|row| tape.var(row)), 0);
+        let [p, logarithms, totals] = isa.run(|| [x.softmax(1), x.log_softmax(1), x.logsumexp_over(1)]).map(Var::value);
+        let (total, rest) = (wave.exp().sum(), (width - 1) as f64 * (-60.0_f64).exp());
+        let is_close = |found: f64, wanted: f64| (found / wanted - 1.0).abs() < 1e-13;
+        assert!(is_close(totals[0], total.ln()) && is_close(totals[1], rest) && totals[2] == f64::NEG_INFINITY);
+        assert!(is_close(logarithms[[1, width - 1]], -rest));
+        for (i, x) in wave.into_iter().enumerate() {
+            assert!(
+                is_close(p[[0, i]], x.exp() / total)
+                    && is_close(logarithms[[0, i]], x - total.ln())
+                    && p[[2, i]] == 0.0
+            );
+        }
+    }
+}
+
+#[test]
+fn argmax_takes_the_first_greatest_in_rows_of_every_width() {
+    let mut random = fastrand::Rng::with_seed(0);
+    for (isa, width) in wengert::Isa::available().into_iter().flat_map(|isa| (1..52).map(move |width| (isa, width))) {
+        let mut draw =
+            || [f32::NEG_INFINITY, 1.0, f32::NAN][random.usize(..2 * width + 4).saturating_sub(2 * width).div_ceil(2)];
+        let x = Array2::from_shape_simple_fn((37, width), &mut draw);
+        let first = |row: ArrayView1<'_, f32>| {
+            row.iter().position(|x| x.is_nan()).or(row.iter().position(|&x| x == 1.0)).unwrap_or(0)
+        };
+        let wanted: Vec<_> = x.outer_iter().map(first).collect();
+        assert_eq!(isa.run(|| Tape::new().constant(&x).argmax(1).to_vec()), wanted);
+    }
+}

@@ -69,6 +69,7 @@ pub fn map<'t>(row: &'static Functors, args: &[Tensor<'t>]) -> Tensor<'t> {
         [a, b] if is_real && core.takes_numbers([a, b]) => core.apply_to_numbers(row, [a, b]),
         [a] => of(row, [a]),
         [a, b] => of(row, [a, b]),
+        [a, b, c] => of(row, [a, b, c]),
         _ => args[0].core().apply(Prim::Map(map_of(row, args, false)), args),
     }
 }

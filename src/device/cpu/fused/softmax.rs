@@ -16,6 +16,8 @@ use crate::rules::Number;
 const COST: usize = 6;
 /// Rows are taken in groups of about this many elements, which stay in the first-level cache.
 const GROUP: usize = 2048;
+/// A longer row is taken a group at a time.
+const LONG: usize = 2 * GROUP;
 
 /// The greatest of `x` or of `-x`. It need not keep a NaN, which its own exponential spreads over the row.
 struct Peak<const NEGATED: bool>;
@@ -38,7 +40,7 @@ fn group_rows<L: HostLanes>(width: usize) -> usize {
 /// The sum of each row of a group, one in each lane.
 #[inline(always)]
 fn row_sums<L: HostLanes>(zero: L, x: &[L::Float], width: usize) -> L {
-    if width <= 2 * GROUP { Sum::of_rows(zero, x, width) } else { zero.splat(sum(x)) }
+    if width <= LONG { Sum::of_rows(zero, x, width) } else { zero.splat(sum(x)) }
 }
 
 /// Like [`row_sums`], of the elements whose key is below `limit`.
@@ -51,6 +53,30 @@ fn row_sums_below<L: HostLanes>(zero: L, [x, keys]: [&[L::Float]; 2], limit: f64
         });
     }
     Sum::across_each(sums)
+}
+
+/// Sets each row of `powers` to `exp((x * unit - peak * unit) * rest)`.
+#[inline(always)]
+fn exponentials<L: HostLanes>(
+    [x, peaks]: [&[L::Float]; 2],
+    [unit, rest]: [L; 2],
+    width: usize,
+    powers: &mut [L::Float],
+) {
+    let zero = unit.lit(0.0);
+    for ((x, powers), &peak) in x.chunks(width).zip(powers.chunks_mut(width)).zip(peaks) {
+        let shift = -zero.splat(peak) * unit;
+        for_vectors!(L, width, |at| (zero.load(at.of(x)).quick_mul_add(unit, shift) * rest).store(at.of_mut(powers)));
+    }
+    for powers in powers.chunks_mut(2 * L::LEN) {
+        real::exp(Twin(zero, zero).load(powers)).store(powers);
+    }
+}
+
+/// Where a total of exponentials is mostly the 1 that the peak adds, in which the rest of the row may drown.
+#[inline(always)]
+fn has_leader<L: HostLanes>(totals: L) -> L::Mask {
+    totals.ge(1.0) & totals.lt((-LEADING).exp())
 }
 
 /// What is wanted of each row. Where there are logarithms, its `logsumexp` is `shift + log`. The two are kept apart
@@ -79,9 +105,13 @@ fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &m
         let unit = if scale.abs() < 1.0 { 0.5 } else { 1.0 };
         let (unit, rest) = (zero.lit(unit), zero.lit(scale / unit));
         // Were the exponentials scaled in place, the load of each short row would wait for the store of the last.
-        let (mut room, mut outs) = (Scratch::new(rows * width), out.chunks_mut(rows * width));
+        let (is_long, mut outs) = (width > LONG, out.chunks_mut(rows * width));
+        let (piece, pieces) = if is_long { (GROUP, width.div_ceil(GROUP)) } else { (rows * width, 0) };
+        let mut room = Scratch::new(piece + 2 * pieces);
+        let (room, sums) = room.split_at_mut(piece);
         for (x, (shifts, logs)) in x.chunks(rows * width).zip(shifts.chunks_mut(rows).zip(logs.chunks_mut(rows))) {
-            let ([mut each_peak, mut each], powers) = ([[L::Float::default(); SQUARE]; 2], &mut room[..x.len()]);
+            let ([mut each_peak, mut each], out) =
+                ([[L::Float::default(); SQUARE]; 2], outs.next().unwrap_or_default());
             let peaks = if scale < 0.0 {
                 Peak::<true>::of_rows(zero, x, width)
             } else {
@@ -90,26 +120,31 @@ fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &m
             let peaks = select(peaks.abs().equals(f64::INFINITY), zero, peaks);
             (peaks * scale).store(shifts);
             peaks.store(&mut each_peak);
-            for ((x, powers), &peak) in x.chunks(width).zip(powers.chunks_mut(width)).zip(&each_peak) {
-                let shift = -zero.splat(peak) * unit;
-                for_vectors!(L, width, |at| (zero.load(at.of(x)).quick_mul_add(unit, shift) * rest)
-                    .store(at.of_mut(powers)));
+            // The exponentials of a long row go straight to its result, if that is what they become.
+            let is_in_place = is_long && wanted != Wanted::LogProbabilities && !out.is_empty();
+            let (mut totals, mut rests) = (zero, zero);
+            for (i, x) in x.chunks(piece).enumerate() {
+                let powers = if is_in_place { &mut out[i * piece..][..x.len()] } else { &mut room[..x.len()] };
+                let width = width.min(x.len());
+                exponentials([x, &each_peak], [unit, rest], width, powers);
+                totals = Sum::of_rows(zero, powers, width);
+                let needs_rests = wanted != Wanted::Probabilities && L::any(has_leader(totals));
+                rests = if needs_rests { row_sums_below(zero, [powers, powers], 1.0, width) } else { totals };
+                if is_long {
+                    totals.store(&mut sums[i..=i]);
+                    rests.store(&mut sums[pieces + i..][..1]);
+                }
             }
-            for powers in powers.chunks_mut(2 * L::LEN) {
-                real::exp(Twin(zero, zero).load(powers)).store(powers);
+            if is_long {
+                (totals, rests) = (zero.splat(sum(&sums[..pieces])), zero.splat(sum(&sums[pieces..])));
             }
-            let totals = row_sums(zero, powers, width);
             let (mut row_logs, is_masked) = (zero, totals.equals(0.0));
             if wanted != Wanted::Probabilities {
-                // The peak adds exactly 1 to a total, in which the rest of the row may drown.
-                let (mut rests, has_leader) = (totals - 1.0, totals.gt(0.0) & totals.lt((-LEADING).exp()));
-                if L::any(has_leader) {
-                    rests = select(has_leader, row_sums_below(zero, [powers, powers], 1.0, width), rests);
-                }
+                let rests = select(has_leader(totals), rests, totals - 1.0);
                 row_logs = real::ln_1p(select(is_masked, zero, rests));
                 select(is_masked, zero.lit(f64::NEG_INFINITY), row_logs).store(logs);
             }
-            let out = outs.next().unwrap_or_default().chunks_mut(width);
+            let out = out.chunks_mut(width);
             if wanted == Wanted::LogProbabilities {
                 row_logs.store(&mut each);
                 for ((out, x), (&peak, &log)) in out.zip(x.chunks(width)).zip(each_peak.iter().zip(&each)) {
@@ -118,8 +153,13 @@ fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &m
                 }
             } else {
                 select(is_masked, zero, zero.lit(1.0) / totals).store(&mut each);
-                for ((out, powers), &factor) in out.zip(powers.chunks(width)).zip(&each) {
-                    for_vectors!(L, width, |at| (zero.load(at.of(powers)) * zero.splat(factor)).store(at.of_mut(out)));
+                for ((out, powers), &factor) in out.zip(room.chunks(width)).zip(&each) {
+                    let factor = zero.splat(factor);
+                    if is_in_place {
+                        for_vectors!(L, width, |at| (zero.load(at.of(out)) * factor).store(at.of_mut(out)));
+                    } else {
+                        for_vectors!(L, width, |at| (zero.load(at.of(powers)) * factor).store(at.of_mut(out)));
+                    }
                 }
             }
         }

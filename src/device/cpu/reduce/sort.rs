@@ -37,25 +37,27 @@ fn first_greatest<L: HostLanes>(zero: L, row: &[L::Float]) -> usize {
     unreachable!("the greatest is one of the elements")
 }
 
-/// [`first_greatest`] of each row. Rows that fit a vector are transposed, and take a lane each.
+/// [`first_greatest`] of each row. Rows of a few vectors are transposed, and take a lane each.
 #[inline(always)]
 fn each_first_greatest<L: HostLanes>(zero: L, x: &[L::Float], width: usize, out: &mut [usize]) {
-    if width > L::LEN {
+    if width > 3 * L::LEN {
         for (row, out) in x.chunks_exact(width).zip(out) {
             *out = first_greatest(zero, row);
         }
         return;
     }
     for (x, out) in x.chunks(L::LEN * width).zip(out.chunks_mut(L::LEN)) {
-        let mut square = [zero; SQUARE];
-        for (row, vector) in square[..L::LEN].iter_mut().enumerate() {
-            *vector = zero.load(&x[x.len().min(row * width)..]);
-        }
-        transpose(&mut square);
-        let (mut greatest, mut place, mut position) = (square[0], zero, zero);
-        for &column in &square[1..width] {
-            position = position + 1.0;
-            [greatest, place] = greater([greatest, place], [column, position], NanWins::First);
+        let (mut greatest, mut place, mut position) = (zero.lit(f64::NEG_INFINITY), zero, zero);
+        for first in (0..width).step_by(L::LEN) {
+            let mut square = [zero; SQUARE];
+            for (row, vector) in square[..L::LEN].iter_mut().enumerate() {
+                *vector = zero.load(&x[x.len().min(row * width + first)..]);
+            }
+            transpose(&mut square);
+            for &column in &square[..L::LEN.min(width - first)] {
+                [greatest, place] = greater([greatest, place], [column, position], NanWins::First);
+                position = position + 1.0;
+            }
         }
         for (lane, out) in out.iter_mut().enumerate() {
             *out = place.lane(lane).as_f64() as u8 as usize;
