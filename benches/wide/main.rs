@@ -5,7 +5,6 @@ use std::hint::black_box;
 use std::io::stdin;
 use std::thread;
 
-use cpu_time::ThreadTime;
 use serde::{Deserialize, Serialize};
 use wengert::prelude::*;
 use wengert::{DType, Dynamic};
@@ -14,11 +13,9 @@ use wengert::{DType, Dynamic};
 mod counting;
 mod models;
 mod ops;
+mod timing;
 
 type Tensor<'t> = Var<'t, Dynamic>;
-
-/// The least time between two readings of the clock, in seconds.
-const BATCH: f64 = 1e-4;
 
 #[derive(Deserialize)]
 struct Request {
@@ -69,21 +66,6 @@ impl Operand {
     }
 }
 
-/// The least CPU time of one call.
-fn best_time(seconds: f64, work: &mut dyn FnMut()) -> f64 {
-    let (start, mut calls, mut best) = (ThreadTime::now(), 1, f64::INFINITY);
-    for round in 1.. {
-        let batch = ThreadTime::now();
-        (0..calls).for_each(|_| work());
-        best = best.min(batch.elapsed().as_secs_f64() / f64::from(calls));
-        calls = (BATCH / best).ceil() as u32;
-        if round >= 3 && start.elapsed().as_secs_f64() > seconds {
-            break;
-        }
-    }
-    best
-}
-
 fn magnitude(x: Tensor<'_>) -> f64 {
     x.cast_to(x.dtype().promote(DType::F64)).abs().sum().cast::<f64>().item()
 }
@@ -95,7 +77,7 @@ fn answer(request: &Request) -> Reply {
     let mut measure = |work: &mut dyn FnMut()| {
         reply.bytes = counting::usage_of(&mut *work).peak;
         if request.seconds > 0.0 {
-            reply.seconds = best_time(request.seconds, work);
+            reply.seconds = timing::best_time(request.seconds, work);
         }
     };
     let mut params = Params::new(0);
