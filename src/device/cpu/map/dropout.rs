@@ -59,7 +59,7 @@ impl Dropout {
     }
 }
 
-/// The draws for a block of floats, two from each position of the sequence. HostLanes have no integer product, so this is
+/// The draws for a block of floats, two from each position of the sequence. Lanes have no integer product, so this is
 /// left to the compiler's vectorizer.
 #[inline(always)]
 fn draws(random: &Random, first: u64, paired: bool) -> [[u32; 2]; BLOCK / 2] {

@@ -238,7 +238,7 @@ fn fold_blocks<T: Float>(fold: Fold, x: &[T], each: usize, width: usize, out: &m
         width: usize,
     ) -> [L; N] {
         let (mut totals, mut start) = ([identity; N], first);
-        // HostLanes past the end of a row take in the next one, and are not stored. Rows are joined in pairs first, so that
+        // Lanes past the end of a row take in the next one, and are not stored. Rows are joined in pairs first, so that
         // a total waits half as often for its last step.
         while start + width + N * L::LEN <= x.len() {
             let (upper, lower) = (&x[start..][..N * L::LEN], &x[start + width..][..N * L::LEN]);
