@@ -52,7 +52,7 @@ pub fn unrolled<'t>(scan: Scan, inputs: &[Tensor<'t>]) -> Tensor<'t> {
 }
 
 impl<T: Summable> Var<'_, T> {
-    /// The running sum along `axis`, accumulated in double precision.
+    /// The running sum along `axis`. The CPU accumulates it in double precision.
     #[track_caller]
     pub fn cumsum(self, axis: isize) -> Self {
         let op =
