@@ -130,8 +130,8 @@ impl State {
         gradient: &Dense,
     ) {
         Dense::update(how, settings, self.tensors::<N>(entry), gradient);
-        if let Some(master) = &self.master {
-            entry.value.copy_from(master, false);
+        if let Some(master) = &mut self.master {
+            entry.value.round_from(master);
         }
         self.steps += 1;
     }

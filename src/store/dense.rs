@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ndarray::ArrayD;
 
@@ -26,6 +27,8 @@ pub struct Dense {
     bound: f64,
     /// Any write forgets it too.
     support: Support,
+    /// The number that it shares with the tensor that it was [rounded from](Self::round_from), or to, until a write.
+    rounding: Option<u64>,
 }
 
 impl Dense {
@@ -42,6 +45,7 @@ impl Dense {
             len,
             bound: 0.0,
             support: Support::default(),
+            rounding: None,
         }
     }
 
@@ -59,6 +63,7 @@ impl Dense {
             len,
             bound: f64::INFINITY,
             support: Support::default(),
+            rounding: None,
         }
     }
 
@@ -73,7 +78,7 @@ impl Dense {
 
     #[inline(always)]
     fn note_write(&mut self) {
-        self.bound = f64::INFINITY;
+        (self.bound, self.rounding) = (f64::INFINITY, None);
         self.support.forget();
     }
 
@@ -265,8 +270,20 @@ impl Dense {
         });
     }
 
+    /// Sets a half-precision parameter from its `f32` copy, which then need not [`follow`](Self::follow) it unless either
+    /// is written to.
+    pub fn round_from(&mut self, master: &mut Self) {
+        static ROUNDINGS: AtomicU64 = AtomicU64::new(0);
+        self.copy_from(master, false);
+        self.rounding = Some(ROUNDINGS.fetch_add(1, Ordering::Relaxed));
+        master.rounding = self.rounding;
+    }
+
     /// Resets each element of this `f32` copy that no longer rounds to `parameter`, because something else has set that.
     pub fn follow(&mut self, parameter: &Self) {
+        if self.rounding.is_some() && self.rounding == parameter.rounding {
+            return;
+        }
         let layout = parameter.layout();
         run(Prim::Fused(Fused::Step(StepOp::Follow)), [parameter.view(&layout)], [self.target(&layout, false)]);
     }
