@@ -3,11 +3,14 @@
     pip install torch safetensors transformers timm
     python tools/check_published.py              downloads 400 MB of weights, and compares
     python tools/check_published.py --loading    times the loading of SmolLM2 beside transformers
+    python tools/check_published.py --decoding   times its decoding, on WENGERT_THREADS threads
 
 PyTorch computes in float64 and wengert in f32, on small seeded inputs.
 """
 
 import argparse
+import os
+import statistics
 import subprocess
 import tempfile
 import time
@@ -28,6 +31,8 @@ REPOSITORIES = {
     "resnet": "timm/resnet18.a1_in1k",
     "smollm": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
+DECODERS = {"smollm-bf16": torch.bfloat16, "smollm": torch.float32}
+TOKENS = 64
 
 # A model, an input, and the way from that to the output.
 Case = tuple[nn.Module, Tensor, Callable[[Tensor], Tensor]]
@@ -72,10 +77,10 @@ def record(case: Case, mode: str, path: Path) -> None:
     save_file(singles, path, {"mode": mode})
 
 
-def run_wengert(name: str, folder: Path, records: list[Path]) -> None:
+def run_wengert(name: str, folder: Path, arguments: list[Path | str]) -> None:
     command = ["cargo", "run", "--quiet", "--release", "--example", "published", "--", name]
-    paths = [folder / "model.safetensors", *records]
-    subprocess.run([*command, *map(str, paths)], cwd=ROOT, check=True)
+    rest = [folder / "model.safetensors", *arguments]
+    subprocess.run([*command, *map(str, rest)], cwd=ROOT, check=True)
 
 
 def compare() -> None:
@@ -105,7 +110,7 @@ def seconds_to_load(folder: Path, dtype: torch.dtype) -> list[float]:
 
 def time_loading() -> None:
     folder = download("smollm")
-    for name, dtype in [("smollm-bf16", torch.bfloat16), ("smollm", torch.float32)]:
+    for name, dtype in DECODERS.items():
         with ProcessPoolExecutor(max_tasks_per_child=1) as fresh:
             seconds = fresh.submit(seconds_to_load, folder, dtype).result()
         print(f"{dtype}: transformers took {seconds} s", flush=True)
@@ -113,11 +118,38 @@ def time_loading() -> None:
             run_wengert(name, folder, [])
 
 
+@torch.inference_mode()
+def seconds_for_a_token(model: nn.Module) -> float:
+    """The median. Each token is the likeliest after those before it."""
+    token, cache, seconds = torch.tensor([[1]]), None, []
+    for _ in range(TOKENS):
+        start = time.perf_counter()
+        result = model(token, past_key_values=cache, use_cache=True)
+        token, cache = result.logits.argmax(-1), result.past_key_values
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
+
+
+def time_decoding() -> None:
+    folder = download("smollm")
+    torch.set_num_threads(int(os.environ.get("WENGERT_THREADS") or torch.get_num_threads()))
+    for name, dtype in DECODERS.items():
+        model = LlamaForCausalLM.from_pretrained(folder, dtype=dtype)
+        for _ in range(3):
+            seconds = seconds_for_a_token(model)
+            print(f"{dtype}: transformers takes {1e3 * seconds:.1f}ms", flush=True)
+            run_wengert(name, folder, ["--decode", str(TOKENS)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--loading", action="store_true")
-    if parser.parse_args().loading:
+    parser.add_argument("--decoding", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.loading:
         time_loading()
+    elif arguments.decoding:
+        time_decoding()
     else:
         compare()
 

@@ -5,6 +5,7 @@ mod resnet;
 mod smollm;
 
 use std::error::Error;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -25,7 +26,7 @@ enum Name {
     Minilm,
     Resnet,
     Smollm,
-    /// It is only loaded
+    /// It is not compared
     SmollmBf16,
 }
 
@@ -37,12 +38,16 @@ struct Arguments {
     weights: PathBuf,
     /// Files with an `input`, an `output`, a `cotangent` and each `grad.NAME`
     records: Vec<PathBuf>,
+    /// Times SmolLM2 as it decodes so many tokens through its cache
+    #[arg(long)]
+    decode: Option<NonZero<usize>>,
 }
 
 enum Model {
     MiniLm(MiniLm),
     ResNet(ResNet),
     SmolLm(SmolLm),
+    SmolLmBf16(SmolLm<bf16>),
 }
 
 fn tokens<'t>(tape: &'t Tape<'_>, record: &Checkpoint) -> Result<Indices<'t>> {
@@ -75,6 +80,7 @@ fn compare(model: &Model, params: &Params, record: &Checkpoint) -> Result<()> {
             judge("the output, a token at a time", error(concat(&Vec::from_iter((0..tokens.len_of(1)).map(step)), 1)))?;
             model.logits(tokens, None)
         }
+        Model::SmolLmBf16(_) => return Err("the records are for f32".into()),
     };
     judge(if tape.is_training() { "the output in training" } else { "the output" }, error(output))?;
 
@@ -96,6 +102,18 @@ fn compare(model: &Model, params: &Params, record: &Checkpoint) -> Result<()> {
     judge(&format!("the worst of {} gradients, {name}", errors.len()), worst)
 }
 
+/// Prints the median time of a token, each of which is the likeliest after those before it.
+fn decode<T: RealElement>(model: &SmolLm<T>, params: &Params, count: NonZero<usize>) {
+    let (mut caches, mut token, mut times) = (Caches::default(), 1, Vec::new());
+    for _ in 0..count.get() {
+        let (start, tape) = (Instant::now(), Tape::with_params(params));
+        token = model.logits(tape.copy([token]), Some(&mut caches)).argmax(-1).item();
+        times.push(start.elapsed());
+    }
+    times.sort();
+    println!("  a token takes {:.1?}", times[times.len() / 2]);
+}
+
 /// The most memory that this process has had, in bytes, if the system tells.
 fn peak_memory() -> Option<f64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
@@ -105,20 +123,23 @@ fn peak_memory() -> Option<f64> {
 fn main() -> Result<()> {
     let (arguments, start, mut params) = (Arguments::parse(), Instant::now(), Params::new(0));
     let model = match arguments.model {
-        Name::Minilm => Some(Model::MiniLm(MiniLm::new(&mut params))),
-        Name::Resnet => Some(Model::ResNet(ResNet::new(&mut params, 1000))),
-        Name::Smollm => Some(Model::SmolLm(SmolLm::new(&mut params))),
-        Name::SmollmBf16 => {
-            SmolLm::<bf16>::new(&mut params);
-            None
-        }
+        Name::Minilm => Model::MiniLm(MiniLm::new(&mut params)),
+        Name::Resnet => Model::ResNet(ResNet::new(&mut params, 1000)),
+        Name::Smollm => Model::SmolLm(SmolLm::new(&mut params)),
+        Name::SmollmBf16 => Model::SmolLmBf16(SmolLm::new(&mut params)),
     };
     Checkpoint::open(&arguments.weights)?.only(|name| name != "embeddings.position_ids").load(&mut params)?;
     let (seconds, bytes) = (start.elapsed().as_secs_f64(), params.summary().bytes as f64);
     let memory = peak_memory().map_or(String::new(), |peak| format!(", at a peak of {:.3} times that", peak / bytes));
     println!("  built and loaded {:.0} MB in {seconds:.3} s{memory}", bytes / 1e6);
     for record in &arguments.records {
-        compare(model.as_ref().ok_or("this model is only loaded")?, &params, &Checkpoint::open(record)?)?;
+        compare(&model, &params, &Checkpoint::open(record)?)?;
+    }
+    match (arguments.decode, &model) {
+        (None, _) => {}
+        (Some(count), Model::SmolLm(model)) => decode(model, &params, count),
+        (Some(count), Model::SmolLmBf16(model)) => decode(model, &params, count),
+        _ => return Err("only SmolLM2 decodes".into()),
     }
     Ok(())
 }

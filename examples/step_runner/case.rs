@@ -13,6 +13,8 @@ use crate::measure::Step;
 
 pub struct Case {
     pub device: Device,
+    /// Whether it trains in mixed precision.
+    pub is_mixed: bool,
     /// Under `mpirun`, each rank trains on the whole of each batch.
     pub world: World,
     pub meta: HashMap<String, String>,
@@ -25,7 +27,8 @@ impl Case {
     pub fn load(path: &Path, device: Device) -> Result<Self, Box<dyn Error>> {
         let bytes = std::fs::read(path)?;
         let meta = SafeTensors::read_metadata(&bytes)?.1.metadata().clone().ok_or("the case has no metadata")?;
-        let mut case = Self { device, world: World::join()?, meta, floats: HashMap::new(), indices: HashMap::new() };
+        let (floats, indices) = Default::default();
+        let mut case = Self { device, is_mixed: false, world: World::join()?, meta, floats, indices };
         for (name, tensor) in SafeTensors::deserialize(&bytes)?.iter() {
             let (name, shape, data) = (name.to_owned(), tensor.shape(), tensor.data());
             if tensor.dtype() == Dtype::I64 {
@@ -110,16 +113,23 @@ impl Case {
         fn step<'a>(
             mut optimizer: impl Optimizer + 'a,
             mut params: Params,
+            is_mixed: bool,
             loss: impl for<'t> Fn(&'t Tape<'a>, usize) -> Var<'t> + 'a,
         ) -> Step<'a> {
-            Box::new(move |batch, _| optimizer.step(&mut params, |tape| loss(tape, batch)).map_or(f64::NAN, f64::from))
+            Box::new(move |batch, _| {
+                let outcome = optimizer.step(&mut params, |tape| {
+                    tape.set_mixed_precision(is_mixed);
+                    loss(tape, batch)
+                });
+                outcome.map_or(f64::NAN, f64::from)
+            })
         }
         let (mut params, rate) = (self.initialise(params)?, self.text("lr").parse().ok()?);
         params.share(&self.world).ok()?;
         self.world.set_rows(1);
         match self.text("optimizer") {
-            "sgd" => Some(step(Sgd::new(rate), params, loss)),
-            "adam" => Some(step(Adam::new(rate), params, loss)),
+            "sgd" => Some(step(Sgd::new(rate), params, self.is_mixed, loss)),
+            "adam" => Some(step(Adam::new(rate), params, self.is_mixed, loss)),
             _ => None,
         }
     }

@@ -33,7 +33,16 @@ struct Arguments {
     #[arg(long, default_value_t = 1.0)]
     seconds: f64,
     #[arg(long, value_enum, default_value = "cpu")]
-    mode: DeviceName,
+    mode: Mode,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Mode {
+    Cpu,
+    /// The CPU, training in mixed precision
+    Mixed,
+    /// The best adapter, if the program was built with `--features gpu`
+    Gpu,
 }
 
 fn build(case: &Case) -> Option<Step<'_>> {
@@ -57,8 +66,9 @@ fn build(case: &Case) -> Option<Step<'_>> {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     wengert::set_threads(arguments.threads.get());
-    let case = match Case::load(&arguments.case, arguments.mode.open()) {
-        Ok(case) => case,
+    let device = if arguments.mode == Mode::Gpu { DeviceName::Gpu } else { DeviceName::Cpu };
+    let case = match Case::load(&arguments.case, device.open()) {
+        Ok(case) => Case { is_mixed: arguments.mode == Mode::Mixed, ..case },
         Err(error) => {
             eprintln!("{}: {error}", arguments.case.display());
             return ExitCode::from(2);

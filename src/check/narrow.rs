@@ -77,7 +77,8 @@ impl Subject<'_, '_> {
         let wide = self.run(|x, y| {
             let nodes = with_gradient(x, y, cotangent);
             let fits = |node: &Tensor<'_>| reals(node.host()).iter().all(|&value| is_in_range(value, self.own_type));
-            (nodes.iter().all(fits) && !y.core().context().fast_math).then(|| branches(y, &nodes))
+            let context = y.core().context();
+            (nodes.iter().all(fits) && !context.fast_math && !context.mixed_precision).then(|| branches(y, &nodes))
         });
         wide.is_some_and(|wide| wide == self.run_narrow(|x, y| branches(y, &with_gradient(x, y, cotangent))))
     }

@@ -7,13 +7,17 @@
 use std::arch::x86_64::*;
 #[cfg(target_arch = "x86_64")]
 use std::mem::transmute_copy;
+use std::slice;
 
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-#[cfg(target_arch = "x86_64")]
-use super::Lanes;
 use super::{DType, HostLanes, Isa, Stored, Twin, with_lanes};
+#[cfg(target_arch = "x86_64")]
+use super::{Lanes, x86::Bf16Dots};
+
+/// In a single vector.
+const MOST_LANES: usize = 16;
 
 /// Whether [`read_as`] and [`write_as`] take vectors of so many `f32`: those of AVX2 and of AVX-512.
 pub const fn converts(lanes: usize) -> bool {
@@ -26,37 +30,81 @@ pub fn has_half_vectors() -> bool {
     converts(Isa::current().lanes::<f32>())
 }
 
+/// A vector of elements of `dtype`, which is a half type.
+///
+/// # Safety
+/// They must be readable, and `L` must be a single vector of `f32`.
+#[inline(always)]
+unsafe fn read_halves<L: HostLanes>(zero: L, from: *const u16, dtype: DType) -> L {
+    // SAFETY: passed on from the caller. The width of `L` tells which instruction set it proves.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if const { converts(L::LEN) } {
+            macro_rules! widened {
+                ($Halves:ty, $widen:ident) => {
+                    transmute_copy::<_, L>(&$widen(from.cast::<$Halves>().read_unaligned()))
+                };
+            }
+            return match dtype {
+                DType::F16 if const { L::LEN == 16 } => widened!(__m256i, _mm512_cvtph_ps),
+                DType::F16 => widened!(__m128i, _mm256_cvtph_ps),
+                _ if const { L::LEN == 16 } => widened!(__m256i, _mm512_cvtepu16_epi32).shift_left(16),
+                _ => widened!(__m128i, _mm256_cvtepu16_epi32).shift_left(16),
+            };
+        }
+        let mut words = [0_u32; MOST_LANES];
+        for (i, word) in words[..L::LEN].iter_mut().enumerate() {
+            *word = u32::from(*from.add(i)) << 16;
+        }
+        let upper = zero.read(words.as_ptr().cast());
+        if dtype == DType::BF16 {
+            return upper;
+        }
+        // The product moves the exponent from one bias to the other, and normalises a subnormal number.
+        let size = upper.abs().shift_right(3) * zero.lit_bits((127 + 112) << 23);
+        L::select(size.ge(65536.0), size.or(zero.lit(f64::INFINITY)), size).copysign(upper)
+    }
+}
+
+/// The start of `from`, whose type is that of the lanes or, for a single vector of `f32`, a half type. Lanes past its end
+/// are zero, as `zero` must be.
+#[inline(always)]
+pub fn load_widened<L: HostLanes, S: Stored>(zero: L, from: &[S]) -> L {
+    #[inline(never)]
+    fn padded(from: &[u16]) -> [u16; MOST_LANES] {
+        std::array::from_fn(|i| from.get(i).copied().unwrap_or(0))
+    }
+    const { assert!(S::DTYPE.compute() as u8 == L::Float::DTYPE as u8 && S::DTYPE.is_numeric()) };
+    const { assert!(!S::DTYPE.is_half() || (L::LEN <= MOST_LANES && L::REGISTERS >= 2 * L::LEN)) };
+    // SAFETY: the types have been checked, and a whole vector is read only where there is one.
+    unsafe {
+        if const { !S::DTYPE.is_half() } {
+            return zero.load(slice::from_raw_parts(from.as_ptr().cast(), from.len()));
+        }
+        let halves = slice::from_raw_parts(from.as_ptr().cast(), from.len());
+        if halves.len() >= L::LEN {
+            return read_halves(zero, halves.as_ptr(), S::DTYPE);
+        }
+        #[cfg(target_arch = "x86_64")]
+        if const { L::HAS_MASKS } {
+            let first = _mm256_maskz_loadu_epi16((1 << halves.len()) - 1, halves.as_ptr().cast());
+            return read_halves(zero, (&raw const first).cast(), S::DTYPE);
+        }
+        read_halves(zero, padded(halves).as_ptr(), S::DTYPE)
+    }
+}
+
 /// Two vectors of elements of `dtype`, which is `f32` or a half type.
 ///
 /// # Safety
 /// They must be readable, and `L` must be a single vector of `f32` that [`converts`].
 #[inline(always)]
 pub unsafe fn read_as<L: HostLanes>(zero: L, from: *const u8, dtype: DType) -> Twin<L> {
-    // SAFETY: passed on from the caller. The width of `L` tells which instruction set it proves.
+    // SAFETY: passed on from the caller.
     unsafe {
-        macro_rules! both {
-            ($Halves:ty, $widen:ident) => {{
-                let [low, high] = from.cast::<[$Halves; 2]>().read_unaligned();
-                Twin::<L>(transmute_copy(&$widen(low)), transmute_copy(&$widen(high)))
-            }};
-        }
-        match dtype {
-            #[cfg(target_arch = "x86_64")]
-            DType::F16 => {
-                if const { L::LEN == 16 } {
-                    both!(__m256i, _mm512_cvtph_ps)
-                } else {
-                    both!(__m128i, _mm256_cvtph_ps)
-                }
-            }
-            #[cfg(target_arch = "x86_64")]
-            DType::BF16 => if const { L::LEN == 16 } {
-                both!(__m256i, _mm512_cvtepu16_epi32)
-            } else {
-                both!(__m128i, _mm256_cvtepu16_epi32)
-            }
-            .shift_left(16),
-            _ => Twin(zero, zero).read(from.cast()),
+        match dtype.is_half() {
+            true => Twin(read_halves(zero, from.cast(), dtype), read_halves(zero, from.add(2 * L::LEN).cast(), dtype)),
+            false => Twin(zero, zero).read(from.cast()),
         }
     }
 }
@@ -112,11 +160,43 @@ pub unsafe fn write_as<L: HostLanes>(x: Twin<L>, to: *mut u8, dtype: DType) {
 }
 
 /// The bits whose upper half is [`nearest_bf16`].
-#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn rounded<L: HostLanes>(x: L) -> L {
     let to_even = x.add_bits(x.lit_bits(0x7fff)).add_bits(x.shift_right(16).and(x.lit_bits(1)));
     L::select(x.is_nan(), x.or(x.lit_bits(1 << 22)), to_even)
+}
+
+/// The [`nearest_bf16`] of each lane of `f32`.
+#[inline(always)]
+pub fn round_to_bf16<L: HostLanes>(x: L) -> L {
+    rounded(x).and(x.lit_bits(0xffff_0000))
+}
+
+/// Its vectors hold a pair of `bf16` in each lane, the first in the lower half. Subnormal numbers count as zero.
+#[cfg(target_arch = "x86_64")]
+impl Bf16Dots {
+    /// The start of `from`, rounded, and zeros past its end.
+    #[inline(always)]
+    pub fn load<L: HostLanes, S: Stored>(self, zero: L, from: &[S]) -> L {
+        const { assert!(size_of::<L>() == 64) };
+        // SAFETY: `self` proves the instructions, and the mask keeps the read within the slice.
+        unsafe {
+            if S::DTYPE == DType::BF16 {
+                let present = if from.len() >= 32 { u32::MAX } else { (1 << from.len()) - 1 };
+                return transmute_copy(&_mm512_maskz_loadu_epi16(present, from.as_ptr().cast()));
+            }
+            let (low, high) = (load_widened(zero, from), load_widened(zero, &from[from.len().min(16)..]));
+            transmute_copy(&_mm512_cvtne2ps_pbh(transmute_copy(&high), transmute_copy(&low)))
+        }
+    }
+
+    /// `sums` plus both products in each lane.
+    #[inline(always)]
+    pub fn add_products<L: HostLanes>(self, a: L, b: L, sums: L) -> L {
+        const { assert!(size_of::<L>() == 64) };
+        // SAFETY: `self` proves the instruction, and a vector may be any bits.
+        unsafe { transmute_copy(&_mm512_dpbf16_ps(transmute_copy(&sums), transmute_copy(&a), transmute_copy(&b))) }
+    }
 }
 
 /// In a form that vectorizes to half the work of the `half` crate's.
@@ -174,6 +254,7 @@ pub fn narrow_bf16(from: &[f32], to: &mut [bf16]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::num::Lanes;
 
     #[test]
     fn slices_convert_as_single_numbers_do() {
@@ -195,7 +276,14 @@ mod tests {
                 for from in halves.chunks(len) {
                     let mut wide = vec![0.0; from.len()];
                     isa.run(|| widen_f16(from, &mut wide));
-                    assert!(from.iter().zip(wide).all(|(x, wide)| x.to_f32_const().to_bits() == wide.to_bits()));
+                    assert!(from.iter().zip(&wide).all(|(x, wide)| x.to_f32_const().to_bits() == wide.to_bits()));
+                    for (start, wide) in wide.iter().enumerate() {
+                        let first = isa.run(|| with_lanes!(f32, |zero| *load_widened(zero, &from[start..]).lane(0)));
+                        assert!(
+                            first.to_bits() == wide.to_bits() || first.is_nan() && wide.is_nan(),
+                            "{wide} on {isa:?}"
+                        );
+                    }
                 }
             }
         }

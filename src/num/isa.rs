@@ -84,6 +84,12 @@ impl Isa {
         }
     }
 
+    /// The dot products of `bf16`, which count as part of AVX-512 on a machine that has them.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn bf16_dots(self) -> Option<super::x86::Bf16Dots> {
+        super::x86::Bf16Dots::detect().filter(|_| matches!(self.0, Backend::Avx512(_)))
+    }
+
     /// Its name, as `WENGERT_ISA` takes it.
     pub fn name(self) -> &'static str {
         match self.0 {

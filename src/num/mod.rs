@@ -22,7 +22,7 @@ mod x86;
 pub use complex::Cx;
 pub use element::{DType, Dynamic, Element, Kind, Numeric, RealElement, RealNumeric, Stored};
 pub(crate) use element::{with_float, with_stored};
-pub use halves::{has_half_vectors, narrow_bf16, narrow_f16, nearest_bf16, widen_f16};
+pub use halves::{has_half_vectors, load_widened, narrow_bf16, narrow_f16, nearest_bf16, round_to_bf16, widen_f16};
 pub(crate) use isa::with_lanes;
 pub use isa::{Backend, Isa};
 pub use lanes::{Arithmetic, Float, HostLanes, Lanes, OrConstant, select};
@@ -32,3 +32,5 @@ pub use neon::Vector;
 pub use plain::Plain;
 pub use random::Random;
 pub use twin::Twin;
+#[cfg(target_arch = "x86_64")]
+pub use x86::Bf16Dots;

@@ -51,6 +51,10 @@ proof! {
     /// The proof that it also has the four parts of AVX-512 that came with Skylake.
     Avx512, avx512_zeros: "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx2" "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe" "popcnt"
 }
+proof! {
+    /// The proof that it also has the dot products of `bf16`.
+    Bf16Dots, avx512_zeros: "avx512bf16" "avx512f" "avx512bw" "avx512dq" "avx512vl" "avx2" "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe" "popcnt"
+}
 
 /// A vector `V`. Only the holder of the proof of its instruction set can make the first.
 #[derive(Clone, Copy)]

@@ -10,7 +10,7 @@ use super::product::{conv, linear, matmul};
 use super::reduce::{dot, fold, loss, scan, softmax};
 use super::routine;
 use super::strong_zero::careful_product;
-use crate::prim::{Form, Fused, Map, Matmul, Prim, Product};
+use crate::prim::{Fused, Map, Matmul, Prim, Product};
 use crate::rules::{Cos, Mul, Rule, Sin};
 use crate::tape::{Mode, Rules, Sweep, Tensor};
 
@@ -56,11 +56,11 @@ fn pull_fused<'t>(fused: &'t Fused<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mu
         Fused::Layer(layer) => {
             let g = linear::pull_to_product(layer, y, g, sweep);
             match layer.product {
-                Product::Linear => matmul::pullback(Matmul::LINEAR, y.inputs(), g, sweep),
+                Product::Linear(how) => matmul::pullback(how, y.inputs(), g, sweep),
                 Product::Conv(how) => conv::pullback(how, y.inputs(), g, sweep),
             }
         }
-        Fused::MaskedMatmul => pull_matmul(Matmul { forms: [Form::PLAIN; 2], is_batched: true }, y, g, sweep),
+        Fused::MaskedMatmul => pull_matmul(Matmul::BATCHED, y, g, sweep),
         Fused::LogSumExp => softmax::pull_logsumexp(sweep.operable(y), g, sweep),
         Fused::CrossEntropy => loss::pullback(y, g, sweep),
         Fused::LayerNorm(_) | Fused::ChannelNorm(_) | Fused::Attention(_) | Fused::Recurrent(_) => {

@@ -2,7 +2,7 @@
 //!
 //! Unless a variant says otherwise, its inputs are contiguous and of one real type that arithmetic is done in.
 
-use super::plain::Map;
+use super::plain::{Map, Matmul};
 use super::recurrent::Recurrent;
 use super::sliding::Conv;
 use super::step::StepOp;
@@ -74,7 +74,7 @@ pub struct MapPullback {
 #[derive(Clone, Copy)]
 pub enum Product<'a> {
     /// Rows times the transpose of a weight, real or complex.
-    Linear,
+    Linear(Matmul),
     Conv(&'a Conv<'a>),
 }
 

@@ -155,18 +155,23 @@ impl Form {
     }
 }
 
-/// The product of two inputs of one type, each read in a form that costs no copy.
+/// The product of two inputs of one type, each read in a form that costs no copy. On the CPU, either input of a product in
+/// `f32` may instead be of a half type.
 #[derive(Clone, Copy)]
 pub struct Matmul {
     pub forms: [Form; 2],
     /// Whether axes before the last two are batches, which broadcast. If not, each input, and the result, is one matrix
     /// of all its rows, and is contiguous if it has more than two axes.
     pub is_batched: bool,
+    /// Whether each element of a factor is first rounded to `bf16`. Only a product in `f32` on the CPU does that.
+    pub rounds: bool,
 }
 
 impl Matmul {
     /// Rows times the transpose of a weight.
-    pub const LINEAR: Self = Self { forms: [Form::PLAIN, Form::TRANSPOSE], is_batched: false };
+    pub const LINEAR: Self = Self { forms: [Form::PLAIN, Form::TRANSPOSE], is_batched: false, rounds: false };
+    /// Batches of matrices, as they lie.
+    pub const BATCHED: Self = Self { forms: [Form::PLAIN; 2], is_batched: true, rounds: false };
 }
 
 /// The positions of the first `count` elements of each contiguous row, in a stable order in which NaN is the greatest.

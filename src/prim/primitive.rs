@@ -90,7 +90,7 @@ impl Prim<'_> {
 impl<'a> Product<'a> {
     pub fn prim(self) -> Prim<'a> {
         match self {
-            Self::Linear => Prim::Matmul(Matmul::LINEAR),
+            Self::Linear(how) => Prim::Matmul(how),
             Self::Conv(conv) => Prim::Conv(conv),
         }
     }
@@ -105,7 +105,7 @@ impl Fused<'_> {
             Self::Norm(_) => "norm",
             Self::ProductsOfOthers => "prod",
             Self::Triangle([lowest, _]) => ["triu", "tril"][usize::from(*lowest == isize::MIN)],
-            Self::Layer(Layer { product: Product::Linear, .. }) => "linear",
+            Self::Layer(Layer { product: Product::Linear(_), .. }) => "linear",
             Self::Layer(layer) => layer.product.prim().name(0),
             Self::MaskedMatmul => "matmul",
             Self::Softmax(_) | Self::SoftmaxPullback(_) => "softmax",

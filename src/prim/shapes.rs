@@ -87,8 +87,8 @@ impl<'a> Prim<'a> {
             Self::Fused(Fused::MapPullback(how)) => {
                 (arena.like(inputs[inputs.len() - 1].layout()), if how.is_real { how.dtype.real() } else { how.dtype })
             }
-            Self::Fused(Fused::Layer(Layer { product: Product::Linear, .. })) => {
-                (with_last("linear", inputs[0].shape(), inputs[1].shape()[0], arena), inputs[0].dtype())
+            Self::Fused(Fused::Layer(Layer { product: Product::Linear(_), .. })) => {
+                (with_last("linear", inputs[0].shape(), inputs[1].shape()[0], arena), inputs[0].dtype().compute())
             }
             _ => self.other_result(result, inputs, arena),
         }
@@ -110,7 +110,7 @@ impl<'a> Prim<'a> {
             Self::Scan(_) => (arena.like(x), dtype),
             Self::Dropout(_) => (x, dtype),
             Self::Sort(sort) => (with_last(sort.name, shape, sort.count, arena), DType::Index),
-            Self::Matmul(matmul) => (matmul.layout("matmul", [shape, inputs[1].shape()], arena), dtype),
+            Self::Matmul(matmul) => (matmul.layout("matmul", [shape, inputs[1].shape()], arena), dtype.compute()),
             Self::Conv(conv) => (conv.layout, dtype),
             Self::Pool(pool) => (pool.layout, dtype),
             Self::Draw(draw) => (draw.layout, draw.dtype),
@@ -145,9 +145,7 @@ impl<'a> Fused<'a> {
             Self::Step(StepOp::Bound | StepOp::SumOfSquares) => Layout::SCALAR,
             Self::Step(_) => return (inputs[inputs.len() - 1].layout(), inputs[inputs.len() - 1].dtype()),
             Self::Layer(Layer { product: Product::Conv(conv), .. }) => conv.layout,
-            Self::MaskedMatmul => {
-                Matmul { forms: [Form::PLAIN; 2], is_batched: true }.layout("matmul", [shape, inputs[1].shape()], arena)
-            }
+            Self::MaskedMatmul => Matmul::BATCHED.layout("matmul", [shape, inputs[1].shape()], arena),
             Self::LogSumExp => dense(&shape[..1]),
             Self::CrossEntropy if result == 0 => inputs[1].layout(),
             Self::LayerNorm(norm) if result == 1 => dense(&[LayerNorm::STATISTICS, x.len / norm.width]),

@@ -13,6 +13,7 @@ pub struct Context {
     /// Whether every rank is recording this step, so that a layer may ask the others for their sums.
     pub is_collective: bool,
     pub fast_math: bool,
+    pub mixed_precision: bool,
     /// Whether every number is held in double precision, whatever its type says.
     pub widened: bool,
     /// The seed and the stream, once one has been taken.
@@ -24,6 +25,13 @@ pub struct Context {
     pub(super) origin: Option<Link>,
     /// The stretch of this tape whose updates of buffers it sees.
     pub(super) epoch: Epoch,
+}
+
+impl Context {
+    /// The settings that a user may change between one op and the next.
+    pub fn mode(self) -> [bool; 3] {
+        [self.training, self.fast_math, self.mixed_precision]
+    }
 }
 
 /// A stretch of a tape that is recorded as at another moment. The default is the tape itself.

@@ -122,6 +122,14 @@ impl<'env> Tape<'env> {
         self.core().change_context(|context| context.fast_math = fast_math);
     }
 
+    /// Makes the `f32` products that follow round their factors to `bf16`, which is up to twice as fast on a processor
+    /// with dot products of that type. Sums, results, weights and gradients stay `f32`.
+    ///
+    /// It holds for `matmul`, `linear` and `einsum` on the CPU, and for their derivatives of every order.
+    pub fn set_mixed_precision(&self, mixed_precision: bool) {
+        self.core().change_context(|context| context.mixed_precision = mixed_precision);
+    }
+
     /// Makes the random numbers that follow a function of `seed`.
     ///
     /// Otherwise a tape that draws takes the next stream of its store, or of the process if it has no store.

@@ -42,7 +42,7 @@ impl<'t> Trace<'t> {
         core.as_at(core.moment(), || {
             let recording = core.trace(|| outputs = function(index))?;
             let after = core.context();
-            let [old, new] = [before, after].map(|context| (context.stream, context.training, context.fast_math));
+            let [old, new] = [before, after].map(|context| (context.stream, context.mode()));
             if old != new || core.updates().next().is_some() {
                 return None;
             }

@@ -25,7 +25,7 @@ impl Model {
         let pairs = meta.split(' ').map(|pair| pair.split_once('=').unwrap());
         let meta = pairs.map(|(key, value)| (key.into(), value.into())).collect();
         let (device, world) = (Device::cpu(), World::join().unwrap());
-        let case = Case { device, world, meta, floats: HashMap::new(), indices: HashMap::new() };
+        let case = Case { device, is_mixed: false, world, meta, floats: HashMap::new(), indices: HashMap::new() };
         Self { case, build, random: Random::new(0) }
     }
 

@@ -2,6 +2,7 @@
 
 mod coverage;
 mod edges;
+mod half_products;
 mod indexing;
 mod judge;
 mod kernels;

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::conv::convolve;
 use super::conv::pool::Weighting;
-use super::gemm::matmul::{Factor, batched, matmul};
+use super::gemm::matmul::{batched, matmul};
 use super::map::dropout::Dropout;
 use super::map::index::{Picks, check_indices, gather, scatter_add};
 use super::map::{Loop, copy, copy_inlined, draw, with_dense};
@@ -192,7 +192,7 @@ fn product(how: Matmul, [a, b]: [View<'_>; 2], out: Target<'_>) {
     if how.is_batched || !out.layout().contiguous {
         return any_product(how, [a, b], out);
     }
-    matmul(Factor::rows(a, how.forms[0]), Factor::rows(b, how.forms[1]), None, out);
+    matmul(how, [a, b], None, out);
 }
 
 #[inline(never)]
@@ -200,8 +200,8 @@ fn any_product(how: Matmul, [a, b]: [View<'_>; 2], mut out: Target<'_>) {
     let (rank, [left, right]) = (out.layout().shape.len(), how.forms);
     if out.layout().contiguous {
         return match how.is_batched {
-            true => batched([(a, left), (b, right)], out),
-            false => matmul(Factor::rows(a, left), Factor::rows(b, right), None, out),
+            true => batched(how, [a, b], out),
+            false => matmul(how, [a, b], None, out),
         };
     }
     // A result that lies transposed is the product of the transposed factors.

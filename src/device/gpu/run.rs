@@ -10,7 +10,7 @@ use super::product::{Head, matmul, sliding, store};
 use super::runtime::{Queue, Tensor};
 use crate::device::Link;
 use crate::num::DType;
-use crate::prim::{Fold, Form, Fused, Layer, Matmul, Prim, Product};
+use crate::prim::{Fold, Fused, Layer, Matmul, Prim, Product};
 
 pub fn supports(fused: &Fused<'_>) -> bool {
     use Fused::{MapPullback, ProductsOfOthers, SinCos, Step};
@@ -23,11 +23,9 @@ fn head(queue: &mut Queue, prim: &Prim<'_>, inputs: &[Tensor]) -> Option<Head> {
     Some(match *prim {
         Prim::Matmul(how) => matmul::product(queue, how, factors(), None),
         Prim::Conv(conv) => sliding::convolution(queue, conv, factors()),
-        Prim::Fused(Fused::MaskedMatmul) => {
-            matmul::product(queue, Matmul { forms: [Form::PLAIN; 2], is_batched: true }, factors(), inputs.get(2))
-        }
+        Prim::Fused(Fused::MaskedMatmul) => matmul::product(queue, Matmul::BATCHED, factors(), inputs.get(2)),
         Prim::Fused(Fused::Layer(&Layer { product, activation })) => {
-            let by_column = matches!(product, Product::Linear);
+            let by_column = matches!(product, Product::Linear(_));
             head(queue, &product.prim(), inputs)?.biased(inputs.get(2), by_column).activated(activation)
         }
         _ => return None,

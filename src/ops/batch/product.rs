@@ -10,9 +10,10 @@ pub fn matmul<'t>(how: Matmul, y: Tensor<'t>, a: &Mapped<'t>, b: &Mapped<'t>) ->
         return core.apply(Prim::Matmul(how), &[a.aligned(y.ndim()), b.aligned(y.ndim())]);
     }
     let product = if b.is_shared() {
-        by_shared((matrices(a), left), (b.example, right))
+        by_shared(how, (matrices(a), left), (b.example, right))
     } else if a.is_shared() {
-        by_shared((matrices(b), right.then(Form::TRANSPOSE)), (a.example, left.then(Form::TRANSPOSE))).transpose(1, 2)
+        by_shared(how, (matrices(b), right.then(Form::TRANSPOSE)), (a.example, left.then(Form::TRANSPOSE)))
+            .transpose(1, 2)
     } else {
         core.apply(Prim::Matmul(Matmul { is_batched: true, ..how }), &[matrices(a), matrices(b)])
     };
@@ -26,9 +27,13 @@ fn matrices<'t>(x: &Mapped<'t>) -> Tensor<'t> {
 }
 
 /// A batch of matrices times one, as a single product.
-fn by_shared<'t>((batch, form): (Tensor<'t>, Form), (shared, shared_form): (Tensor<'t>, Form)) -> Tensor<'t> {
+fn by_shared<'t>(
+    how: Matmul,
+    (batch, form): (Tensor<'t>, Form),
+    (shared, shared_form): (Tensor<'t>, Form),
+) -> Tensor<'t> {
     let rows = if form.transpose { batch.transpose(1, 2) } else { batch };
-    let how = Matmul { forms: [Form { transpose: false, ..form }, shared_form], is_batched: false };
+    let how = Matmul { forms: [Form { transpose: false, ..form }, shared_form], ..how };
     batch.core().apply(Prim::Matmul(how), &[rows.contiguous(), shared])
 }
 

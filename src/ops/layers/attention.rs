@@ -207,7 +207,7 @@ fn weigh<'t>(
     bias: Option<Tensor<'t>>,
 ) -> (Tensor<'t>, Option<Mask<'t>>) {
     let queries = regrouped(split(queries * how.scale, how.heads), key_heads);
-    let mut scores = regrouped(queries.matmul(split(keys, key_heads).transpose(-2, -1)), how.heads);
+    let mut scores = regrouped(queries.unrounded_matmul(split(keys, key_heads).transpose(-2, -1)), how.heads);
     let (core, dtype, mut hidden) = (scores.core(), scores.dtype(), None);
     if let Some(bias) = bias {
         (scores, hidden) = (scores + bias, Some(bias.eq(f64::NEG_INFINITY)));
@@ -251,7 +251,7 @@ fn in_plain_ops<'t>(how: &prim::Attention, key_heads: usize, inputs: &[Tensor<'t
             }
             weights.core().fuse(Fused::MaskedMatmul, &[grouped, values, hidden])
         }
-        None => grouped.matmul(values),
+        None => grouped.unrounded_matmul(values),
     };
     regrouped(y, how.heads).transpose(-3, -2).flatten_from(-2)
 }
@@ -260,8 +260,8 @@ fn in_plain_ops<'t>(how: &prim::Attention, key_heads: usize, inputs: &[Tensor<'t
 pub fn define_masked_matmul<'t>([weights, values, hidden]: [Tensor<'t>; 3]) -> Tensor<'t> {
     let (is_finite, one) = (values.abs().lt(f64::INFINITY), values.core().full(&[], 1.0.into(), values.dtype()));
     let visible = hidden.typed::<bool>().select(0.0, one.broadcast(weights.shape()));
-    let meets = visible.matmul(is_finite.select(0.0, one)).gt(0.0);
-    meets.select(weights.matmul(values), weights.matmul(is_finite.select(values, 0.0)))
+    let meets = visible.unrounded_matmul(is_finite.select(0.0, one)).gt(0.0);
+    meets.select(weights.unrounded_matmul(values), weights.unrounded_matmul(is_finite.select(values, 0.0)))
 }
 
 /// A checked call.

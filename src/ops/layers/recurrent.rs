@@ -71,7 +71,7 @@ pub fn define<'t>(layer: &Recurrent<'_>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
         starts.push(by_step.len());
         by_step.extend(schedule.starts[..schedule.running(step)].iter().map(|first| first + step));
     }
-    let projected = inputs[0].take(&by_step[..], 0).linear(inputs[1], input_bias);
+    let projected = inputs[0].take(&by_step[..], 0).unrounded_linear(inputs[1], input_bias);
     let first = first.unwrap_or_else(|| core.zeros(&[cell.states() * batch, hidden], dtype));
     // For each part of the state, its rows by rank: first the given ones, then those after each step.
     let ranked = |part: usize| vec![first.narrow(0, part * batch, batch).take(schedule.order, 0)];
@@ -80,13 +80,13 @@ pub fn define<'t>(layer: &Recurrent<'_>, inputs: &[Tensor<'t>]) -> Tensor<'t> {
         let count = schedule.running(step);
         let (x, h) = (projected.narrow(0, starts[step], count), history[0][step].narrow(0, 0, count));
         if cell == Cell::Lstm {
-            let [input, forget, new, output] = (x + h.linear(inputs[2], bias)).chunks(-1);
+            let [input, forget, new, output] = (x + h.unrounded_linear(inputs[2], bias)).chunks(-1);
             let c = forget.sigmoid() * history[1][step].narrow(0, 0, count) + input.sigmoid() * new.tanh();
             history[0].push(output.sigmoid() * c.tanh());
             history[1].push(c);
         } else {
             let ([x_reset, x_update, x_new], [reset, update, new]) =
-                (x.chunks(-1), h.linear(inputs[2], bias).chunks(-1));
+                (x.chunks(-1), h.unrounded_linear(inputs[2], bias).chunks(-1));
             let new = (x_new + (x_reset + reset).sigmoid() * new).tanh();
             history[0].push(new + (x_update + update).sigmoid() * (h - new));
         }

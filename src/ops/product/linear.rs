@@ -2,7 +2,7 @@
 
 use crate::num::{DType, Numeric};
 use crate::ops::elementwise::map::{Activation, common_dtype, map, map_of, pullback_of};
-use crate::prim::{Fused, Layer, Prim, Product};
+use crate::prim::{Fused, Layer, Map, Matmul, Prim, Product};
 use crate::rules::Domain;
 use crate::tape::{Sweep, Tensor, Var};
 
@@ -17,9 +17,10 @@ pub fn layer<'t>(
 ) -> Tensor<'t> {
     let mut layer = Layer { product, activation: None };
     if let Some(Activation(row)) = activation {
+        let dtype = x.dtype().compute();
         // Its result may overwrite its argument if the pullback reads nothing else.
-        let is_real = matches!(x.dtype(), DType::F32 | DType::F64) && row.domain != Domain::ToComplex;
-        layer.activation = (is_real && !row.reads_input).then(|| map_of(row, &[x], false));
+        let is_real = matches!(dtype, DType::F32 | DType::F64) && row.domain != Domain::ToComplex;
+        layer.activation = (is_real && !row.reads_input).then(|| Map { dtype, ..map_of(row, &[x], false) });
     }
     let inputs = [x, weight, bias.unwrap_or(weight)];
     let (core, inputs) = (x.core(), &inputs[..2 + usize::from(bias.is_some())]);
@@ -61,6 +62,7 @@ fn linear<'t>(
     weight: Tensor<'t>,
     bias: Option<Tensor<'t>>,
     activation: Option<Activation>,
+    may_round: bool,
 ) -> Tensor<'t> {
     let shape = input.shape();
     let outputs = match (shape, weight.shape()) {
@@ -71,13 +73,22 @@ fn linear<'t>(
         panic!("linear with weight {:?} and bias {:?}: it takes [out, in] and [out]", weight.shape(), bias.shape());
     }
     let dtype = common_dtype(&[input, weight, bias.unwrap_or(weight)]);
-    let (x, weight) = (input.converted(dtype.compute()).in_rows(), weight.converted(dtype.compute()));
+    let (x, weight) = (input.as_factor(dtype).in_rows(), weight.as_factor(dtype));
     #[expect(clippy::manual_map, reason = "a closure would lose the caller's line")]
     let bias = match bias {
-        Some(bias) => Some(bias.contiguous_in(x.dtype())),
+        Some(bias) => Some(bias.contiguous_in(dtype.compute())),
         None => None,
     };
-    layer(Product::Linear, [x, weight], bias, activation).converted(dtype)
+    let how = Matmul { rounds: may_round && x.is_in_mixed_precision(), ..Matmul::LINEAR };
+    layer(Product::Linear(how), [x, weight], bias, activation).converted(dtype)
+}
+
+impl Tensor<'_> {
+    /// [`linear`](Var::linear) as a step of another op, which mixed precision must leave as it is.
+    #[track_caller]
+    pub(crate) fn unrounded_linear(self, weight: Self, bias: Option<Self>) -> Self {
+        linear(self, weight, bias, None, false)
+    }
 }
 
 impl<T: Numeric> Var<'_, T> {
@@ -87,13 +98,13 @@ impl<T: Numeric> Var<'_, T> {
     /// If the shapes do not fit.
     #[track_caller]
     pub fn linear(self, weight: Self, bias: impl Into<Option<Self>>) -> Self {
-        linear(self.erased(), weight.erased(), bias.into().map(Self::erased), None).typed()
+        linear(self.erased(), weight.erased(), bias.into().map(Self::erased), None, true).typed()
     }
 
     /// [`linear`](Self::linear) and then `activation`. One whose slope can be computed from its result, such as `Relu`,
     /// needs no second tensor.
     #[track_caller]
     pub fn linear_then(self, weight: Self, bias: impl Into<Option<Self>>, activation: impl Into<Activation>) -> Self {
-        linear(self.erased(), weight.erased(), bias.into().map(Self::erased), Some(activation.into())).typed()
+        linear(self.erased(), weight.erased(), bias.into().map(Self::erased), Some(activation.into()), true).typed()
     }
 }

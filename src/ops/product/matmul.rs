@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use crate::num::{Kind, Numeric};
+use crate::num::{DType, Kind, Numeric};
 use crate::ops::elementwise::map::common_dtype;
 use crate::ops::elementwise::operators::Promote;
 use crate::prim::{Form, Matmul, Prim};
@@ -25,7 +25,7 @@ fn contribute<'t>(how: Matmul, sweep: &mut Sweep<'t>, (input, form): Read<'t>, [
     }
     let (left, right) = if form.transpose { (right, left) } else { (left, right) };
     let back = Matmul { forms: [left.1.then(form), right.1.then(form)], ..how };
-    let is_outer = !how.is_batched && back.forms[0].transpose && !back.forms[1].transpose;
+    let is_outer = !how.is_batched && !how.rounds && back.forms[0].transpose && !back.forms[1].transpose;
     if !(is_outer && sweep.defer_product(input, left.0, right.0)) {
         sweep.accumulate_fitting(input, !how.is_batched, Prim::Matmul(back), &[left.0, right.0]);
     }
@@ -39,8 +39,28 @@ impl Tensor<'_> {
         if self.ndim() > 2 { self.contiguous() } else { self }
     }
 
+    /// As a factor of a product in `dtype`. The CPU reads half types as they are.
+    #[inline]
     #[track_caller]
-    fn product(self, other: Self) -> Self {
+    pub(super) fn as_factor(self, dtype: DType) -> Self {
+        let is_read = self.dtype().is_half() && dtype.compute() == DType::F32 && self.core().is_on_cpu();
+        if is_read { self } else { self.converted(dtype.compute()) }
+    }
+
+    /// Whether a product with this factor is to round its factors to `bf16`.
+    #[inline]
+    pub(super) fn is_in_mixed_precision(self) -> bool {
+        self.core().context().mixed_precision && self.dtype().compute() == DType::F32 && self.core().is_on_cpu()
+    }
+
+    /// [`matmul`](Var::matmul) as a step of another op, which mixed precision must leave as it is.
+    #[track_caller]
+    pub(crate) fn unrounded_matmul(self, other: Self) -> Self {
+        self.product(other, false)
+    }
+
+    #[track_caller]
+    fn product(self, other: Self, may_round: bool) -> Self {
         let (left, right) = (self.shape(), other.shape());
         let (columns, rows) = match (left, right) {
             ([.., columns], [rows] | [.., rows, _]) => (*columns, *rows),
@@ -52,7 +72,7 @@ impl Tensor<'_> {
             panic!("matmul of {left:?} by {right:?}: the leading axes do not broadcast")
         };
         let dtype = common_dtype(&[self, other]);
-        let (a, b) = (self.converted(dtype.compute()), other.converted(dtype.compute()));
+        let (a, b) = (self.as_factor(dtype), other.as_factor(dtype));
         let b = if b.ndim() == 1 { b.unsqueeze(1) } else { b };
         // Against one matrix, a batch is one tall matrix, and the gradient needs no sum over it.
         let is_batched = b.ndim() > 2;
@@ -62,7 +82,8 @@ impl Tensor<'_> {
             _ => a.in_rows(),
         };
         shape.extend(left.iter().rev().nth(1).into_iter().chain(right.last().filter(|_| right.len() > 1)).copied());
-        let y = a.core().apply(Prim::Matmul(Matmul { forms: [Form::PLAIN; 2], is_batched }), &[a, b]);
+        let how = Matmul { forms: [Form::PLAIN; 2], is_batched, rounds: may_round && a.is_in_mixed_precision() };
+        let y = a.core().apply(Prim::Matmul(how), &[a, b]);
         y.reshaped(&shape).converted(dtype)
     }
 }
@@ -78,7 +99,7 @@ impl<'t, T: Numeric> Var<'t, T> {
     where
         T: Promote<U>,
     {
-        self.erased().product(other.erased()).typed()
+        self.erased().product(other.erased(), true).typed()
     }
 
     /// `Σ aᵢ bᵢ` of two vectors. Neither is conjugated.
@@ -102,6 +123,6 @@ impl<'t, T: Numeric> Var<'t, T> {
     where
         T: Promote<U>,
     {
-        self.erased().reshaped(&[self.len(), 1]).product(other.erased().reshaped(&[1, other.len()])).typed()
+        self.erased().reshaped(&[self.len(), 1]).product(other.erased().reshaped(&[1, other.len()]), false).typed()
     }
 }

@@ -187,7 +187,8 @@ impl Core {
     /// Runs `work` in the mode that another tape was in at a moment.
     pub fn in_mode_of<R>(&self, Moment { context: then, .. }: Moment, work: impl FnOnce() -> R) -> R {
         assert!(then.other.is_none(), "a function that was recorded within `reading` cannot run again");
-        let set = |to: Context| self.change_context(|own| (own.training, own.fast_math) = (to.training, to.fast_math));
+        let set =
+            |to: Context| self.change_context(|own| [own.training, own.fast_math, own.mixed_precision] = to.mode());
         let before = self.context();
         set(then);
         let result = work();

@@ -90,7 +90,7 @@ impl<'t> Sweep<'t> {
         let [left, right] = [0, 1].map(|side| {
             *self.part(&gathered, side, 0, self.core.dense("a product", &[rows, weight.shape()[side]])).value()
         });
-        let product = Prim::Matmul(Matmul { forms: [Form::TRANSPOSE, Form::PLAIN], is_batched: false });
+        let product = Prim::Matmul(Matmul { forms: [Form::TRANSPOSE, Form::PLAIN], ..Matmul::LINEAR });
         self.scratch().run(&product, &[&left, &right], self.out(weight, self.layout_for(weight)));
         (0..2).for_each(|side| self.give_buffer(factors[side], DEEP * weight.shape()[side] * weight.dtype().size()));
     }

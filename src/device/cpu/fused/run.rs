@@ -3,7 +3,7 @@
 use super::{attention, channels, layer_norm, recurrent, softmax};
 use crate::device::BadIndex;
 use crate::device::cpu::conv::convolve;
-use crate::device::cpu::gemm::matmul::{Factor, batched, matmul};
+use crate::device::cpu::gemm::matmul::{batched, matmul};
 use crate::device::cpu::map::index::{check_indices, keep_diagonals};
 use crate::device::cpu::map::{Loop, copy, sin_cos};
 use crate::device::cpu::memory::temporary::Temporary;
@@ -12,7 +12,7 @@ use crate::device::cpu::reduce::scan::products_of_others;
 use crate::device::cpu::reduce::{Fold, all_finite, reduce_mapped};
 use crate::device::cpu::{Call, Target, View};
 use crate::num::{DType, Float, with_float};
-use crate::prim::{Form, Fused, Layer, Product};
+use crate::prim::{Fused, Layer, Matmul, Product};
 use crate::rules::{Mul, Rule};
 use crate::shape::{Around, Dims};
 
@@ -88,9 +88,7 @@ pub fn pullback(forward: &Fused<'_>, mut call: Call<'_, '_, '_>) {
 pub fn layer(how: &Layer<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) {
     let (x, weight, bias) = (call.input(0), call.input(1), (call.count() > 2).then(|| call.input(2)));
     match how.product {
-        Product::Linear => {
-            matmul(Factor::rows(x, Form::PLAIN), Factor::rows(weight, Form::TRANSPOSE), bias, out.reborrow());
-        }
+        Product::Linear(linear) => matmul(linear, [x, weight], bias, out.reborrow()),
         Product::Conv(conv) => convolve(conv, [x, weight], bias, out.reborrow()),
     }
     if let Some(map) = how.activation {
@@ -100,7 +98,7 @@ pub fn layer(how: &Layer<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) {
 
 /// A masked term is one with a weight of zero, so it needs leaving out only where it has made a NaN.
 fn masked_matmul<T: Float>([weights, values, hidden]: [View<'_>; 3], mut out: Target<'_>) {
-    batched([(weights, Form::PLAIN), (values, Form::PLAIN)], out.reborrow());
+    batched(Matmul::BATCHED, [weights, values], out.reborrow());
     let (shape, out) = (out.layout().shape, out.slice::<T>());
     if all_finite(out) {
         return;

@@ -1,17 +1,14 @@
-//! The real matrix product: the choice of a kernel, and of each thread's part.
+//! The real matrix product: the choice of a kernel.
 //!
-//! Both are made for the whole product, so threads do not change the order in which an element is summed.
+//! It is made for the whole product, so threads do not change the order in which an element is summed.
 
-use super::product::{PANEL_ROW, Product};
+use super::product::{Kernel, Product};
+use super::split::{Outline, on_threads};
 use super::{sparse, thin, tiled};
-use crate::device::cpu::Scratch;
-use crate::device::cpu::memory::matrix::{Matrix, MatrixMut, split_matrices};
+use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
 use crate::device::cpu::runtime::threads;
-use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::vector::tile::Onto;
-use crate::num::{Float, HostLanes, Isa, with_lanes};
-
-type Kernel<T> = fn(&mut Product<'_, T>);
+use crate::num::{Float, Isa};
 
 /// Those that a product may choose from.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,19 +50,30 @@ fn multiply<T: Float>(
     if a.rows() == 0 || b.columns() == 0 {
         return;
     }
-    // A column would fill one lane of each vector, but it is also a row.
-    let is_column = b.columns() == 1 && a.rows() > 1 && out_step == 1;
-    if let (Onto::Bias(bias), true) = (onto, is_column) {
-        out[..a.rows()].fill(bias[0]);
-        onto = Onto::Output;
-    }
+    let is_column = out_step == 1 && takes_as_row([a.rows(), b.columns()], out, &mut onto);
     let (a, b) = if is_column { (b.t(), a.t()) } else { (a, b) };
     let (m, k, n) = (a.rows(), a.columns(), b.columns());
     let out = MatrixMut::new(out, [m, n], out_step);
     let kernel = if kernels == Kernels::Sparse { sparse::multiply } else { quickest(a, b, kernels) };
-    let cost = (m.max(4) * n).saturating_mul(k + 2) / 8 * (size_of::<T>() / 4);
-    let mut whole = Product { a, b, onto, out };
-    if threads::is_large(cost) { on_threads(whole, kernel, cost) } else { kernel(&mut whole) }
+    let outline = Outline { sizes: [m, k, n], a_by_columns: a.row_step() == 1, b_by_rows: b.column_step() == 1 };
+    if !threads::is_large(outline.cost::<T>()) {
+        return kernel(&mut Product { a, b, onto, out });
+    }
+    on_threads(outline, onto, out, &move |[rows, terms, columns], onto, out| {
+        kernel(&mut Product { a: a.part(rows, terms.clone()), b: b.part(terms, columns), onto, out });
+    });
+}
+
+/// Whether a contiguous result is a column, which would fill one lane of each vector. If so, readies it to be computed
+/// as a row, from the transposed factors.
+#[inline(always)]
+pub fn takes_as_row<T: Float>([m, n]: [usize; 2], out: &mut [T], onto: &mut Onto<'_, T>) -> bool {
+    let is_column = n == 1 && m > 1;
+    if let (Onto::Bias(bias), true) = (*onto, is_column) {
+        out[..m].fill(bias[0]);
+        *onto = Onto::Output;
+    }
+    is_column
 }
 
 /// The dense kernel that suits these shapes and layouts, by an estimate of its time in multiplications.
@@ -106,41 +114,4 @@ fn quickest<T: Float>(a: Matrix<'_, T>, b: Matrix<'_, T>, kernels: Kernels) -> K
         }
     }
     best.1
-}
-
-#[inline(never)]
-fn on_threads<T: Float>(whole: Product<'_, T>, kernel: Kernel<T>, cost: usize) {
-    let ([m, k, n], Product { a, b, onto, .. }) = (whole.sizes(), &whole);
-    let (a, b, onto) = (*a, *b, *onto);
-    if a.row_step() == 1 && k >= 256 && k * (2 * n + m) >= 4 * m * n && m > 1 && threads::pays(cost) {
-        return in_halves(whole, kernel, cost);
-    }
-    // Rows of a weight are columns of a transposed `b` and rows of its gradient: each thread keeps the same ones.
-    // But a batch is divided by its rows, so where it is the larger it stays put, and the weight moves between caches.
-    let by_columns = if b.column_step() == 1 { m < 24 && n > m } else { m * (2 * k + n) < 2 * k * n };
-    let (axis, grain) = if by_columns { (1, PANEL_ROW / size_of::<T>()) } else { (0, 2) };
-    split_matrices([whole.out], axis, grain, cost, |_, [rows, columns], out| {
-        kernel(&mut Product { onto: onto.skip(columns.start), a: a.part(rows, 0..k), b: b.part(0..k, columns), out });
-    });
-}
-
-/// For a weight's gradient over a large batch: each half of the terms has its own sum, on the threads that hold it.
-fn in_halves<T: Float>(whole: Product<'_, T>, kernel: Kernel<T>, cost: usize) {
-    #[inline(always)]
-    fn add<L: HostLanes>(zero: L, terms: &[L::Float], sums: &mut [L::Float]) {
-        for_vectors!(L, sums.len(), |at| zero.load(at.of(terms)).put(at.of_mut(sums), true));
-    }
-    let ([m, k, n], Product { a, b, onto, mut out }) = (whole.sizes(), whole);
-    let mut later = Scratch::<T>::new(m * n);
-    let outs = [out.part(0..m, 0..n), MatrixMut::new(&mut later, [m, n], n)];
-    split_matrices(outs, 0, 1, cost, |half, [rows, _], out| {
-        let (terms, onto) = if half == 0 { (0..k / 2, onto) } else { (k / 2..k, Onto::Zero) };
-        kernel(&mut Product { a: a.part(rows, terms.clone()), b: b.part(terms, 0..n), onto, out });
-    });
-    let later = &later[..];
-    split_matrices([out], 0, 2, m * n, |_, [rows, _], mut out| {
-        with_lanes!(T, |zero| for (i, row) in rows.enumerate() {
-            add(zero, &later[row * n..][..n], out.row(i));
-        });
-    });
 }

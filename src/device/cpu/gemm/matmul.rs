@@ -1,50 +1,67 @@
 //! Batched and complex products, on the real kernel.
 
 use super::dispatch::{dense_or_sparse_gemm, gemm};
+use super::half::half_gemm;
+use super::stage::Source;
 use crate::device::cpu::map::dense_copy;
 use crate::device::cpu::memory::matrix::Matrix;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::{carve, for_vectors};
 use crate::device::cpu::vector::tile::Onto;
 use crate::device::cpu::{Target, View};
-use crate::num::{Float, HostLanes, Twin, with_float, with_lanes};
-use crate::prim::Form;
+use crate::num::{DType, Float, HostLanes, Stored, Twin, with_float, with_lanes};
+use crate::prim::{Form, Matmul};
 
 /// A complex product of no more terms than this costs less than arranging its factors.
 const TINY: usize = 100;
 
 /// A real or complex tensor, and how its matrices are read.
 #[derive(Clone, Copy)]
-pub struct Factor<'a> {
+struct Factor<'a> {
     view: View<'a>,
     form: Form,
 }
 
 impl<'a> Factor<'a> {
-    /// All the rows of a tensor, which must be contiguous if it has more than two axes.
-    #[inline(always)]
-    pub fn rows(view: View<'a>, form: Form) -> Self {
-        Self { view, form }
-    }
-
     /// The matrix of all rows, or that at one position among some leading axes.
     #[inline(always)]
-    fn matrix<T: Float, const PARTS: usize>(self, batch: Option<(&[usize], usize)>) -> Matrix<'a, [T; PARTS]> {
+    fn matrix<T: Stored, const PARTS: usize>(self, batch: Option<(&[usize], usize)>) -> Matrix<'a, [T; PARTS]> {
         let matrix = match batch {
             Some((batches, index)) => Matrix::of_batch(self.view, batches, index),
             None => Matrix::of_rows(self.view),
         };
         if self.form.transpose { matrix.t() } else { matrix }
     }
+
+    fn source(self, batch: Option<(&[usize], usize)>) -> Source<'a> {
+        match self.view.dtype() {
+            DType::F16 => Source::F16(self.matrix::<_, 1>(batch).floats(0)),
+            DType::BF16 => Source::BF16(self.matrix::<_, 1>(batch).floats(0)),
+            _ => Source::F32(self.matrix::<_, 1>(batch).floats(0)),
+        }
+    }
 }
 
-/// `a b + bias`. All have the type of `out`, which is contiguous, as is `bias`.
+/// The factors, and whether they are to be rounded or widened on their way to the sums.
+#[inline(always)]
+fn factors_of(how: Matmul, [a, b]: [View<'_>; 2]) -> ([Factor<'_>; 2], bool) {
+    let factors = [Factor { view: a, form: how.forms[0] }, Factor { view: b, form: how.forms[1] }];
+    (factors, how.rounds | a.dtype().is_half() | b.dtype().is_half())
+}
+
+/// `a b + bias`, where each factor is one matrix of all its rows. `out` and `bias` are contiguous, and of the type that
+/// the factors compute in.
 #[inline(never)]
-pub fn matmul(a: Factor<'_>, b: Factor<'_>, bias: Option<View<'_>>, out: Target<'_>) {
-    with_float!(out.dtype(), T => {
-        let onto = if let Some(bias) = bias { Onto::Bias(bias.slice()) } else { Onto::output_if(out.accumulate) };
-        product::<T>([a, b], None, out.slice(), onto);
-    });
+pub fn matmul(how: Matmul, factors: [View<'_>; 2], bias: Option<View<'_>>, out: Target<'_>) {
+    #[inline(always)]
+    fn onto<T: Float>(bias: Option<View<'_>>, accumulate: bool) -> Onto<'_, T> {
+        if let Some(bias) = bias { Onto::Bias(bias.slice()) } else { Onto::output_if(accumulate) }
+    }
+    let ((factors, in_halves), accumulate) = (factors_of(how, factors), out.accumulate);
+    if in_halves {
+        return half_product(factors, None, how.rounds, out.slice(), onto(bias, accumulate));
+    }
+    with_float!(out.dtype(), T => product::<T>(factors, None, out.slice(), onto(bias, accumulate)));
 }
 
 #[inline(always)]
@@ -56,23 +73,39 @@ fn product<T: Float>([a, b]: [Factor<'_>; 2], batch: Option<(&[usize], usize)>, 
     }
 }
 
+#[inline(never)]
+fn half_product(
+    [a, b]: [Factor<'_>; 2],
+    batch: Option<(&[usize], usize)>,
+    rounds: bool,
+    out: &mut [f32],
+    onto: Onto<'_, f32>,
+) {
+    half_gemm(a.source(batch), b.source(batch), rounds, out, onto);
+}
+
 /// The products of the last two axes, over leading axes that broadcast to those of `out`, which is contiguous.
-pub fn batched(factors: [(View<'_>, Form); 2], out: Target<'_>) {
-    let (shape, factors @ [a, _]) = (out.layout().shape, factors.map(|(view, form)| Factor { view, form }));
-    if out.layout().len == 0 {
-        return;
-    }
-    let (batches, terms) = (&shape[..shape.len() - 2], a.form.last_two(a.view.shape())[1]);
-    let count = batches.iter().product::<usize>();
-    with_float!(out.dtype(), T => {
-        let (onto, out) = (Onto::output_if(out.accumulate), out.slice::<T>());
+pub fn batched(how: Matmul, factors: [View<'_>; 2], out: Target<'_>) {
+    #[inline(always)]
+    fn each<T: Float>(out: Target<'_>, terms: usize, multiply: impl Fn((&[usize], usize), &mut [T]) + Sync) {
+        let (shape, out) = (out.layout().shape, out.slice::<T>());
+        let batches = &shape[..shape.len() - 2];
+        let count = batches.iter().product::<usize>();
         let (each, cost) = (out.len() / count, out.len().max(4 * count).saturating_mul(terms) / 8);
         threads::split_rows([out], count, 1, cost, |own, [out]| {
-            for (index, out) in own.zip(out.chunks_mut(each)) {
-                product(factors, Some((batches, index)), out, onto);
-            }
+            own.zip(out.chunks_mut(each)).for_each(|(index, out)| multiply((batches, index), out));
         });
-    });
+    }
+    let (terms, add) = (how.forms[0].last_two(factors[0].shape())[1], out.accumulate);
+    match factors_of(how, factors) {
+        _ if out.layout().len == 0 => {}
+        (factors, true) => {
+            each(out, terms, |at, out| half_product(factors, Some(at), how.rounds, out, Onto::output_if(add)));
+        }
+        (factors, false) => with_float!(out.dtype(), T => {
+            each::<T>(out, terms, |at, out| product(factors, Some(at), out, Onto::output_if(add)));
+        }),
+    }
 }
 
 /// With rows of interleaved parts, `a b` is two real products: `Re(a) b + Im(a) (i b)`.

@@ -7,10 +7,11 @@ use super::tiled;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
 use crate::device::cpu::reduce::{Monoid, Sum};
+use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::vector::square::{SQUARE, transpose};
 use crate::device::cpu::vector::sum::blocked_sums;
-use crate::device::cpu::vector::tile::{Onto, dot_products, store_tile};
-use crate::num::{Float, HostLanes, Isa, Lanes, Twin, with_lanes};
+use crate::device::cpu::vector::tile::{Floats, Onto, Terms, dot_products_of, store_tile};
+use crate::num::{Float, HostLanes, Isa, Lanes, Stored, Twin, load_widened, with_lanes};
 
 thread_local! {
     static BACKWARDS: Cell<bool> = const { Cell::new(false) };
@@ -72,9 +73,18 @@ pub fn transposed<T: Float>(product: &mut Product<'_, T>) {
 
 /// Each element as the dot product of two rows, `ROWS` rows of the result at a time. A vector has at least `ROWS` lanes.
 pub fn dots<T: Float, const ROWS: usize>(product: &mut Product<'_, T>) {
+    dots_of::<T, ROWS>(Floats, product);
+}
+
+/// [`dots`] of any kind of terms, with a `b` that may be of a half type.
+pub fn dots_of<T: Float, const ROWS: usize>(terms: impl Terms, product: &mut Product<'_, T, impl Stored>) {
     /// A tile has a sum for each lane.
     #[inline(always)]
-    fn on<L: HostLanes, const ROWS: usize>(zero: L, product: &mut Product<'_, L::Float>) {
+    fn on<L: HostLanes, const ROWS: usize>(
+        zero: L,
+        terms: impl Terms,
+        product: &mut Product<'_, L::Float, impl Stored>,
+    ) {
         let ([m, _, n], width, Product { a, b, onto, .. }) = (product.sizes(), L::LEN / ROWS, &*product);
         let (a, b, onto) = (*a, b.t(), *onto);
         // Each call starts where the last one ended, with the part of a reused weight that is still in cache.
@@ -83,7 +93,7 @@ pub fn dots<T: Float, const ROWS: usize>(product: &mut Product<'_, T>) {
             let left = width * if backwards { tiles - 1 - tile } else { tile };
             let mut out = product.out.part(0..m, left..n.min(left + width));
             for top in (0..m).step_by(ROWS) {
-                let sums = dot_products::<L, ROWS, SQUARE>(zero, a, b, [top, left], width);
+                let sums = dot_products_of::<L, ROWS, SQUARE>(terms, zero, a, b, [top, left], width);
                 let mut totals = [[Sum::across_each(sums)]; ROWS];
                 for round in 0..ROWS.ilog2() {
                     for i in 0..1 << round {
@@ -95,10 +105,52 @@ pub fn dots<T: Float, const ROWS: usize>(product: &mut Product<'_, T>) {
         }
     }
     #[inline(always)]
-    fn if_wide_enough<L: HostLanes, const ROWS: usize>(zero: L, product: &mut Product<'_, L::Float>) {
-        if const { L::LEN >= ROWS } { on::<L, ROWS>(zero, product) } else { unreachable!("it is not chosen") }
+    fn if_wide_enough<L: HostLanes, const ROWS: usize>(
+        zero: L,
+        terms: impl Terms,
+        product: &mut Product<'_, L::Float, impl Stored>,
+    ) {
+        if const { L::LEN >= ROWS } { on::<L, ROWS>(zero, terms, product) } else { unreachable!("it is not chosen") }
     }
-    with_lanes!(T, |zero| if_wide_enough::<_, ROWS>(zero, product))
+    with_lanes!(T, |zero| if_wide_enough::<_, ROWS>(zero, terms, product))
+}
+
+/// Each row of the result as a weighted sum of the rows of `b`, which are contiguous and may be of a half type. It reads
+/// them from end to end, as memory is quickest to deliver them. There must be a term.
+pub fn weighted_rows(terms: impl Terms, product: &mut Product<'_, f32, impl Stored>) {
+    /// The rows of `b` that one pass over the result takes in.
+    const DEPTH: usize = 8;
+    #[inline(always)]
+    fn add<L: HostLanes, const N: usize>(zero: L, terms: impl Terms, mut part: Product<'_, L::Float, impl Stored>) {
+        let ([m, _, n], mut rows, mut weights) = (part.sizes(), [part.b.row(0); N], [zero; N]);
+        for i in 0..m {
+            for term in 0..N {
+                (rows[term], weights[term]) = (&part.b.row(term)[..n], zero.splat(part.a.get(i, term)));
+            }
+            let out = part.out.row(i);
+            match part.onto {
+                Onto::Zero => out.fill(Default::default()),
+                Onto::Bias(bias) => out.copy_from_slice(&bias[..n]),
+                Onto::Output => {}
+            }
+            for_vectors!(L, n, |at| {
+                let mut sum = zero;
+                for term in 0..N {
+                    sum = terms.mul_add(weights[term], load_widened(zero, at.of(rows[term])), sum);
+                }
+                sum.put(at.of_mut(out), true);
+            });
+        }
+    }
+    let [m, k, n] = product.sizes();
+    with_lanes!(f32, |zero| {
+        for first in (0..k - k % DEPTH).step_by(DEPTH) {
+            add::<_, DEPTH>(zero, terms, product.part(0..m, first..first + DEPTH, 0..n));
+        }
+        for term in k - k % DEPTH..k {
+            add::<_, 1>(zero, terms, product.part(0..m, term..term + 1, 0..n));
+        }
+    });
 }
 
 /// A row times a column.

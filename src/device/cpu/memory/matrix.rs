@@ -9,7 +9,7 @@ use std::slice;
 use super::scratch::Scratch;
 use super::view::View;
 use crate::device::cpu::runtime::threads;
-use crate::num::Float;
+use crate::num::{Float, Stored};
 use crate::shape::Layout;
 
 /// Where the rows of a matrix lie, or its columns, in elements from its origin.
@@ -219,7 +219,7 @@ impl<'a, T: Copy> Matrix<'a, T> {
 }
 
 /// Matrices of a tensor's elements, which are `PARTS` floats each: one if they are real and two if complex.
-impl<'a, T: Float, const PARTS: usize> Matrix<'a, [T; PARTS]> {
+impl<'a, T: Stored, const PARTS: usize> Matrix<'a, [T; PARTS]> {
     /// All the rows of a tensor, which must be contiguous if it has more than two axes.
     #[inline(always)]
     pub fn of_rows(view: View<'a>) -> Self {

@@ -6,7 +6,7 @@
 
 use super::square::{SQUARE, transpose};
 use crate::device::cpu::memory::matrix::{Axis, Matrix, MatrixMut};
-use crate::num::{Float, HostLanes, with_lanes};
+use crate::num::{Float, HostLanes, Stored, load_widened, round_to_bf16, with_lanes};
 
 /// What a product is added to.
 #[derive(Clone, Copy)]
@@ -30,12 +30,51 @@ impl<T> Onto<'_, T> {
     }
 }
 
+/// What a lane of a factor holds, and so how it is multiplied.
+pub trait Terms: Copy {
+    fn mul_add<L: HostLanes>(self, a: L, b: L, sums: L) -> L;
+}
+
+/// A lane holds one float.
+#[derive(Clone, Copy)]
+pub struct Floats;
+
+impl Terms for Floats {
+    #[inline(always)]
+    fn mul_add<L: HostLanes>(self, a: L, b: L, sums: L) -> L {
+        a.quick_mul_add(b, sums)
+    }
+}
+
+/// A lane holds one `f32`, and those of `b` are yet to be rounded to `bf16`.
+#[derive(Clone, Copy)]
+pub struct Unrounded;
+
+impl Terms for Unrounded {
+    #[inline(always)]
+    fn mul_add<L: HostLanes>(self, a: L, b: L, sums: L) -> L {
+        a.quick_mul_add(round_to_bf16(b), sums)
+    }
+}
+
 /// Adds to `sums` a tile of `a b`, from the row `top` and the column `left` on, one outer product at a time.
 ///
 /// Past the last row of `a`, the first of the tile stands in. The rows of `b` must be contiguous, and reach to the end
 /// of the tile or, if it is `RAGGED`, into its last vector but not to its end.
 #[inline(always)]
 pub fn add_products<L: HostLanes, const ROWS: usize, const VECTORS: usize, const RAGGED: bool>(
+    sums: &mut [[L; VECTORS]; ROWS],
+    a: Matrix<'_, L::Float, impl Axis, impl Axis>,
+    b: Matrix<'_, L::Float, impl Axis>,
+    corner: [usize; 2],
+) {
+    add_products_of::<L, ROWS, VECTORS, RAGGED>(Floats, sums, a, b, corner);
+}
+
+/// [`add_products`] of any kind of terms.
+#[inline(always)]
+pub fn add_products_of<L: HostLanes, const ROWS: usize, const VECTORS: usize, const RAGGED: bool>(
+    terms: impl Terms,
     sums: &mut [[L; VECTORS]; ROWS],
     a: Matrix<'_, L::Float, impl Axis, impl Axis>,
     b: Matrix<'_, L::Float, impl Axis>,
@@ -69,7 +108,7 @@ pub fn add_products<L: HostLanes, const ROWS: usize, const VECTORS: usize, const
             for i in 0..ROWS {
                 let x = zero.splat(*a_column.wrapping_offset(offsets[i]));
                 for j in 0..VECTORS {
-                    sums[i][j] = x.quick_mul_add(w[j], sums[i][j]);
+                    sums[i][j] = terms.mul_add(x, w[j], sums[i][j]);
                 }
             }
         }
@@ -131,6 +170,19 @@ pub fn dot_products<L: HostLanes, const ROWS: usize, const SUMS: usize>(
     zero: L,
     a: Matrix<'_, L::Float, impl Axis>,
     b: Matrix<'_, L::Float, impl Axis>,
+    corner: [usize; 2],
+    width: usize,
+) -> [L; SUMS] {
+    dot_products_of::<L, ROWS, SUMS>(Floats, zero, a, b, corner, width)
+}
+
+/// [`dot_products`] of any kind of terms, with a `b` that may be of a half type.
+#[inline(always)]
+pub fn dot_products_of<L: HostLanes, const ROWS: usize, const SUMS: usize>(
+    terms: impl Terms,
+    zero: L,
+    a: Matrix<'_, L::Float, impl Axis>,
+    b: Matrix<'_, impl Stored, impl Axis>,
     [top, left]: [usize; 2],
     width: usize,
 ) -> [L; SUMS] {
@@ -147,9 +199,9 @@ pub fn dot_products<L: HostLanes, const ROWS: usize, const SUMS: usize>(
                     held[i] = read_up_to(zero, a_rows[i].add(at.start), at.len);
                 }
                 for j in $first..width.min($first + 8) {
-                    let w = read_up_to(zero, b_rows[j - $first].add(at.start), at.len);
+                    let w = load_widened(zero, std::slice::from_raw_parts(b_rows[j - $first].add(at.start), at.len));
                     for i in 0..ROWS {
-                        sums[j * ROWS + i] = held[i].quick_mul_add(w, sums[j * ROWS + i]);
+                        sums[j * ROWS + i] = terms.mul_add(held[i], w, sums[j * ROWS + i]);
                     }
                 }
             });

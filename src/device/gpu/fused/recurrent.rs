@@ -120,7 +120,7 @@ pub fn pullback(queue: &mut Queue, layer: &Recurrent<'_>, inputs: &[Tensor], out
     ];
     for ((form, factors), out) in products.into_iter().zip(outs) {
         if let Some(out) = out {
-            let head = matmul::product(queue, Matmul { forms: [form, Form::PLAIN], is_batched: false }, factors, None);
+            let head = matmul::product(queue, Matmul { forms: [form, Form::PLAIN], ..Matmul::LINEAR }, factors, None);
             store(queue, head, out);
         }
     }

@@ -83,11 +83,13 @@ fn derivative<'t>(a: Tensor<'t>, directions: &[Tensor<'t>]) -> Tensor<'t> {
     let inverse = large.eq(0.0).select(0.0, step / large).pad([[0, order]]) + moved.recip().pad([[n - order, 0]]);
     let scale = (large.prod_over(-1) * moved.prod_over(-1)).unsqueeze(-1);
 
-    let relative: Vec<_> =
-        directions.iter().map(|&x| u.adjoint().matmul(x).matmul(v) * inverse.transpose(-1, -2)).collect();
+    let relative: Vec<_> = directions
+        .iter()
+        .map(|&x| u.adjoint().unrounded_matmul(x).unrounded_matmul(v) * inverse.transpose(-1, -2))
+        .collect();
     let adjugate = (adjugate_at_identity(&relative) * (inverse * scale)).mean_over(0);
     let phase = value(&factored("det", u)) * value(&factored("det", v)).conjugated();
-    v.matmul(adjugate).matmul(u.adjoint()).transpose(-1, -2) * phase
+    v.unrounded_matmul(adjugate).unrounded_matmul(u.adjoint()).transpose(-1, -2) * phase
 }
 
 /// The mixed derivative of the adjugate at the identity, by differentiating `A adj(A) = det(A) I` along each set of
@@ -97,7 +99,7 @@ fn adjugate_at_identity<'t>(directions: &[Tensor<'t>]) -> Tensor<'t> {
     let mut by_set = vec![identity];
     for set in 1_usize..1 << directions.len() {
         let members = (0..directions.len()).filter(|i| set >> i & 1 == 1);
-        let terms: Vec<_> = members.map(|i| directions[i].matmul(by_set[set ^ 1 << i])).collect();
+        let terms: Vec<_> = members.map(|i| directions[i].unrounded_matmul(by_set[set ^ 1 << i])).collect();
         by_set.push(terms.iter().fold(terms[0].trace().as_matrices() * identity, |rest, &term| rest - term));
     }
     by_set[by_set.len() - 1]

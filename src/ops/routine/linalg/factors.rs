@@ -75,7 +75,7 @@ pub fn qr(a: Tensor<'_>) -> [Tensor<'_>; 2] {
     } else {
         let [square, rest] = x.split_columns(m);
         let [q, r] = run("qr", Task::Qr, &[square]).split_rows(m);
-        [q, concat(&[r, q.adjoint().matmul(rest)], -1)]
+        [q, concat(&[r, q.adjoint().unrounded_matmul(rest)], -1)]
     };
     factors.map(|factor| factor.rounded_as(a))
 }

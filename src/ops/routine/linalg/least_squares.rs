@@ -20,7 +20,7 @@ fn factors<'t>(name: &'static str, a: Tensor<'t>) -> [Tensor<'t>; 2] {
 pub fn pinv(a: Tensor<'_>) -> Tensor<'_> {
     let x = a.matrices("pinv");
     let [left, right] = factors("pinv", x);
-    given("pinv", Function::PseudoInverse, &[x], left.matmul(right)).rounded_as(a)
+    given("pinv", Function::PseudoInverse, &[x], left.unrounded_matmul(right)).rounded_as(a)
 }
 
 #[track_caller]
@@ -28,8 +28,8 @@ pub fn lstsq<'t>(a: Tensor<'t>, b: Tensor<'t>) -> Tensor<'t> {
     let system @ System { a, b, .. } = System::new("lstsq", a, b);
     let [left, right] = factors("lstsq", a);
     // One factor after the other leaves a smaller residual than their product.
-    let x = left.matmul(right.matmul(b.detach()));
-    let inverse = given("lstsq", Function::PseudoInverse, &[a], left.matmul(right));
+    let x = left.unrounded_matmul(right.unrounded_matmul(b.detach()));
+    let inverse = given("lstsq", Function::PseudoInverse, &[a], left.unrounded_matmul(right));
     system.answer(given("lstsq", Function::LeastSquares, &[a, b, inverse], x))
 }
 

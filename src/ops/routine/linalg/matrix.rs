@@ -136,7 +136,7 @@ impl<'t> Tensor<'t> {
 impl<'t> Sweep<'t> {
     /// A product of factors of the chain rule, each read in a form.
     pub(super) fn product(&self, factors: [Tensor<'t>; 2], forms: [Form; 2]) -> Tensor<'t> {
-        self.evaluate(Prim::Matmul(Matmul { forms, is_batched: true }), &factors)
+        self.evaluate(Prim::Matmul(Matmul { forms, ..Matmul::BATCHED }), &factors)
     }
 
     /// `a b`
