@@ -58,6 +58,7 @@ DEFINITIONS: dict[str, Callable[..., Any]] = {
     "powi": np.power,
     "rem": np.fmod,
     "mul0": np.multiply,
+    "mul_add": lambda x, factor, term: x * factor + term,
     "complex": lambda real, imag: real + 1j * imag,
     "polar": lambda r, theta: r * np.exp(1j * theta),
     "clamp": np.clip,
@@ -116,6 +117,7 @@ OTHERS = """
     M[1]; M[-1, -2]; M[0, 1::2]; M[:, ::-1][0]; M[..., 0]; M[None, :, None, 1:]; x[:, None] * p
     reshape(M, [3, 2])[0]; reshape(M, (-1,))[4]; transpose(reshape(M, [1, 2, 3]))[2]
     concat([x, z]); concat([M, M^2], axis=-1); take(M, [0, 2, 0], axis=1); take(M, [5, -2])
+    mul_add(x, M, s); mul_add(z, x, p); roll(M, 1, axis=1)[0]; roll(M, -2)[1]
     take(x, [[0, 1], [1, -1]], axis=0); take(M, 1, axis=0)
     lgamma(x) + gamma(x) * digamma(x); polygamma(2, p); lbeta(p, s); erfinv(p) * ndtri(p)
     gammainc(s, p) + 2 * gammaincc(p, s); betainc(s, 3 * p, p); erfcx(x) + ndtr(x) * log_ndtr(x)
