@@ -77,6 +77,23 @@ fn indices_are_checked_without_a_wait_if_the_host_knows_their_bound() {
     assert!(refusal.contains('7'), "{refusal}");
 }
 
+/// Neighbours above 2²⁴ are one `f32`.
+#[test]
+fn indices_compare_exactly_and_have_arithmetic() {
+    let (tape, large) = (Tape::on(&gpu()), (1 << 30) + 1);
+    let (a, b) = (tape.copy([0, 3, large, large, usize::MAX]), tape.copy([0, 2, large + 1, large, 7]));
+    assert_eq!(a.eq(b).to_vec(), [true, false, false, true, false]);
+    assert_eq!(a.lt(b).to_vec(), [false, false, true, false, false]);
+    assert_eq!(a.ge(large).to_vec(), [false, false, true, true, true]);
+    assert_eq!(a.gt(2.5).count(), 4);
+    assert_eq!(a.lt(b).select(b, a).to_vec(), [0, 3, large + 1, large, usize::MAX]);
+    assert_eq!(a.eq(b).select(9, b).to_vec(), [9, 2, large + 1, 9, 7]);
+    let small = tape.copy([5_usize, 0, 12]);
+    let pairs = small.unsqueeze(1).le(small).cast::<f32>() * 2.0;
+    assert_eq!(pairs.to_vec(), [2.0, 0.0, 2.0, 2.0, 2.0, 2.0, 0.0, 0.0, 2.0]);
+    assert_eq!(((small * 3 + 1) / 2 % 5).cumsum(0).to_vec(), [3, 3, 6]);
+}
+
 #[test]
 fn a_long_queue_is_submitted_in_parts_and_threads_share_it() {
     std::thread::scope(|scope| {

@@ -57,6 +57,7 @@ pub fn run(queue: &mut Queue, prim: &Prim<'_>, inputs: &[Tensor], outs: &[Option
             map::run(queue, prim, inputs, &[Some(out().reshaped(how.layout.shape))]);
         }
         Prim::Assemble(how) => index::assemble(queue, how, inputs, out()),
+        Prim::Map(how) if inputs.iter().any(|x| x.dtype == DType::Index) => index::map(queue, how, inputs, out()),
         Prim::Gather(pick) => index::gather(queue, pick, &inputs[0], &inputs[1], out()),
         Prim::Reduce(fold, axes) => reduce::fold(queue, fold, axes.bits, inputs, out()),
         Prim::Scan(how) => reduce::scan(queue, how, inputs, out()),

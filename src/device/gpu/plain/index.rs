@@ -1,10 +1,11 @@
-//! The primitives that move elements: gathers, and the putting together of parts.
+//! The primitives that move elements or take indices: gathers, the putting together of parts, and comparisons.
 
 use super::sort::merge_sort;
 use crate::device::gpu::runtime::{Kernel, Queue, Tensor};
 use crate::device::gpu::skeleton::Lines;
 use crate::num::DType;
-use crate::prim::{Assemble, Form, Pick, Place};
+use crate::prim::{Assemble, Form, Map, Pick, Place};
+use crate::rules::operators::{Equal, Less, LessOrEqual, Where};
 use crate::shape::Around;
 
 /// The most parts that one lane scatters, one after another.
@@ -110,4 +111,24 @@ pub fn triangle(queue: &mut Queue, diagonals: [isize; 2], x: &Tensor, out: &Tens
     kernel.number("rows", rows).number("columns", columns).bits("lowest", lowest).bits("highest", highest);
     kernel.read("whole", &x.seen_as(held)).write("part", &out.seen_as(held));
     queue.push(kernel.bind("each", "keep_band").over(out.len()).take());
+}
+
+/// Compares indices, or chooses between them. The rule table's floats would round them.
+pub fn map(queue: &mut Queue, how: Map, inputs: &[Tensor], out: &Tensor) {
+    let [.., a, b] = inputs else { unreachable!("{} takes no indices", how.row.name) };
+    let mut kernel = Kernel::new(match () {
+        () if how.is::<Equal, 2>() => "fn each(i: u32) { set_y(i, f32(a(i) == b(i))); }",
+        () if how.is::<Less, 2>() => "fn each(i: u32) { set_y(i, f32(a(i) < b(i))); }",
+        () if how.is::<LessOrEqual, 2>() => "fn each(i: u32) { set_y(i, f32(a(i) <= b(i))); }",
+        () if how.is::<Where, 3>() => "fn each(i: u32) { set_y(i, select(b(i), a(i), mask(i) != 0.0)); }",
+        () => panic!("{} of indices is not defined on the GPU: cast them first", how.row.name),
+    });
+    // A number beside an index is a float only if it is no index.
+    let (order, held) = (out.layout().memory_order(), if a.dtype == b.dtype { a.dtype } else { DType::F32 });
+    let along = |x: &Tensor| x.broadcast(&out.shape).permuted(&order);
+    if let [mask, _, _] = inputs {
+        kernel.read("mask", &along(mask));
+    }
+    kernel.read("a", &along(a).seen_as(held)).read("b", &along(b).seen_as(held));
+    queue.push(kernel.write("y", &out.permuted(&order)).over(out.len()).take());
 }
