@@ -61,7 +61,7 @@ fn pull_fused<'t>(fused: &'t Fused<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mu
             }
         }
         Fused::MaskedMatmul => pull_matmul(Matmul::BATCHED, y, g, sweep),
-        Fused::LogSumExp => softmax::pull_logsumexp(sweep.operable(y), g, sweep),
+        Fused::LogSumExp => softmax::pull_logsumexp(y, g, sweep),
         Fused::CrossEntropy => loss::pullback(y, g, sweep),
         Fused::LayerNorm(_) | Fused::ChannelNorm(_) | Fused::Attention(_) | Fused::Recurrent(_) => {
             sweep.pull_fused(fused, [y, g], &definition);

@@ -37,7 +37,7 @@ pub enum Fused<'a> {
     LogSoftmax,
     /// Of the result of a `LogSoftmax` and its cotangent.
     LogSoftmaxPullback,
-    /// Of each row of a matrix.
+    /// Of each row of a matrix. A second result is the softmax.
     LogSumExp,
     /// Of logits and labels. A second result is the softmax.
     CrossEntropy,

@@ -33,10 +33,10 @@ impl Prim<'_> {
     /// How many results it has, unless it is a [`Fused::Pullback`].
     #[inline]
     pub fn results(&self) -> usize {
-        use Fused::{Attention, CrossEntropy, LayerNorm, Recurrent, SinCos};
+        use Fused::{Attention, CrossEntropy, LayerNorm, LogSumExp, Recurrent, SinCos};
         match self {
             Self::Pool(Pool { kind: PoolKind::Max, .. }) => 2,
-            Self::Fused(SinCos | CrossEntropy | LayerNorm(_) | Attention(_) | Recurrent(_)) => 2,
+            Self::Fused(SinCos | LogSumExp | CrossEntropy | LayerNorm(_) | Attention(_) | Recurrent(_)) => 2,
             Self::Fused(Fused::Step(step)) => step.changes().max(1),
             Self::Routine(routine) => routine.results(),
             _ => 1,

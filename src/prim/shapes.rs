@@ -146,7 +146,7 @@ impl<'a> Fused<'a> {
             Self::Step(_) => return (inputs[inputs.len() - 1].layout(), inputs[inputs.len() - 1].dtype()),
             Self::Layer(Layer { product: Product::Conv(conv), .. }) => conv.layout,
             Self::MaskedMatmul => Matmul::BATCHED.layout("matmul", [shape, inputs[1].shape()], arena),
-            Self::LogSumExp => dense(&shape[..1]),
+            Self::LogSumExp if result == 0 => dense(&shape[..1]),
             Self::CrossEntropy if result == 0 => inputs[1].layout(),
             Self::LayerNorm(norm) if result == 1 => dense(&[LayerNorm::STATISTICS, x.len / norm.width]),
             Self::Moments => dense(&[2, shape[1]]),

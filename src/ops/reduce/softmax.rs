@@ -5,7 +5,7 @@ use crate::num::RealNumeric;
 use crate::ops::axes::{Axes, Keep};
 use crate::prim::{Fused, LEADING};
 use crate::shape::Reduced;
-use crate::tape::{Sweep, Tensor, Var};
+use crate::tape::{Mode, Sweep, Tensor, Var};
 
 impl<'t> Tensor<'t> {
     /// The input of a kernel that works along the last axis, which is swapped with `axis`.
@@ -56,7 +56,9 @@ pub fn define_log_softmax_pullback<'t>([y, g]: [Tensor<'t>; 2]) -> Tensor<'t> {
 
 pub fn pull_logsumexp<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
     let [x] = y.inputs();
-    sweep.pass_product(x, x.softmax(-1), g.unsqueeze(-1));
+    // The softmax that was kept has no gradient.
+    let weights = if sweep.mode() == Mode::InPlace { y.result(1) } else { x.softmax(-1) };
+    sweep.pass_product(x, weights, g.unsqueeze(-1));
 }
 
 #[track_caller]

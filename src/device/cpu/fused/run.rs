@@ -47,7 +47,7 @@ fn of_floats<T: Float>(fused: &Fused<'_>, call: &mut Call<'_, '_, '_>, out: Targ
         Fused::LogSoftmax => softmax::log_softmax(x, rows, out),
         Fused::LogSoftmaxPullback => softmax::log_softmax_pullback(x, input(1), rows, out, add),
         Fused::LogSumExp => {
-            let parts = softmax::normalisers(x, rows, &mut []);
+            let parts = softmax::normalisers(x, rows, second);
             out.iter_mut().enumerate().for_each(|(row, out)| *out = parts[row] + parts[rows + row]);
         }
         Fused::CrossEntropy => {

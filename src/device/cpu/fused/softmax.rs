@@ -84,7 +84,7 @@ fn has_leader<L: HostLanes>(totals: L) -> L::Mask {
 #[derive(Clone, Copy, PartialEq)]
 enum Wanted {
     Probabilities,
-    /// And the probabilities, if there is room for them.
+    /// And the probabilities.
     Logarithms,
     LogProbabilities,
 }
@@ -105,13 +105,13 @@ fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &m
         let unit = if scale.abs() < 1.0 { 0.5 } else { 1.0 };
         let (unit, rest) = (zero.lit(unit), zero.lit(scale / unit));
         // Were the exponentials scaled in place, the load of each short row would wait for the store of the last.
-        let (is_long, mut outs) = (width > LONG, out.chunks_mut(rows * width));
+        let is_long = width > LONG;
         let (piece, pieces) = if is_long { (GROUP, width.div_ceil(GROUP)) } else { (rows * width, 0) };
         let mut room = Scratch::new(piece + 2 * pieces);
         let (room, sums) = room.split_at_mut(piece);
-        for (x, (shifts, logs)) in x.chunks(rows * width).zip(shifts.chunks_mut(rows).zip(logs.chunks_mut(rows))) {
-            let ([mut each_peak, mut each], out) =
-                ([[L::Float::default(); SQUARE]; 2], outs.next().unwrap_or_default());
+        let groups = x.chunks(rows * width).zip(out.chunks_mut(rows * width));
+        for ((x, out), (shifts, logs)) in groups.zip(shifts.chunks_mut(rows).zip(logs.chunks_mut(rows))) {
+            let [mut each_peak, mut each] = [[L::Float::default(); SQUARE]; 2];
             let peaks = if scale < 0.0 {
                 Peak::<true>::of_rows(zero, x, width)
             } else {
@@ -121,7 +121,7 @@ fn normalise<T: Float>(x: &[T], rows: usize, scale: f64, wanted: Wanted, out: &m
             (peaks * scale).store(shifts);
             peaks.store(&mut each_peak);
             // The exponentials of a long row go straight to its result, if that is what they become.
-            let is_in_place = is_long && wanted != Wanted::LogProbabilities && !out.is_empty();
+            let is_in_place = is_long && wanted != Wanted::LogProbabilities;
             let (mut totals, mut rests) = (zero, zero);
             for (i, x) in x.chunks(piece).enumerate() {
                 let powers = if is_in_place { &mut out[i * piece..][..x.len()] } else { &mut room[..x.len()] };
@@ -184,7 +184,7 @@ pub fn softmax<T: Float>(x: &[T], rows: usize, scale: f64, out: &mut [T]) {
     normalise(x, rows, scale, Wanted::Probabilities, out);
 }
 
-/// All the rows' shifts and then all their logarithms. Unless it is empty, `probabilities` gets the softmax.
+/// All the rows' shifts and then all their logarithms. `probabilities` gets the softmax.
 pub fn normalisers<T: Float>(x: &[T], rows: usize, probabilities: &mut [T]) -> Scratch<T> {
     normalise(x, rows, 1.0, Wanted::Logarithms, probabilities)
 }
