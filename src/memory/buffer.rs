@@ -113,3 +113,18 @@ impl Clone for Buffer {
         clone
     }
 }
+
+/// Asks for what a walk through small values will reach soon, from `address` upwards or downwards. The processor does
+/// not foresee that walk, and a tape that outgrows the cache would wait for each value.
+#[inline(always)]
+pub fn prefetch(address: *const u8, upwards: bool) {
+    const AHEAD: isize = 2048;
+    for line in [0, LINE] {
+        let _ahead = address.wrapping_offset(if upwards { AHEAD } else { -AHEAD }).wrapping_add(line);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch takes any address, and every x86-64 has it.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_ahead.cast());
+        }
+    }
+}

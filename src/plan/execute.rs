@@ -129,6 +129,12 @@ impl Program {
         unsafe { value.moved_to(self.buffers[number].address.expect("it has been computed")) }
     }
 
+    /// The same value in host memory if it is a node's and has been kept there, so that ops on it need not ask again.
+    pub fn settled<'a>(&self, value: Value<'a>) -> Value<'a> {
+        let is_kept = |number: usize| self.buffers[number].lifetime == Lifetime::Value && self.can_read(&value);
+        if self.device.is_cpu() && self.number_of(&value).is_some_and(is_kept) { self.located(value) } else { value }
+    }
+
     /// The same value in its device's memory, where it stays.
     #[track_caller]
     pub fn resolve<'a>(&mut self, value: Value<'a>) -> Value<'a> {

@@ -17,7 +17,7 @@ use super::probe::{self, Event};
 use crate::device::cpu::map::Loop;
 use crate::device::cpu::{self, Call, Target, View};
 use crate::device::{Allocation, Backend, BadIndex, Device};
-use crate::memory::{Buffer, GUARDED, LINE};
+use crate::memory::{Buffer, GUARDED, LINE, prefetch};
 use crate::num::DType;
 use crate::plan::{Lifetime, Origin};
 use crate::prim::{Convert, Fused, Handle, Out, Prim, Value};
@@ -59,6 +59,7 @@ impl Core {
     fn host_bytes(&self, bytes: usize, dtype: DType) -> Option<Handle> {
         let region = if dtype == DType::Bool { &self.masks } else { &self.numbers };
         let start = region.take(bytes, if bytes < LINE { 8 } else { LINE })?;
+        prefetch(start, false);
         if GUARDED && dtype != DType::Bool {
             // SAFETY: they have just been taken.
             unsafe { start.write_bytes(NAN, bytes) };

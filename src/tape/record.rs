@@ -180,6 +180,9 @@ impl Core {
         let (op, source) = (Op::Prim(Prim::View(view)), inputs[inputs.len() - 1].node());
         self.check_inputs(move || Prim::View(view).name(0), inputs);
         let value = match *view {
+            ViewOp::Window(_, window) if source.value.is_deferred() => {
+                self.program.borrow().settled(source.value.part(window, &self.arena))
+            }
             ViewOp::Window(_, window) => source.value.part(window, &self.arena),
             ViewOp::Broadcast(shape) => source.value.broadcast(shape, &self.arena),
             ViewOp::Alias(_) => source.value,
