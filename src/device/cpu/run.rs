@@ -19,7 +19,7 @@ use crate::device::BadIndex;
 use crate::num::with_float;
 use crate::prim::{Assemble, Distribution, Draw, Fold, Form, Fused, Matmul, Part, Place, Pool, PoolKind, Prim};
 use crate::rules::{Add, Rule};
-use crate::shape::{Around, Dims, Reduced};
+use crate::shape::{Around, Dims, Layout, Reduced, Window};
 
 /// Runs a primitive, as [`Backend::run`](crate::device::Backend::run) describes.
 ///
@@ -129,6 +129,9 @@ fn run_into(prim: &Prim<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -> Res
 }
 
 fn assemble(parts: &Assemble<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) -> Result<(), BadIndex> {
+    if !out.accumulate && pad(parts, call, &mut out) {
+        return Ok(());
+    }
     let (adds, mut done) = (out.accumulate || !parts.overwrites, 0);
     match parts.places {
         _ if out.accumulate || parts.covers => {}
@@ -161,6 +164,30 @@ fn assemble(parts: &Assemble<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) 
         }
     }
     Ok(())
+}
+
+/// If one part lies in a run, amid zeros or another number, writes each element once. Returns whether it does.
+fn pad(parts: &Assemble<'_>, call: &Call<'_, '_, '_>, out: &mut Target<'_>) -> bool {
+    let (window, background) = match *parts.places {
+        [Place::Window(window)] => (window, None),
+        [Place::Whole, Place::Window(window)] if parts.overwrites && call.input(0).len() == 1 => {
+            (window, Some(call.input(0)))
+        }
+        _ => return false,
+    };
+    let whole = out.layout();
+    let run = |start, own: &Layout<'_>| {
+        (whole.contiguous && own.contiguous && own.len > 0).then_some((start as usize, own.len))
+    };
+    let Some((start, len)) = window.place(whole, run) else { return false };
+    out.with_part(window, |out| copy(call.input(call.count() - 1), out));
+    for (start, len) in [(0, start), (start + len, whole.len - start - len)].into_iter().filter(|&(_, len)| len > 0) {
+        out.with_part(Window::Run { start, layout: &Layout::vector(&len) }, |out| match background {
+            Some(number) => copy(number, out),
+            None => _ = out.zeroed(),
+        });
+    }
+    true
 }
 
 fn fold_axes(fold: Fold, x: View<'_>, axes: Reduced, out: Target<'_>) {
