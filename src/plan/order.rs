@@ -88,10 +88,11 @@ impl Order {
         let (mut order, mut hoisted, mut postponed) = (Self::default(), 0, 0);
         for (op, is_head) in (0..).zip(heads(outline)) {
             let (work, uses) = (outline.work(op), outline.uses_of(op));
-            if is_head || matches!(work, Work::Elementwise { .. }) {
-                let fits = chain.ops.first().is_some_and(|&first| work.follows(outline.work(first)));
-                let is_ready = || chain.dependencies(uses).all(|by_element| by_element) && !behind.precedes(uses);
-                if !(fits && postponed < POSTPONED && is_ready()) {
+            let fits = chain.ops.first().is_some_and(|&first| work.follows(outline.work(first)));
+            let is_ready = || chain.dependencies(uses).all(|by_element| by_element) && !behind.precedes(uses);
+            let joins = fits && postponed < POSTPONED && is_ready();
+            if joins || is_head || matches!(work, Work::Elementwise { .. }) {
+                if !joins {
                     order.close(&mut chain, &mut behind);
                     (hoisted, postponed) = (0, 0);
                 }

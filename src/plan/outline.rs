@@ -13,6 +13,11 @@ pub enum Work {
         /// Whether its result may lie where an input does.
         in_place: bool,
     },
+    /// A sum of all the elements of its input. It joins a chain if it can, and is otherwise a large op.
+    Sum {
+        len: usize,
+        lanes: u8,
+    },
     /// A product, at whose end a chain can take over the elements of its result.
     Product {
         len: usize,
@@ -25,14 +30,16 @@ impl Work {
     #[inline]
     pub fn extent(self) -> Option<(usize, u8)> {
         match self {
-            Self::Elementwise { len, lanes, .. } | Self::Product { len, lanes } => Some((len, lanes)),
+            Self::Elementwise { len, lanes, .. } | Self::Sum { len, lanes } | Self::Product { len, lanes } => {
+                Some((len, lanes))
+            }
             Self::Small | Self::Large => None,
         }
     }
 
     /// Whether it can come after `first` in a chain.
     pub fn follows(self, first: Self) -> bool {
-        matches!(self, Self::Elementwise { .. }) && self.extent() == first.extent()
+        matches!(self, Self::Elementwise { .. } | Self::Sum { .. }) && self.extent() == first.extent()
     }
 }
 

@@ -334,8 +334,10 @@ impl Program {
         let values = self.operands[start..].iter().map(|operand| &operand.value);
         let is_large = values.clone().any(|value| value.bytes() >= self.threshold);
         let is_product = matches!(prim, Prim::Matmul(_) | Prim::Conv(_) | Prim::Fused(Fused::Layer(_)));
+        let is_sum = matches!(prim, Prim::Reduce(..));
         let over = match is_product {
             true => Some(first.layout()).filter(|own| own.contiguous && own.len > 0 && !self.device.is_cpu()),
+            false if is_sum && !self.device.is_cpu() => None,
             false => Chain::extent(&prim, values.take(inputs.len()), &first),
         };
         let over = over.filter(|_| is_large && self.buffers[first.buffer().number()].is_filled_by(&first));
@@ -352,6 +354,7 @@ impl Program {
         let lanes = isa.lanes::<f32>() as u8;
         let work = match over {
             Some(over) if is_product => Work::Product { len: over.len, lanes },
+            Some(over) if is_sum => Work::Sum { len: over.len, lanes },
             Some(over) => Work::Elementwise { len: over.len, lanes, in_place: Chain::is_one_pass(&prim) },
             None if is_large => Work::Large,
             None => Work::Small,

@@ -1,5 +1,6 @@
 //! What is fused, dropped and kept.
 
+use wengert::inspect;
 use wengert::nn::TransformerBlock;
 use wengert::prelude::*;
 
@@ -24,9 +25,28 @@ fn a_chain_and_its_gradient_are_one_pass_and_keep_only_the_gradient() {
     let loss = (0..20).fold(x, |y, _| (y * x).sin()).sum();
     let plan = plan_of(|| loss.backward());
     assert_eq!(steps(&plan).iter().map(Vec::len).filter(|&ops| ops > 1).count(), 1, "{plan}");
-    // The gradient, and the terms of the sum.
-    assert!(plan.peak_memory < 2 * 4 * LARGE + 1000, "{plan}");
+    assert!(plan.peak_memory < 4 * LARGE + 1000, "{plan}");
     assert!(plan_of(|| loss.item()).steps.is_empty());
+}
+
+#[test]
+fn a_fit_of_single_numbers_stores_no_terms() {
+    let (tape, len) = (Tape::new(), LARGE + 37);
+    let (times, [height, rate]) = (tape.constant(ramp(len)), [2.0_f32, -0.5].map(|start| tape.var(start)));
+    let loss = ((times * rate).exp() * height - times).square().mean();
+    let (grads, plan) = inspect::plan(|| loss.backward());
+    assert!(plan.peak_memory < 1000, "{plan}");
+    let mean = |term: fn(f64, f64) -> f64| {
+        ramp(len).iter().map(|&t| term(t.into(), (-0.5 * f64::from(t)).exp())).sum::<f64>() / len as f64
+    };
+    let expected = [
+        mean(|t, e| (2.0 * e - t).powi(2)),
+        mean(|t, e| 2.0 * (2.0 * e - t) * e),
+        mean(|t, e| 2.0 * (2.0 * e - t) * 2.0 * e * t),
+    ];
+    for (found, expected) in [loss, grads.of(height), grads.of(rate)].into_iter().zip(expected) {
+        assert!((f64::from(found.item()) / expected - 1.0).abs() < 1e-6, "{found} for {expected}");
+    }
 }
 
 /// The peak memory of an encoder of this depth, whose first layers are frozen.

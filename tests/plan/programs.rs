@@ -38,7 +38,7 @@ impl<'t> Program<'t> {
     fn op(&mut self) -> Var<'t> {
         let (a, b, [weight, bias]) = (self.pick(), self.pick(), self.weights);
         let (rows, first) = (a.shape()[0], self.made[0]);
-        match self.random.u8(..34) {
+        match self.random.u8(..37) {
             0 => a + b,
             1 | 2 => a * b,
             3 => a.tanh(),
@@ -75,6 +75,9 @@ impl<'t> Program<'t> {
                 y.backward_with(y).of(x).cast::<f32>().tanh() + a
             }
             32 => (a.cast::<Complex64>() * Complex64::new(0.5, 1.0) * b.cast::<f64>()).abs().cast::<f32>().tanh(),
+            33 => (a * b.mean() + b * bias.index_axis(0, 0)).sin() + (a * b).cast::<f64>().sum().cos().cast::<f32>(),
+            34 => a.narrow(0, 0, rows - 1).pad_with([[1, 0], [0, 0]], 0.5) * b,
+            35 => a - b.logsumexp_over(Keep(self.random.isize(0..2))),
             _ if a.mean().item() > 0.1 => a.cos(),
             _ => a.detach() * b.exp().clamp(0.0, 2.0),
         }

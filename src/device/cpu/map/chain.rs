@@ -4,18 +4,19 @@
 #![expect(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
 use super::functor::{Loop, Repeated};
 use super::strided::{Convert, Elements, converter};
-use crate::device::cpu::Scratch;
-use crate::device::cpu::reduce::all_finite;
+use crate::device::cpu::reduce::{Piecewise, all_finite};
 use crate::device::cpu::runtime::threads;
+use crate::device::cpu::{Scratch, Target, View};
 use crate::num::stream::{HalfKernel, Job, MAX_INPUTS, MAX_PACKET, Types};
 use crate::num::{DType, HostLanes, with_float, with_lanes};
-use crate::prim::{Fused, Prim, Value};
+use crate::prim::{Fold, Fused, Prim, Value};
 use crate::rules::{Add, Rule};
 use crate::shape::{Layout, Strided};
 
@@ -83,6 +84,7 @@ struct Blocks {
     data: *mut u8,
     len: usize,
     packets: *const Repeated,
+    partials: *mut u8,
 }
 
 /// The quickest way to run a link.
@@ -100,6 +102,8 @@ enum Way {
     Staged,
     /// It has no loop, and sees whether its input is finite.
     Test,
+    /// It has no loop, and sums its input. The partial sums lie this many bytes into the chain's.
+    Sum { partials: usize, is_mean: bool },
     /// It has no loop, and copies a block to memory, past the caches.
     Spill,
 }
@@ -109,11 +113,16 @@ impl Way {
     /// longer to set up.
     fn block(self, dtype: DType) -> usize {
         match self {
-            Self::Direct(_) | Self::Test | Self::Spill => BLOCK,
+            Self::Direct(_) | Self::Test | Self::Sum { .. } | Self::Spill => BLOCK,
             Self::Halves(..) | Self::Copy(..) => 8 * BLOCK / dtype.size().max(4),
             Self::Gather(_) => 16 * BLOCK / dtype.size().max(4),
             Self::Staged => 4 * BLOCK,
         }
+    }
+
+    /// Whether its result is one element.
+    fn folds(self) -> bool {
+        matches!(self, Self::Test | Self::Sum { .. })
     }
 }
 
@@ -134,6 +143,7 @@ pub struct Chain<'a> {
     /// Each number that a loop takes as a packet, and the type that it takes it in.
     numbers: Vec<(*mut u8, [DType; 2])>,
     packets: Vec<Repeated>,
+    partials: Vec<f64>,
     /// The bytes that the caller's blocks take for each element, and those that the chain's own take beyond them.
     width: usize,
     spare: usize,
@@ -156,7 +166,8 @@ impl<'a> Chain<'a> {
     {
         let (over, are_numbers) = (out.layout(), || inputs.clone().all(|x| x.dtype() != DType::Index));
         let is_elementwise = match prim {
-            Prim::Map(_) | Prim::Fused(Fused::MapPullback(_)) => true,
+            Prim::Map(_) => are_numbers(),
+            Prim::Fused(Fused::MapPullback(_)) => true,
             Prim::Convert(_) => out.dtype().is_numeric() && are_numbers(),
             Prim::Assemble(whole) => whole.is_sum() && out.dtype().is_numeric() && are_numbers(),
             Prim::Fused(Fused::AllFinite) => {
@@ -165,6 +176,11 @@ impl<'a> Chain<'a> {
                     .next()
                     .filter(|x| is_plain(x) && x.layout().len > 1 && inputs.next().is_none())
                     .map(Value::layout);
+            }
+            Prim::Reduce(Fold::Sum | Fold::Mean, _) if over.len == 1 => {
+                let is_plain = |x: &&Value<'_>| x.dtype() == out.dtype() && !x.dtype().is_complex();
+                let is_long = |x: &&Value<'_>| x.bytes() > Piecewise::BLOCK && x.layout().is_dense();
+                return inputs.next().filter(is_plain).filter(is_long).map(Value::layout);
             }
             _ => false,
         };
@@ -188,6 +204,7 @@ impl<'a> Chain<'a> {
         self.streams.clear();
         self.strided.clear();
         self.numbers.clear();
+        self.partials.clear();
         (self.width, self.spare, self.cost) = (width, 0, 0);
     }
 
@@ -196,6 +213,12 @@ impl<'a> Chain<'a> {
         let (&out, mut inputs) = streams.split_last().expect("it has a result");
         match prim {
             Prim::Fused(Fused::AllFinite) => return self.link(None, inputs, out, false, Way::Test),
+            Prim::Reduce(fold, _) => {
+                let way = Way::Sum { partials: size_of_val(&*self.partials), is_mean: *fold == Fold::Mean };
+                let room = Piecewise::room(inputs[0].layout.len * out.dtype.size());
+                self.partials.resize(self.partials.len() + room / size_of::<f64>(), 0.0);
+                return self.link(None, inputs, out, adds, way);
+            }
             Prim::Map(_) | Prim::Fused(_) => return self.apply(Loop::of(prim), inputs, out, adds),
             _ => {}
         }
@@ -301,7 +324,7 @@ impl<'a> Chain<'a> {
         let (mut runs, mut width, mut bytes) =
             (SmallVec::<[(Stream<'a>, Source); 16]>::new(), self.width + self.spare, 0);
         for link in &self.links {
-            for i in link.streams.start..link.streams.end - usize::from(matches!(link.way, Way::Test)) {
+            for i in link.streams.start..link.streams.end - usize::from(link.way.folds()) {
                 let stream = self.streams[i];
                 if stream.source != Source::Run || runs.iter().any(|(run, _)| run.data == stream.data) {
                     continue;
@@ -316,7 +339,7 @@ impl<'a> Chain<'a> {
         }
         // Dearer arithmetic hides the time of memory, and would only lose by the copies and the small blocks.
         let waits_for_memory = self.cost.saturating_mul(len) <= bytes / 8 * 5;
-        let is_plain = |link: &Link| matches!(link.way, Way::Direct(_) | Way::Test);
+        let is_plain = |link: &Link| matches!(link.way, Way::Direct(_)) || link.way.folds();
         if bytes < BEYOND_CACHE || !waits_for_memory || !self.links.iter().all(is_plain) {
             return false;
         }
@@ -344,10 +367,13 @@ impl<'a> Chain<'a> {
             unsafe { self.streams[link.streams.end - 1].data.write(1) };
         }
         let needed = self.links.iter().map(|link| link.way.block(self.streams[link.streams.end - 1].dtype));
-        let (chain, block) = (&*self, if spills { SPILLED_BLOCK } else { needed.fold(BLOCK, usize::max) });
-        threads::split(len, MAX_PACKET, len.saturating_mul(self.cost), |range| {
+        let block = if spills { SPILLED_BLOCK } else { needed.fold(BLOCK, usize::max) };
+        let grain = if self.partials.is_empty() { MAX_PACKET } else { Piecewise::BLOCK / size_of::<f32>() };
+        let (partials, chain) = (AtomicPtr::new(self.partials.as_mut_ptr().cast::<u8>()), &*self);
+        threads::split(len, grain, len.saturating_mul(self.cost), |range| {
             let mut room = Scratch::<f64>::new((chain.width + chain.spare) * block / size_of::<f64>());
-            let blocks = Blocks { data: room.as_mut_ptr().cast(), len: block, packets: chain.packets.as_ptr() };
+            let (packets, partials) = (chain.packets.as_ptr(), partials.load(Relaxed));
+            let blocks = Blocks { data: room.as_mut_ptr().cast(), len: block, packets, partials };
             for start in range.clone().step_by(block) {
                 // SAFETY: passed on from the caller, and the room has the blocks.
                 unsafe { chain.run_block(start..range.end.min(start + block), blocks) };
@@ -356,6 +382,16 @@ impl<'a> Chain<'a> {
                 with_lanes!(f32, |zero| zero.finish_streaming());
             }
         });
+        for link in &self.links {
+            let Way::Sum { partials: first, is_mean } = link.way else { continue };
+            let (out, divisor) = (self.streams[link.streams.end - 1], if is_mean { len as f64 } else { 1.0 });
+            // SAFETY: the blocks have written all the partial sums, and the result is one number.
+            with_float!(out.dtype, T => unsafe {
+                let count = Piecewise::room(len * size_of::<T>()) / size_of::<T>();
+                let partials = from_raw_parts(partials.load(Relaxed).add(first).cast::<T>(), count);
+                Piecewise::finish(partials, divisor, Target::new(View::new(out.data, out.layout, out.dtype), link.adds));
+            });
+        }
     }
 
     /// # Safety
@@ -385,6 +421,9 @@ impl<'a> Chain<'a> {
                     (Way::Copy(..), _) if inputs[0].dtype == out.dtype => {}
                     (Way::Gather(index), _) => self.strided[index as usize].gather(start, len, job.output, out.dtype),
                     (Way::Spill, _) => spill(job.inputs[0], job.output, len * out.dtype.size()),
+                    (Way::Sum { partials, .. }, _) => {
+                        add_up(job.inputs[0], range.clone(), out.dtype, blocks.partials.add(partials));
+                    }
                     (_, Some(functor)) => {
                         let each = |stream: &Stream<'_>| self.elements(stream, out.layout.len, start, blocks);
                         let inputs: SmallVec<[_; MAX_INPUTS]> = inputs.iter().map(each).collect();
@@ -414,7 +453,19 @@ impl<'a> Chain<'a> {
 unsafe fn is_finite(data: *const u8, len: usize, dtype: DType) -> bool {
     let floats = len << u8::from(dtype.is_complex());
     // SAFETY: passed on from the caller.
-    with_float!(dtype, T => all_finite::<T>(unsafe { std::slice::from_raw_parts(data.cast(), floats) }))
+    with_float!(dtype, T => all_finite::<T>(unsafe { from_raw_parts(data.cast(), floats) }))
+}
+
+/// # Safety
+/// The elements in `range` must be at `data`, and no other thread may have the partial sums of their blocks.
+unsafe fn add_up(data: *const u8, range: Range<usize>, dtype: DType, partials: *mut u8) {
+    let done = range.start * dtype.size();
+    let [first, end] = [done - done % Piecewise::BLOCK, range.end * dtype.size()].map(Piecewise::room);
+    // SAFETY: passed on from the caller.
+    with_float!(dtype, T => unsafe {
+        let partials = from_raw_parts_mut(partials.add(first).cast(), (end - first) / size_of::<T>());
+        Piecewise::add::<T>(from_raw_parts(data.cast(), range.len()), done, partials);
+    });
 }
 
 /// Copies bytes without bringing their target into the cache.

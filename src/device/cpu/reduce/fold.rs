@@ -87,6 +87,35 @@ pub fn sum<T: Float>(x: &[T]) -> T {
     total[0]
 }
 
+/// The sum of a long run of floats that come a piece at a time. It has the bits that [`reduce`] gives.
+pub struct Piecewise;
+
+impl Piecewise {
+    /// The bytes that are summed to one row of partial sums. It takes only runs of more.
+    pub const BLOCK: usize = RUN * WIDE;
+
+    /// The bytes of the partial sums of so many.
+    pub fn room(bytes: usize) -> usize {
+        bytes.div_ceil(Self::BLOCK) * WIDE
+    }
+
+    /// Takes in a piece that starts `done` bytes into the run. `partials` starts with the row of the piece's first block.
+    /// A block's pieces must come in order, and part at multiples of 512 bytes.
+    pub fn add<T: Float>(mut x: &[T], mut done: usize, partials: &mut [T]) {
+        for row in partials.chunks_mut(WIDE / size_of::<T>()) {
+            let (piece, rest) = x.split_at(x.len().min((Self::BLOCK - done % Self::BLOCK) / size_of::<T>()));
+            let finish = Finish { resume: !done.is_multiple_of(Self::BLOCK), ..Finish::STORE };
+            fold_blocks(Fold::Sum, piece, piece.len(), row.len(), row, finish);
+            (x, done) = (rest, 0);
+        }
+    }
+
+    pub fn finish<T: Float>(partials: &[T], divisor: f64, out: Target<'_>) {
+        let finish = Finish { divisor, accumulate: out.accumulate, resume: false };
+        fold_rows(Fold::Sum, &stored(partials), 0..partials.len(), out.slice(), finish);
+    }
+}
+
 /// How a fold gets into its output.
 #[derive(Clone, Copy)]
 struct Finish {
@@ -235,9 +264,13 @@ fn fold_blocks<T: Float>(fold: Fold, x: &[T], each: usize, width: usize, out: &m
         identity: L,
         x: &[L::Float],
         first: usize,
-        width: usize,
-    ) -> [L; N] {
-        let (mut totals, mut start) = ([identity; N], first);
+        out: &mut [L::Float],
+        finish: Finish,
+    ) {
+        let (mut totals, mut start, width) = ([identity; N], first, out.len());
+        for (i, total) in totals.iter_mut().enumerate().filter(|_| finish.resume) {
+            *total = identity.load(&out[first + i * L::LEN..]);
+        }
         // Lanes past the end of a row take in the next one, and are not stored. Rows are joined in pairs first, so that
         // a total waits half as often for its last step.
         while start + width + N * L::LEN <= x.len() {
@@ -254,23 +287,19 @@ fn fold_blocks<T: Float>(fold: Fold, x: &[T], each: usize, width: usize, out: &m
             }
             start += width;
         }
-        totals
-    }
-    #[inline(always)]
-    fn put<L: HostLanes, M: Monoid>(total: L, out: &mut [L::Float], finish: Finish) {
-        finish.put(if finish.resume { M::join(total.load(out), total) } else { total }, out);
+        for (i, total) in totals.into_iter().enumerate() {
+            finish.put(total, &mut out[first + i * L::LEN..]);
+        }
     }
     #[inline(always)]
     fn on<L: HostLanes, M: Monoid>(identity: L, x: &[L::Float], out: &mut [L::Float], finish: Finish) {
         let (width, mut first) = (out.len(), 0);
         while first + 4 * L::LEN <= width {
-            for total in columns::<L, M, 4>(identity, x, first, width) {
-                put::<L, M>(total, &mut out[first..], finish);
-                first += L::LEN;
-            }
+            columns::<L, M, 4>(identity, x, first, out, finish);
+            first += 4 * L::LEN;
         }
         while first < width {
-            put::<L, M>(columns::<L, M, 1>(identity, x, first, width)[0], &mut out[first..], finish);
+            columns::<L, M, 1>(identity, x, first, out, finish);
             first += L::LEN;
         }
     }

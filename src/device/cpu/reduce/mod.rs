@@ -9,5 +9,5 @@ pub mod scan;
 pub mod sort;
 
 pub use finite::{all_finite, are_finite};
-pub use fold::{reduce, reduce_mapped, sum};
+pub use fold::{Piecewise, reduce, reduce_mapped, sum};
 pub use monoid::{Fold, Max, Monoid, Sum};
