@@ -3,22 +3,30 @@
 use wengert::prelude::*;
 
 /// A convolution and its batch norm.
-struct Normalised(Conv2d, BatchNorm);
+pub struct Normalised(Conv2d, BatchNorm);
 
 impl Normalised {
     fn new(
         params: &mut Params,
         [conv, norm]: [&str; 2],
         [inputs, outputs]: [usize; 2],
-        kernel: usize,
-        stride: usize,
+        [kernel, stride, groups]: [usize; 3],
     ) -> Self {
-        let conv = Conv2d::without_bias(params, conv, inputs, outputs, kernel).stride(stride).padding(kernel / 2);
-        Self(conv, BatchNorm::new(params, norm, outputs))
+        let conv = Conv2d::grouped(params, conv, inputs, outputs, kernel, groups, false);
+        Self(conv.stride(stride).padding(kernel / 2), BatchNorm::new(params, norm, outputs))
     }
 
-    fn forward<'t>(&self, x: Var<'t>) -> Var<'t> {
-        self.1.forward(self.0.forward(x))
+    /// Named as the parts of a `Sequential` are.
+    pub fn numbered(params: &mut Params, name: &str, channels: [usize; 2], window: [usize; 3]) -> Self {
+        Self::new(params, [&format!("{name}.0"), &format!("{name}.1")], channels, window)
+    }
+
+    pub fn forward<'t>(&self, x: Var<'t>) -> Var<'t> {
+        self.0.forward_normalised(x, &self.1, None)
+    }
+
+    pub fn rectified<'t>(&self, x: Var<'t>) -> Var<'t> {
+        self.0.forward_normalised(x, &self.1, Some(Relu.into()))
     }
 }
 
@@ -32,19 +40,17 @@ impl Block {
     /// One that widens also halves the image.
     fn new(params: &mut Params, name: &str, inputs: usize, outputs: usize) -> Self {
         let stride = if inputs == outputs { 1 } else { 2 };
-        let mut part = |conv, norm, inputs, kernel, stride| {
-            let names = [format!("{name}.{conv}"), format!("{name}.{norm}")];
-            Normalised::new(params, [&names[0], &names[1]], [inputs, outputs], kernel, stride)
+        let mut part = |i, inputs, stride| {
+            let names = [format!("{name}.conv{i}"), format!("{name}.bn{i}")];
+            Normalised::new(params, [&names[0], &names[1]], [inputs, outputs], [3, stride, 1])
         };
-        Self {
-            first: part("conv1", "bn1", inputs, 3, stride),
-            second: part("conv2", "bn2", outputs, 3, 1),
-            downsample: (stride > 1).then(|| part("downsample.0", "downsample.1", inputs, 1, stride)),
-        }
+        let (first, second, name) = (part(1, inputs, stride), part(2, outputs, 1), format!("{name}.downsample"));
+        let downsample = (stride > 1).then(|| Normalised::numbered(params, &name, [inputs, outputs], [1, stride, 1]));
+        Self { first, second, downsample }
     }
 
     fn forward<'t>(&self, x: Var<'t>) -> Var<'t> {
-        let change = self.second.forward(self.first.forward(x).relu());
+        let change = self.second.forward(self.first.rectified(x));
         (change + self.downsample.as_ref().map_or(x, |downsample| downsample.forward(x))).relu()
     }
 }
@@ -57,7 +63,7 @@ pub struct ResNet {
 
 impl ResNet {
     pub fn new(params: &mut Params, classes: usize) -> Self {
-        let stem = Normalised::new(params, ["conv1", "bn1"], [3, 64], 7, 2);
+        let stem = Normalised::new(params, ["conv1", "bn1"], [3, 64], [7, 2, 1]);
         let widths = [64, 64, 64, 128, 128, 256, 256, 512, 512];
         let block = |i| Block::new(params, &format!("layer{}.{}", 1 + i / 2, i % 2), widths[i], widths[i + 1]);
         Self { stem, blocks: (0..8).map(block).collect(), fc: Linear::new(params, "fc", 512, classes) }
@@ -65,7 +71,7 @@ impl ResNet {
 
     /// Takes `[batch, 3, height, width]` to `[batch, classes]`.
     pub fn logits<'t>(&self, images: Var<'t>) -> Var<'t> {
-        let first = self.stem.forward(images).relu().max_pool2d(Pool::new(3).stride(2).padding(1));
+        let first = self.stem.rectified(images).max_pool2d(Pool::new(3).stride(2).padding(1));
         self.fc.forward(self.blocks.iter().fold(first, |x, block| block.forward(x)).global_avg_pool())
     }
 }

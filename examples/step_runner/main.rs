@@ -6,11 +6,20 @@ mod dense;
 #[path = "../common/device.rs"]
 mod device;
 mod gpt;
+mod large;
 mod lstm;
 mod measure;
+#[path = "../published/minilm.rs"]
+mod minilm;
+mod mobilenet;
 mod per_sample;
 mod pullback;
+#[path = "../published/resnet.rs"]
+mod resnet;
 mod rk4;
+#[path = "../published/smollm.rs"]
+mod smollm;
+mod unet;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -32,6 +41,9 @@ struct Arguments {
     /// How long to time it for
     #[arg(long, default_value_t = 1.0)]
     seconds: f64,
+    /// Time the loss alone, in evaluation, of a large network
+    #[arg(long)]
+    inference: bool,
     #[arg(long, value_enum, default_value = "cpu")]
     mode: Mode,
 }
@@ -59,7 +71,7 @@ fn build(case: &Case) -> Option<Step<'_>> {
         "chain" => pullback::step(case, pullback::chain),
         "per_sample_mlp" => per_sample::step(case, dense::network(case)?),
         "per_sample_cnn" => per_sample::step(case, cnn::network(case)?),
-        _ => None,
+        _ => large::step(case, false),
     }
 }
 
@@ -75,7 +87,7 @@ fn main() -> ExitCode {
         }
     };
     let start = Instant::now();
-    let report = match build(&case) {
+    let report = match if arguments.inference { large::step(&case, true) } else { build(&case) } {
         Some(step) => measure::measure(&case, step, start, arguments.seconds),
         None => serde_json::json!({ "unsupported": format!("no such model, function or optimizer: {:?}", case.meta) }),
     };

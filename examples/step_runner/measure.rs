@@ -3,12 +3,14 @@
 use std::hint::black_box;
 use std::time::Instant;
 
+use cpu_time::ProcessTime;
 use serde_json::{Value, json};
 use wengert::GpuCounters;
 
 use crate::case::Case;
 
-const BLOCKS: usize = 15;
+/// The fewest and the most blocks of steps that are timed.
+const BLOCKS: [usize; 2] = [3, 15];
 
 /// Runs a step on the batch with this index and gives its loss. The flag tells a case whose loss is no part of the
 /// step whether it is wanted.
@@ -35,20 +37,28 @@ pub fn measure(case: &Case, mut step: Step<'_>, loaded: Instant, seconds: f64) -
     // Trees differ in size, so only a whole pass over them has a steady time.
     let pass = if case.text("model") == "tree" { case.batch_count() } else { 1 };
     let mut time = |passes: usize| {
-        let start = Instant::now();
+        let (start, cpu) = (Instant::now(), ProcessTime::now());
         (0..passes * pass).for_each(|_| _ = black_box(run(false)));
+        let cpu = cpu.elapsed().as_secs_f64() / (passes * pass) as f64;
         // Ranks must agree on how many steps to take.
-        case.world.sum([start.elapsed().as_secs_f64()])[0] / (passes * case.world.size()) as f64
+        (case.world.sum([start.elapsed().as_secs_f64()])[0] / (passes * case.world.size()) as f64, cpu)
     };
     let (mut warm_up, mut spent) = (Vec::new(), 0.0);
     while warm_up.is_empty() || spent < seconds / 4.0 {
-        warm_up.push(time(1));
+        warm_up.push(time(1).0);
         spent += warm_up[warm_up.len() - 1];
     }
-    let passes = ((seconds / BLOCKS as f64 / median(warm_up)).round() as usize).max(1);
-    let step_us = 1e6 * median((0..BLOCKS).map(|_| time(passes)).collect()) / pass as f64;
-    let mut report =
-        json!({ "losses": losses, "step_us": step_us, "first_step_s": first_step_s, "peak_rss_mb": peak_megabytes() });
+    let in_all = seconds / median(warm_up);
+    let blocks = (in_all as usize).clamp(BLOCKS[0], BLOCKS[1]);
+    let (times, cpu): (_, Vec<_>) =
+        (0..blocks).map(|_| time(((in_all / blocks as f64).round() as usize).max(1))).unzip();
+    let mut report = json!({
+        "losses": losses,
+        "step_us": 1e6 * median(times) / pass as f64,
+        "cpu_us": 1e6 * cpu.into_iter().fold(f64::INFINITY, f64::min),
+        "first_step_s": first_step_s,
+        "peak_rss_mb": peak_megabytes(),
+    });
     if !case.device.is_cpu() {
         let before = case.device.counters();
         time(1);

@@ -5,8 +5,9 @@ use ndarray::Array1;
 use super::layer::{layers, path};
 use crate::distributed::{Topic, World, digest};
 use crate::num::RealElement;
+use crate::ops::Activation;
 use crate::store::{Key, Param, Params};
-use crate::tape::{Tensor, Var};
+use crate::tape::{Tape, Tensor, Var};
 
 /// Adds `name.weight`, of ones, and `name.bias`, of zeros.
 #[track_caller]
@@ -67,13 +68,45 @@ impl<T: RealElement> BatchNorm<T> {
     /// If the channels differ from the layer's, or in training if each has only one value.
     #[track_caller]
     pub fn forward<'t>(&self, x: Var<'t, T>) -> Var<'t, T> {
+        self.apply(x, None)
+    }
+
+    /// [`forward`](Self::forward) and then an activation. In training, `Relu` takes no pass and no memory of its own.
+    #[track_caller]
+    pub fn forward_then<'t>(&self, x: Var<'t, T>, activation: impl Into<Activation>) -> Var<'t, T> {
+        self.apply(x, Some(activation.into()))
+    }
+
+    fn keys(&self) -> [Key; 2] {
+        [self.running_mean, self.running_var].map(Key::from)
+    }
+
+    fn uses_running_statistics(&self, tape: &Tape<'_>) -> bool {
+        let is_frozen = |params: &Params| self.keys().iter().all(|&key| params.has_frozen_buffer(key));
+        !tape.is_training() || tape.core().store_in_use().is_some_and(is_frozen)
+    }
+
+    /// The scale and the shift of each channel, if they do not depend on the batch.
+    #[track_caller]
+    pub(super) fn as_affine<'t>(&self, tape: &'t Tape<'_>) -> Option<[Var<'t, T>; 2]> {
+        self.uses_running_statistics(tape).then(|| {
+            let [mean, variance] = self.keys().map(|key| tape.core().param(key).typed::<T>());
+            let inverse = (variance + self.eps).sqrt().recip();
+            let scale = self.weight.map_or(inverse, |weight| tape.param(weight) * inverse);
+            [scale, self.bias.map_or_else(|| -mean * scale, |bias| tape.param(bias) - mean * scale)]
+        })
+    }
+
+    #[track_caller]
+    pub(super) fn apply<'t>(&self, x: Var<'t, T>, activation: Option<Activation>) -> Var<'t, T> {
         let tape = x.tape();
         let [weight, bias] = [self.weight, self.bias].map(|param| param.map(|param| tape.param(param)));
-        let (core, keys) = (tape.core(), [self.running_mean, self.running_var].map(Key::from));
+        let (core, keys) = (tape.core(), self.keys());
         let running = [core.param(keys[0]), core.param(keys[1])];
-        let is_frozen = core.store_in_use().is_some_and(|params| keys.iter().all(|&key| params.has_frozen_buffer(key)));
-        if !tape.is_training() || is_frozen {
-            return x.batch_norm(Some(running.map(Tensor::typed)), weight, bias, self.eps);
+        if self.uses_running_statistics(tape) {
+            return x
+                .batch_norm_and_statistics(Some(running.map(Tensor::typed)), [weight, bias], self.eps, activation)
+                .0;
         }
         let channels = running[0].len();
         assert!(x.shape().get(1) == Some(&channels), "BatchNorm of {:?}: it takes [batch, {channels}, ..]", x.shape());
@@ -81,7 +114,7 @@ impl<T: RealElement> BatchNorm<T> {
             Some(world) => statistics_of_all(world, x, keys[0].index as u64),
             None => (None, (x.len() / channels.max(1)) as f64),
         };
-        let (y, batch) = x.batch_norm_and_statistics(given, [weight, bias], self.eps);
+        let (y, batch) = x.batch_norm_and_statistics(given, [weight, bias], self.eps, activation);
         let batches = tape.param(self.num_batches_tracked) + 1.0;
         tape.update(self.num_batches_tracked, batches);
         for (i, correction) in [1.0, count / (count - 1.0)].into_iter().enumerate() {
@@ -151,6 +184,6 @@ impl<T: RealElement> GroupNorm<T> {
 }
 
 layers! {
-    [T: RealElement] BatchNorm<T>;
+    [T: RealElement] BatchNorm<T>, fused;
     [T: RealElement] GroupNorm<T>;
 }

@@ -1,8 +1,9 @@
 //! Convolutional layers.
 
+use super::channel_norm::BatchNorm;
 use super::layer::{layers, path};
 use super::linear::bound;
-use crate::num::Element;
+use crate::num::{Element, RealElement};
 use crate::ops::{Activation, ConvOptions, PerAxis, per_axis_setters};
 use crate::store::{Param, Params};
 use crate::tape::Var;
@@ -111,6 +112,30 @@ impl<T: Element, const D: usize, const TRANSPOSED: bool> Conv<T, D, TRANSPOSED> 
     #[track_caller]
     pub fn forward_then<'t>(&self, x: Var<'t, T>, activation: impl Into<Activation>) -> Var<'t, T> {
         self.apply(x, Some(activation.into()))
+    }
+}
+
+impl<T: RealElement, const D: usize> Conv<T, D, false> {
+    /// `norm.forward(self.forward(x))`, and then any activation.
+    ///
+    /// Where `norm` uses its running statistics, it may be folded into the weight, which spares two passes over a large
+    /// image. Values and gradients are the same but for rounding.
+    ///
+    /// # Panics
+    /// If the channels of `norm` differ from the outputs.
+    #[track_caller]
+    pub fn forward_normalised<'t>(&self, x: Var<'t, T>, norm: &BatchNorm<T>, then: Option<Activation>) -> Var<'t, T> {
+        let (tape, _site) = (x.tape(), x.core().enter_caller());
+        let weight = tape.param(self.weight);
+        // A half type would round the weight a second time.
+        let pays = weight.len() < x.len() && x.ndim() == weight.ndim() && !weight.dtype().is_half();
+        let affine = if pays { norm.as_affine(tape) } else { None };
+        let Some([scale, shift]) = affine.filter(|[scale, _]| scale.len() == weight.len_of(0)) else {
+            return norm.apply(self.forward(x), then);
+        };
+        let bias = self.bias.map_or(shift, |bias| tape.param(bias) * scale + shift);
+        let weight = weight * scale.reshape(&[scale.len(), 1, 1, 1, 1][..D + 2]);
+        x.convolve((weight, Some(bias)), self.options, false, then)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Each fused primitive in other ones: its oracle, its route to higher orders, and what a device without it runs.
 
 use super::elementwise::compare::define_triangle;
-use super::layers::{attention, channel_norm, layer_norm, recurrent};
+use super::layers::{attention, channel_norm, channels_last, layer_norm, recurrent};
 use super::product::linear;
 use super::reduce::{dot, fold, loss, softmax};
 use super::step;
@@ -26,6 +26,7 @@ pub fn define<'t>(fused: Fused<'t>, result: usize, inputs: &[Tensor<'t>]) -> Ten
         Fused::ProductsOfOthers => fold::define_products_of_others(x),
         Fused::Triangle(&diagonals) => define_triangle(x, diagonals),
         Fused::Layer(layer) => linear::define(layer, inputs),
+        Fused::ChannelsLast(how) => channels_last::define(how, result, inputs),
         Fused::MaskedMatmul => attention::define_masked_matmul(first(inputs)),
         Fused::Softmax(scale) => softmax::define_softmax(x, scale),
         Fused::SoftmaxPullback(scale) => softmax::define_softmax_pullback(first(inputs), scale),

@@ -5,12 +5,12 @@ use super::definition::define;
 use super::elementwise::compare::triangle;
 use super::elementwise::map;
 use super::host::callback_of;
-use super::layers::{dropout, pool};
+use super::layers::{channels_last, dropout, pool};
 use super::product::{conv, linear, matmul};
 use super::reduce::{dot, fold, loss, scan, softmax};
 use super::routine;
 use super::strong_zero::careful_product;
-use crate::prim::{Fused, Map, Matmul, Prim, Product};
+use crate::prim::{Fused, Layer, Map, Matmul, Prim, Product, Sliding};
 use crate::rules::{Cos, Mul, Rule, Sin};
 use crate::tape::{Mode, Rules, Sweep, Tensor};
 
@@ -29,8 +29,8 @@ fn pullback<'t>(y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
         Prim::Reduce(how, axes) => fold::pullback(how, axes, y, g, sweep),
         Prim::Scan(how) => scan::pullback(how, sweep.operable(y), g, sweep),
         Prim::Matmul(how) => pull_matmul(how, y, g, sweep),
-        Prim::Conv(how) => conv::pullback(how, y.inputs(), g, sweep),
-        Prim::Pool(how) => pool::pullback(how, y, g, sweep),
+        Prim::Conv(how) => conv::pullback(how, y.inputs(), g, sweep, Prim::Conv),
+        Prim::Pool(how) => pool::pullback(how, y, g, sweep, Prim::Pool),
         Prim::Dropout(p) => dropout::pullback(p, y, g, sweep),
         Prim::Sort(_) | Prim::Draw(_) => unreachable!("{} has no gradient", y.name()),
         Prim::Fused(ref fused) => pull_fused(fused, y, g, sweep),
@@ -57,8 +57,17 @@ fn pull_fused<'t>(fused: &'t Fused<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mu
             let g = linear::pull_to_product(layer, y, g, sweep);
             match layer.product {
                 Product::Linear(how) => matmul::pullback(how, y.inputs(), g, sweep),
-                Product::Conv(how) => conv::pullback(how, y.inputs(), g, sweep),
+                Product::Conv(how) => conv::pullback(how, y.inputs(), g, sweep, Prim::Conv),
             }
+        }
+        Fused::ChannelsLast(&Sliding::Conv(how, activation)) if sweep.mode() != Mode::Careful => {
+            let g = linear::pull_to_product(&Layer { product: Product::Conv(how), activation }, y, g, sweep);
+            conv::pullback(how, y.inputs(), g, sweep, |back| {
+                Prim::Fused(channels_last::fused(g, Sliding::Conv(back, None)))
+            });
+        }
+        Fused::ChannelsLast(Sliding::Pool(how)) if !how.adjoint => {
+            pool::pullback(how, y, g, sweep, |back| Prim::Fused(channels_last::fused(g, Sliding::Pool(back))));
         }
         Fused::MaskedMatmul => pull_matmul(Matmul::BATCHED, y, g, sweep),
         Fused::LogSumExp => softmax::pull_logsumexp(y, g, sweep),

@@ -4,7 +4,7 @@
 
 use super::plain::{Map, Matmul};
 use super::recurrent::Recurrent;
-use super::sliding::Conv;
+use super::sliding::{Conv, Sliding};
 use super::step::StepOp;
 use crate::num::DType;
 use crate::rules::Functors;
@@ -28,6 +28,7 @@ pub enum Fused<'a> {
     /// Zeroes all but the diagonals from the first to the second of the last two axes, in any type.
     Triangle(&'a [isize; 2]),
     Layer(&'a Layer<'a>),
+    ChannelsLast(&'a Sliding<'a>),
     /// Batched weights times values of any layout, without the terms at which a third input, a mask, is true.
     MaskedMatmul,
     /// Along the last axis, of the input times this scale.
@@ -116,6 +117,8 @@ pub struct ChannelNorm {
     pub own_statistics: bool,
     /// How many neighbouring channels share them. It is 1 unless `outer` is.
     pub group: usize,
+    /// Whether a ReLU follows. Only with its own statistics, and only on the CPU.
+    pub is_rectified: bool,
 }
 
 /// Its inputs are the queries, keys and values, or one tensor with the three side by side; then any bias, of any

@@ -21,6 +21,6 @@ pub use primitive::Prim;
 pub use recurrent::{Cell, Recurrent, Schedule, padded};
 pub use routine::{Fft, FftNorm, Function, Routine, Spectrum, Task, Triangle};
 pub use shapes::common_layout;
-pub use sliding::{Conv, Geometry, Part, Pool, PoolKind, Pooling, Slide};
+pub use sliding::{Conv, Geometry, Part, Pool, PoolKind, Pooling, Slide, Sliding};
 pub use step::{Method, Real, Settings, StepOp, Update, flush, is_sound};
 pub use value::{Handle, Out, Value};

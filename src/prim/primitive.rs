@@ -3,7 +3,7 @@
 use super::fused::{Fused, Layer, Product};
 use super::plain::{Alias, Assemble, Convert, Distribution, Draw, Fold, Map, Matmul, Pick, Scan, Sort, ViewOp};
 use super::routine::Routine;
-use super::sliding::{Conv, Part, Pool, PoolKind};
+use super::sliding::{Conv, Part, Pool, PoolKind, Sliding};
 use crate::shape::Reduced;
 
 /// A primitive with its attributes.
@@ -35,7 +35,8 @@ impl Prim<'_> {
     pub fn results(&self) -> usize {
         use Fused::{Attention, CrossEntropy, LayerNorm, LogSumExp, Recurrent, SinCos};
         match self {
-            Self::Pool(Pool { kind: PoolKind::Max, .. }) => 2,
+            Self::Pool(Pool { kind: PoolKind::Max, .. })
+            | Self::Fused(Fused::ChannelsLast(Sliding::Pool(Pool { kind: PoolKind::Max, .. }))) => 2,
             Self::Fused(SinCos | LogSumExp | CrossEntropy | LayerNorm(_) | Attention(_) | Recurrent(_)) => 2,
             Self::Fused(Fused::Step(step)) => step.changes().max(1),
             Self::Routine(routine) => routine.results(),
@@ -107,6 +108,8 @@ impl Fused<'_> {
             Self::Triangle([lowest, _]) => ["triu", "tril"][usize::from(*lowest == isize::MIN)],
             Self::Layer(Layer { product: Product::Linear(_), .. }) => "linear",
             Self::Layer(layer) => layer.product.prim().name(0),
+            Self::ChannelsLast(Sliding::Conv(conv, _)) => Prim::Conv(conv).name(0),
+            Self::ChannelsLast(Sliding::Pool(pool)) => Prim::Pool(pool).name(0),
             Self::MaskedMatmul => "matmul",
             Self::Softmax(_) | Self::SoftmaxPullback(_) => "softmax",
             Self::LogSoftmax | Self::LogSoftmaxPullback => "log_softmax",

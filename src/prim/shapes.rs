@@ -145,6 +145,7 @@ impl<'a> Fused<'a> {
             Self::Step(StepOp::Bound | StepOp::SumOfSquares) => Layout::SCALAR,
             Self::Step(_) => return (inputs[inputs.len() - 1].layout(), inputs[inputs.len() - 1].dtype()),
             Self::Layer(Layer { product: Product::Conv(conv), .. }) => conv.layout,
+            Self::ChannelsLast(how) => how.layout(),
             Self::MaskedMatmul => Matmul::BATCHED.layout("matmul", [shape, inputs[1].shape()], arena),
             Self::LogSumExp if result == 0 => dense(&shape[..1]),
             Self::CrossEntropy if result == 0 => inputs[1].layout(),

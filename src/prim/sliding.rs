@@ -1,5 +1,6 @@
 //! The primitives that slide a window over images: convolution and pooling.
 
+use super::plain::Map;
 use crate::shape::Layout;
 
 /// How a window moves along one axis: output `o` and tap `k` meet input `o * stride + k * dilation - padding`.
@@ -21,6 +22,12 @@ impl Slide {
     pub fn reach(self) -> usize {
         (self.taps - 1) * self.dilation
     }
+
+    /// How many taps of a pooling's window lie within the input, or within that and its padding.
+    pub fn counted(self, output: usize, with_padding: bool) -> usize {
+        let (start, uncounted) = (output * self.stride, if with_padding { 0 } else { self.padding });
+        (start + self.taps).min(self.input + 2 * self.padding - uncounted) - start.max(uncounted)
+    }
 }
 
 /// The sizes of a convolution. The input is `[batch, groups * inputs, rows.input, columns.input]`, the weight
@@ -33,6 +40,24 @@ pub struct Geometry {
     pub outputs: usize,
     pub rows: Slide,
     pub columns: Slide,
+}
+
+impl Geometry {
+    /// Whether each pixel of the output is a matrix times the same pixel of the input.
+    pub fn is_pointwise(&self) -> bool {
+        let is_one = |slide: Slide| (slide.taps, slide.stride, slide.padding, slide.output) == (1, 1, 0, slide.input);
+        self.groups == 1 && is_one(self.rows) && is_one(self.columns)
+    }
+
+    /// The channels that vectors would lie across in the kernel for this part, if images had their channels last.
+    pub fn lanes_across(&self, part: Part) -> usize {
+        match (self.groups, self.inputs, self.outputs) {
+            (1, inputs, _) if part == Part::Input => inputs,
+            (1, _, outputs) => outputs,
+            (depthwise, 1, 1) => depthwise,
+            _ => 0,
+        }
+    }
 }
 
 /// `Σ y · conv(x, w)` is linear in each of three tensors. Its gradient in one is a function of the other two: the
@@ -91,4 +116,25 @@ pub struct Pool<'a> {
     pub pooling: Pooling,
     /// Contiguous.
     pub layout: &'a Layout<'a>,
+}
+
+/// A convolution or a pooling whose images have their channels as the last axis. None is empty.
+#[derive(Clone, Copy)]
+pub enum Sliding<'a> {
+    /// Of one group or depthwise. A third input is a bias, and the activation is as in a [`Layer`](super::Layer).
+    Conv(&'a Conv<'a>, Option<Map>),
+    /// If it is [`Chosen`](PoolKind::Chosen), it is the adjoint.
+    Pool(&'a Pool<'a>),
+}
+
+impl<'a> Sliding<'a> {
+    /// The fewest channels that are worth a vector.
+    pub const CHANNELS: usize = 16;
+
+    pub fn layout(self) -> &'a Layout<'a> {
+        match self {
+            Self::Conv(conv, _) => conv.layout,
+            Self::Pool(pool) => pool.layout,
+        }
+    }
 }

@@ -36,7 +36,13 @@ fn conv_by_loops(x: &Array4<f64>, w: &Array4<f64>, g: &Array4<f64>, options: Con
     [y, dx, dw]
 }
 
+/// The same image, lying with its channels last.
+fn channels_last<T: wengert::Kind>(x: Var<'_, T>) -> Var<'_, T> {
+    x.permute([0, 2, 3, 1]).contiguous().permute([0, 3, 1, 2])
+}
+
 /// Applies `op` twice, so that one gradient is written and the next added, and compares with twice `expected`.
+/// The second time, a first input of many channels has them last.
 fn compare<T: RealElement>(
     what: &str,
     inputs: &[&Array4<f64>],
@@ -49,7 +55,11 @@ fn compare<T: RealElement>(
         let tape = Tape::new();
         let inputs: Vec<_> = inputs.iter().map(|input| tape.var(input.mapv(T::of))).collect();
         let dynamic: Vec<_> = inputs.iter().map(|input| input.dynamic()).collect();
-        let y = isa.run(|| op(&dynamic) + op(&dynamic)).cast::<T>();
+        let mut again = dynamic.clone();
+        if again[0].len_of(1) >= 16 {
+            again[0] = channels_last(again[0]);
+        }
+        let y = isa.run(|| op(&dynamic) + op(&again)).cast::<T>();
         let grads = isa.run(|| y.backward_with(g.mapv(T::of)));
         let got = [y.value()].into_iter().chain(inputs.iter().map(|&input| grads.wrt(input)));
         for (i, (got, expected)) in got.zip(expected).enumerate() {
@@ -84,12 +94,17 @@ fn pair(random: &mut Random, least: usize, most: usize) -> [usize; 2] {
 #[test]
 fn small_convolutions() {
     let random = &mut Random::new(1);
-    for case in 0..300 {
-        let (mut taps, [batch, groups], [inputs, outputs]) =
+    for case in 0..390 {
+        let (mut taps, [batch, mut groups], [mut inputs, mut outputs]) =
             (pair(random, 1, 4), pair(random, 1, 3), pair(random, 1, 9));
+        match case {
+            ..300 => {}
+            300..345 => (groups, inputs, outputs) = (1, 15 + inputs, 15 + 2 * outputs),
+            _ => (groups, inputs, outputs) = (15 + inputs * outputs / 2, 1, 1),
+        }
         let mut options = ConvOptions::new().groups(groups).stride(pair(random, 1, 4)).padding(pair(random, 0, 4));
         options.dilation = pair(random, 1, 3);
-        let mut extra = [random.below(7), random.below(40)];
+        let mut extra = [random.below(7), random.below(if case < 300 { 40 } else { 7 })];
         if case % 4 == 0 {
             // The geometry of a signal.
             (taps[1], options.stride[1], options.padding[1], options.dilation[1], extra) =
@@ -123,6 +138,22 @@ fn convolutions_of_many_bands_and_passes() {
 }
 
 #[test]
+fn deep_convolutions() {
+    let (random, plain) = (&mut Random::new(6), ConvOptions::new());
+    // Winograd's tiles: whole, overhanging, in several blocks, and for more channels than tiles.
+    check_conv([2, 24, 8, 6], [32, 24, 3, 3], plain.padding(1), random);
+    check_conv([1, 25, 11, 9], [33, 25, 3, 3], plain.padding([0, 3]), random);
+    check_conv([1, 24, 27, 23], [24, 24, 3, 3], plain.padding(1), random);
+    check_conv([2, 66, 5, 7], [67, 66, 3, 3], plain.padding(1), random);
+    check_conv([1, 24, 14, 13], [24, 24, 6, 6], plain.stride(2), random);
+    // Windows that are copied.
+    check_conv([2, 3, 41, 37], [32, 3, 5, 5], plain.stride(2).padding(2), random);
+    check_conv([2, 65, 5, 5], [130, 65, 3, 2], plain.stride(2).padding(1), random);
+    check_conv([2, 17, 3, 4], [32, 17, 2, 2], plain.stride(1 << 30).padding(1), random);
+    check_conv([3, 16, 5, 4], [3, 16, 1, 1], plain, random);
+}
+
+#[test]
 fn convolutions_under_a_cotangent_of_mostly_zeros() {
     let (random, plain) = (&mut Random::new(3), ConvOptions::new());
     check_thinned_conv([9, 6, 14, 14], [16, 6, 5, 5], plain, 5, random);
@@ -130,6 +161,7 @@ fn convolutions_under_a_cotangent_of_mostly_zeros() {
     check_thinned_conv([3, 21, 9, 12], [53, 21, 3, 2], plain.stride([2, 3]).padding([2, 1]), 6, random);
     check_thinned_conv([1, 32, 15, 8], [20, 32, 2, 4], plain.dilation([3, 1]).padding([0, 3]), 4, random);
     check_thinned_conv([2, 32, 150, 1], [14, 32, 3, 1], plain.stride([4, 1]), 8, random);
+    check_thinned_conv([2, 16, 6, 5], [32, 16, 5, 5], plain.padding(2), 8, random);
     check_thinned_conv([5, 96, 4, 4], [18, 96, 1, 1], plain, 8, random);
     check_thinned_conv([300, 16, 3, 4], [9, 16, 3, 3], plain.stride(1 << 30).padding(1), 8, random);
 }
@@ -156,10 +188,19 @@ fn padding_makes_no_nan_of_an_infinity() {
     assert_eq!(x.conv2d(w, None, ConvOptions::new()).sum().backward().of(x).to_vec(), [f32::INFINITY, 1.0]);
 
     let random = &mut Random::new(5);
-    for case in 0..150 {
+    for case in 0..168 {
         let mut pair = |least: usize, choices: usize| [0; 2].map(|_| least + random.below(choices));
-        let [stride, padding, dilation, taps, size] = [pair(1, 3), pair(0, 3), pair(1, 2), pair(1, 3), pair(5, 9)];
-        let ([groups, batch], [inputs, outputs]) = (pair(1, 2), if case % 5 == 0 { [16, 24] } else { pair(1, 3) });
+        let [mut stride, padding, mut dilation, mut taps, mut size] =
+            [pair(1, 3), pair(0, 3), pair(1, 2), pair(1, 3), pair(5, 9)];
+        let ([mut groups, batch], [mut inputs, mut outputs]) =
+            (pair(1, 2), if case % 5 == 0 { [16, 24] } else { pair(1, 3) });
+        // The kernels for channels last: depthwise, with copied windows, and Winograd's.
+        match case {
+            ..150 => {}
+            150..156 => (groups, inputs, outputs) = (17, 1, 1),
+            156..165 => (groups, inputs, outputs, size) = (1, 32, 32, [5, 6]),
+            _ => (groups, inputs, outputs, stride, dilation, taps, size) = (1, 32, 32, [1; 2], [1; 2], [3; 2], [11; 2]),
+        }
         let travel = [0, 1].map(|axis| size[axis] + 2 * padding[axis] - dilation[axis] * (taps[axis] - 1) - 1);
         let shapes = [
             [batch, groups * inputs, size[0], size[1]],
@@ -232,7 +273,7 @@ fn poolings() {
         }
         let shape = [
             1 + random.below(3),
-            1 + random.below(6),
+            1 + random.below(6) + if case % 8 == 7 { 15 + case % 20 } else { 0 },
             size[0] + random.below(10),
             size[1] + random.below(80) / (1 + case % 7),
         ];
@@ -256,10 +297,14 @@ fn poolings() {
 #[test]
 fn batch_norm_of_any_row_length() {
     let random = &mut Random::new(4);
-    for width in [1, 7, 8, 15, 16, 17, 32, 33, 49, 3000] {
-        let [x, g] = [(); 2].map(|()| random4([3, 2, 1, width], random));
+    for (channels, width) in
+        [1, 7, 8, 15, 16, 17, 32, 33, 49, 3000].map(|width| (2, width)).into_iter().chain([(16, 5), (37, 900)])
+    {
+        let [x, g] = [(); 2].map(|()| random4([3, channels, 1, width], random));
         let mean = |x: &Array4<f64>| {
-            Array4::from_shape_fn((1, 2, 1, 1), |(_, channel, _, _)| x.index_axis(Axis(1), channel).mean().unwrap())
+            Array4::from_shape_fn((1, channels, 1, 1), |(_, channel, _, _)| {
+                x.index_axis(Axis(1), channel).mean().unwrap()
+            })
         };
         let centred = &x - &mean(&x);
         let deviation = (mean(&centred.pow2()) + 0.01).sqrt();

@@ -3,6 +3,7 @@
 mod chains;
 #[path = "../support/counting.rs"]
 mod counting;
+mod deep;
 mod derivatives;
 mod dropout;
 mod edges;

@@ -13,8 +13,8 @@ use crate::num::DType;
 use crate::prim::{Fold, Fused, Layer, Matmul, Prim, Product};
 
 pub fn supports(fused: &Fused<'_>) -> bool {
-    use Fused::{MapPullback, ProductsOfOthers, SinCos, Step};
-    map::supports(fused) || !matches!(fused, MapPullback(_) | SinCos | Step(_) | ProductsOfOthers)
+    use Fused::{ChannelsLast, MapPullback, ProductsOfOthers, SinCos, Step};
+    map::supports(fused) || !matches!(fused, MapPullback(_) | SinCos | Step(_) | ProductsOfOthers | ChannelsLast(_))
 }
 
 /// All but the end of a primitive that is a product.

@@ -83,6 +83,12 @@ fn concat_erased<'t>(parts: &[Tensor<'t>], axis: isize) -> Tensor<'t> {
         assert!(fits, "concat of {first:?} and {other:?}: they may differ only along axis {axis}");
         shape[at] = shape[at].saturating_add(other[at]);
     }
+    // Images whose channels lie last stay so.
+    if first.len() > 2 && parts.iter().all(|part| part.lies_last(1)) {
+        let core = parts[0].core();
+        let moved = core.at_caller(|| core.collect(parts.iter().map(|part| part.moved_last(1))));
+        return concat_erased(moved, if at == 1 { -1 } else { at.saturating_sub(1) as isize }).moved_back(1);
+    }
     if shape[..at].iter().all(|&len| len == 1) {
         return append("concat", parts, shape);
     }

@@ -59,6 +59,10 @@ impl Tensor<'_> {
     #[track_caller]
     pub(crate) fn resampled(self, axis: usize, count: usize, source: impl Fn(usize) -> usize) -> Self {
         let indices = self.core().generate(&[count], DType::Index, |i| (source(i) as f64).into());
+        // Images whose channels lie last stay so.
+        if axis > 1 && self.lies_last(1) {
+            return self.moved_last(1).take(indices.typed::<usize>(), axis as isize - 1).moved_back(1);
+        }
         self.take(indices.typed::<usize>(), axis as isize)
     }
 

@@ -3,7 +3,7 @@
 use super::operand::{Mapped, in_turn};
 use super::{arrange, product};
 use crate::ops::routine;
-use crate::prim::{Fused, Layer, Pool, Pooling, Prim, Product, Scan};
+use crate::prim::{Fused, Layer, Part, Pool, Pooling, Prim, Product, Scan, Sliding};
 use crate::shape::Reduced;
 use crate::tape::Tensor;
 
@@ -25,11 +25,7 @@ pub fn apply_batched<'t>(prim: Prim<'t>, y: Tensor<'t>, inputs: Inputs<'_, 't>) 
         Prim::Sort(_) => core.apply(prim, &dense(inputs)),
         Prim::Matmul(how) => product::matmul(how, y, x, inputs[1]),
         Prim::Conv(conv) => product::conv(conv, x, inputs[1]),
-        Prim::Pool(pool) => {
-            let pooling = Pooling { planes: pool.pooling.planes * x.size, ..pool.pooling };
-            let layout = core.dense(y.name(), &x.shape_for(y.shape()));
-            core.apply(Prim::Pool(core.arena().alloc(Pool { pooling, layout, ..*pool })), &dense(inputs))
-        }
+        Prim::Pool(pool) => core.apply(Prim::Pool(over_all_planes(pool, x)), &dense(inputs)),
         // A seed serves one example, so that it draws what it would in a loop.
         Prim::Draw(_) | Prim::Dropout(_) => in_turn(inputs, &|own| core.apply(prim, own)),
         Prim::Fused(Fused::Attention(how)) if how.dropout.is_some() => in_turn(inputs, &|own| core.apply(prim, own)),
@@ -55,6 +51,13 @@ fn apply_fused<'t>(fused: Fused<'t>, y: Tensor<'t>, inputs: Inputs<'_, 't>) -> O
             let product = Product::Conv(product::over_all_images(conv, x));
             (Fused::Layer(core.arena().alloc(Layer { product, activation })), with_weights(x.dense()))
         }
+        Fused::ChannelsLast(&Sliding::Conv(conv, activation)) if shares_weights && conv.result != Part::Weight => {
+            let all = Sliding::Conv(product::over_all_images(conv, x), activation);
+            (Fused::ChannelsLast(core.arena().alloc(all)), with_weights(x.dense()))
+        }
+        Fused::ChannelsLast(Sliding::Pool(pool)) => {
+            (Fused::ChannelsLast(core.arena().alloc(Sliding::Pool(over_all_planes(pool, x)))), dense(inputs))
+        }
         Fused::Layer(_) | Fused::LayerNorm(_) if shares_weights => (fused, with_weights(x.dense())),
         Fused::ChannelNorm(norm) if shares_weights && !norm.own_statistics => {
             (fused, with_weights(x.dense().reshaped(&[x.size * shape[0], shape[1], shape[2]])))
@@ -72,6 +75,11 @@ fn apply_fused<'t>(fused: Fused<'t>, y: Tensor<'t>, inputs: Inputs<'_, 't>) -> O
         _ => return None,
     };
     Some(core.fuse(fused, &args).reshaped(&x.shape_for(y.shape())))
+}
+
+fn over_all_planes<'t>(pool: &Pool<'t>, x: &Mapped<'t>) -> &'t Pool<'t> {
+    let (core, pooling) = (x.example.core(), Pooling { planes: pool.pooling.planes * x.size, ..pool.pooling });
+    core.arena().alloc(Pool { pooling, layout: core.dense("a pooling", &x.shape_for(pool.layout.shape)), ..*pool })
 }
 
 fn after_batch(axes: Reduced) -> Reduced {

@@ -4,15 +4,17 @@ use super::layer_norm::standardised;
 use crate::num::RealNumeric;
 use crate::ops::arrange::join::stack;
 use crate::ops::axes::Keep;
-use crate::ops::elementwise::map::common_dtype;
+use crate::ops::elementwise::map::{Activation, common_dtype, map};
 use crate::prim::{ChannelNorm, Fused};
+use crate::rules::Relu;
 use crate::tape::{Tensor, Var};
 
 pub fn define<'t>(norm: &ChannelNorm, [x, weight, bias, mean, variance]: [Tensor<'t>; 5]) -> Tensor<'t> {
     if norm.own_statistics {
         let groups = grouped(x, norm.group);
         let y = standardised(groups - groups.mean_over(Keep([0, 2])), Keep([0, 2]), norm.eps);
-        return y.reshaped(x.shape()) * weight.unsqueeze(-1) + bias.unsqueeze(-1);
+        let y = y.reshaped(x.shape()) * weight.unsqueeze(-1) + bias.unsqueeze(-1);
+        return if norm.is_rectified { y.relu() } else { y };
     }
     (x - mean.unsqueeze(-1)) * (weight / (variance + norm.eps).sqrt()).unsqueeze(-1) + bias.unsqueeze(-1)
 }
@@ -38,8 +40,10 @@ fn statistics(x: Tensor<'_>, group: usize) -> [Tensor<'_>; 2] {
 /// The operands of a normalisation, checked and in the type that it computes in.
 struct Operands<'t> {
     input: Tensor<'t>,
-    /// `[batch, channels, inner]`
+    /// `[batch, channels, inner]`, or `[pixels, channels, 1]` if the channels lie last.
     x: Tensor<'t>,
+    /// The input with its channels last, in that case.
+    pixels: Option<Tensor<'t>>,
     weight: Tensor<'t>,
     bias: Tensor<'t>,
     op: &'static str,
@@ -47,13 +51,22 @@ struct Operands<'t> {
 
 impl<'t> Operands<'t> {
     #[track_caller]
-    fn new(op: &'static str, input: Tensor<'t>, [weight, bias]: [Option<Tensor<'t>>; 2], eps: f64) -> Self {
+    fn new(
+        op: &'static str,
+        input: Tensor<'t>,
+        [weight, bias]: [Option<Tensor<'t>>; 2],
+        eps: f64,
+        mixes_samples: bool,
+    ) -> Self {
         let shape = input.expect_real(op).shape();
         assert!(shape.len() >= 2, "{op} of {shape:?}: it takes [batch, channels, ..]");
         assert!(eps >= 0.0, "{op} of {shape:?} with eps = {eps}: it must not be negative");
         let dtype = common_dtype(&[input, weight.unwrap_or(input), bias.unwrap_or(input)]).compute();
-        let x = input.contiguous_in(dtype).reshaped(&[shape[0], shape[1], shape[2..].iter().product()]);
-        let mut operands = Self { input, x, weight: x, bias: x, op };
+        let pixels = if mixes_samples && input.lies_last(1) { Some(input.moved_last(1)) } else { None };
+        let inner = if pixels.is_some() { 1 } else { shape[2..].iter().product() };
+        let outer = if pixels.is_some() { input.len() / shape[1] } else { shape[0] };
+        let x = pixels.unwrap_or(input).contiguous_in(dtype).reshaped(&[outer, shape[1], inner]);
+        let mut operands = Self { input, x, pixels, weight: x, bias: x, op };
         (operands.weight, operands.bias) = (operands.each("weight", weight, 1.0), operands.each("bias", bias, 0.0));
         operands
     }
@@ -77,7 +90,8 @@ impl<'t> Operands<'t> {
             true => define(&op, inputs),
             false => core.fuse(Fused::ChannelNorm(core.arena().alloc(op)), &inputs),
         };
-        y.reshaped(self.input.shape()).converted(self.input.dtype())
+        let y = y.reshaped(self.pixels.unwrap_or(self.input).shape()).converted(self.input.dtype());
+        if self.pixels.is_some() { y.moved_back(1) } else { y }
     }
 }
 
@@ -88,8 +102,9 @@ fn batch_norm<'t>(
     given: Option<[Tensor<'t>; 2]>,
     affine: [Option<Tensor<'t>>; 2],
     eps: f64,
+    activation: Option<Activation>,
 ) -> [Tensor<'t>; 3] {
-    let operands = Operands::new("batch_norm", input, affine, eps);
+    let operands = Operands::new("batch_norm", input, affine, eps, true);
     #[expect(clippy::manual_map, reason = "a closure would lose the caller's line")]
     let given = match given {
         Some([mean, variance]) => {
@@ -102,20 +117,23 @@ fn batch_norm<'t>(
     assert!(enough, "batch_norm of {shape:?}: the statistics of a batch need more than one value in each channel");
     x.core().at_caller(|| {
         let [mean, variance] = given.unwrap_or_else(|| statistics(x, 1));
-        let op = ChannelNorm { eps, own_statistics: given.is_none(), group: 1 };
-        [operands.finish(op, [x, operands.weight, operands.bias, mean, variance]), mean, variance]
+        let is_relu = activation.is_some_and(|Activation(row)| std::ptr::eq(row, Activation::from(Relu).0));
+        let is_rectified = is_relu && given.is_none() && x.core().is_on_cpu();
+        let op = ChannelNorm { eps, own_statistics: given.is_none(), group: 1, is_rectified };
+        let y = operands.finish(op, [x, operands.weight, operands.bias, mean, variance]);
+        [activation.filter(|_| !is_rectified).map_or(y, |activation| map(activation.0, &[y])), mean, variance]
     })
 }
 
 #[track_caller]
 fn group_norm<'t>(input: Tensor<'t>, groups: usize, affine: [Option<Tensor<'t>>; 2], eps: f64) -> Tensor<'t> {
-    let (operands, shape) = (Operands::new("group_norm", input, affine, eps), input.shape());
+    let (operands, shape) = (Operands::new("group_norm", input, affine, eps, false), input.shape());
     let divides = groups > 0 && shape[1].is_multiple_of(groups);
     assert!(divides, "group_norm of {shape:?}: {} channels cannot be split into {groups} groups", shape[1]);
     let (x, core) = (operands.x, input.core());
     core.at_caller(|| {
         // Each channel of each sample is a channel of a batch of one.
-        let op = ChannelNorm { eps, own_statistics: true, group: (shape[1] / groups).max(1) };
+        let op = ChannelNorm { eps, own_statistics: true, group: (shape[1] / groups).max(1), is_rectified: false };
         let x = x.reshaped(&[1, shape[0] * shape[1], x.shape()[2]]);
         let [weight, bias] = [operands.weight, operands.bias].map(|each| each.tile(shape[0], 0).contiguous());
         let [mean, variance] = statistics(x, op.group);
@@ -140,19 +158,20 @@ impl<T: RealNumeric> Var<'_, T> {
         bias: impl Into<Option<Self>>,
         eps: f64,
     ) -> Self {
-        self.batch_norm_and_statistics(statistics, [weight.into(), bias.into()], eps).0
+        self.batch_norm_and_statistics(statistics, [weight.into(), bias.into()], eps, None).0
     }
 
-    /// Also returns the mean and the variance that it used, in the type that it computes in.
+    /// Also applies an activation, and returns the mean and the variance that it used, in the type that it computes in.
     #[track_caller]
     pub(crate) fn batch_norm_and_statistics(
         self,
         statistics: Option<[Self; 2]>,
         affine: [Option<Self>; 2],
         eps: f64,
+        activation: Option<Activation>,
     ) -> (Self, [Self; 2]) {
         let (given, affine) = (statistics.map(|given| given.map(Self::erased)), affine.map(|x| x.map(Self::erased)));
-        let [y, mean, variance] = batch_norm(self.erased(), given, affine, eps).map(Var::typed);
+        let [y, mean, variance] = batch_norm(self.erased(), given, affine, eps, activation).map(Var::typed);
         (y, [mean, variance])
     }
 

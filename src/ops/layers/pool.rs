@@ -2,9 +2,11 @@
 
 use smallvec::SmallVec;
 
+use super::channels_last;
 use crate::num::{DType, Numeric, RealNumeric};
+use crate::ops::axes::Keep;
 use crate::ops::product::conv::{PerAxis, per_axis_setters};
-use crate::prim::{self, PoolKind, Pooling, Prim, Slide};
+use crate::prim::{self, PoolKind, Pooling, Prim, Slide, Sliding};
 use crate::shape::{Dims, Layout};
 use crate::tape::{Sweep, Tensor, Var};
 
@@ -114,15 +116,33 @@ pub fn linear_form<'t>(pool: &prim::Pool<'t>, y: Tensor<'t>) -> (prim::Pool<'t>,
     }
 }
 
-pub fn pullback<'t>(pool: &prim::Pool<'t>, y: Tensor<'t>, g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+/// `as_prim` gives the adjoint its order of axes.
+pub fn pullback<'t>(
+    pool: &prim::Pool<'t>,
+    y: Tensor<'t>,
+    g: Tensor<'t>,
+    sweep: &mut Sweep<'t>,
+    as_prim: impl Fn(&'t prim::Pool<'t>) -> Prim<'t>,
+) {
     let ([x], (pool, taps)) = (y.inputs(), linear_form(pool, y));
     let back = g.core().arena().alloc(prim::Pool { adjoint: !pool.adjoint, layout: x.layout(), ..pool });
-    sweep.accumulate(x, Prim::Pool(back), &[g.contiguous(), taps.unwrap_or(g)][..1 + usize::from(taps.is_some())]);
+    sweep.accumulate(x, as_prim(back), &[g.contiguous(), taps.unwrap_or(g)][..1 + usize::from(taps.is_some())]);
 }
 
 #[track_caller]
 fn pooled<'t>(input: Tensor<'t>, kind: PoolKind, (pooling, layout): (Pooling, &'t Layout<'t>)) -> Tensor<'t> {
     let Pooling { planes, rows, columns } = pooling;
+    let channels = input.ndim().checked_sub(3).filter(|&axis| input.shape()[axis] >= Sliding::CHANNELS);
+    if let Some(axis) = channels.filter(|&axis| input.lies_last(axis) && rows.input == input.len_of(-2)) {
+        let layout = input.layout_with_last(layout.shape, axis);
+        let pool = input.core().arena().alloc(prim::Pool { kind, adjoint: false, pooling, layout });
+        let how = channels_last::fused(input, Sliding::Pool(pool));
+        return input
+            .core()
+            .fuse(how, &[input.moved_last(axis).for_kernel()])
+            .converted(input.dtype())
+            .moved_back(axis);
+    }
     // Signals whose channels are adjacent in memory are the columns of an image.
     if (rows.input, rows.taps) == (1, 1) && planes > 0 && input.lies_transposed() {
         let (image, channels) = (input.transpose(-1, -2), input.len_of(-2));
@@ -146,7 +166,7 @@ fn avg_pool(input: Tensor<'_>, axes: usize, pool: Pool<2>) -> Tensor<'_> {
     let (pooling, layout) = pool.over("avg_pool", axes, input.expect_real("avg_pool"));
     if [pooling.rows, pooling.columns].iter().all(|slide| slide.taps == slide.input && slide.padding == 0) {
         // A single window would fill one lane of each vector.
-        return input.flatten_from(-(axes as isize)).mean_over(-1).reshaped(layout.shape);
+        return input.mean_over(Keep(&[-2, -1][2 - axes..]));
     }
     pooled(input, PoolKind::Average { count_padding: pool.count_include_pad }, (pooling, layout))
 }

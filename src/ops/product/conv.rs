@@ -1,9 +1,10 @@
 //! Convolution and transposed convolution.
 
-use super::linear::layer;
+use super::linear::{in_place, layer};
 use crate::num::{DType, Numeric};
 use crate::ops::elementwise::map::{Activation, common_dtype, map};
-use crate::prim::{Conv, Geometry, Part, Prim, Product, Slide};
+use crate::ops::layers::channels_last;
+use crate::prim::{Conv, Geometry, Part, Prim, Product, Slide, Sliding};
 use crate::rules::{Number, Rectangular};
 use crate::shape::Dims;
 use crate::tape::{Sweep, Tensor, Var};
@@ -96,12 +97,19 @@ impl<const D: usize> ConvOptions<D> {
     }
 }
 
-pub fn pullback<'t>(conv: &Conv<'t>, inputs: [Tensor<'t>; 2], g: Tensor<'t>, sweep: &mut Sweep<'t>) {
+/// `as_prim` gives the adjoints their order of axes.
+pub fn pullback<'t>(
+    conv: &Conv<'t>,
+    inputs: [Tensor<'t>; 2],
+    g: Tensor<'t>,
+    sweep: &mut Sweep<'t>,
+    as_prim: impl Fn(&'t Conv<'t>) -> Prim<'t>,
+) {
     let g = g.contiguous();
     for (which, (result, input)) in conv.result.others().into_iter().zip(inputs).enumerate() {
         let args = result.others().map(|part| if part == conv.result { g } else { inputs[1 - which] });
         let back = g.core().arena().alloc(Conv { result, layout: input.layout(), ..*conv });
-        sweep.accumulate(input, Prim::Conv(back), &args);
+        sweep.accumulate(input, as_prim(back), &args);
     }
 }
 
@@ -201,7 +209,20 @@ impl Call {
         };
         let shape: Dims = x.shape()[..x.ndim() - self.axes - 1].iter().chain(&image[..=self.axes]).copied().collect();
         let (core, dtype) = (x.core(), common_dtype(&[x, weight, bias.unwrap_or(weight)]));
-        let conv = core.arena().alloc(Conv { result, geometry, layout: core.dense("conv", &shape) });
+        let (layout, axis) = (core.dense("conv", &shape), x.ndim() - self.axes - 1);
+        if !dtype.is_complex() && layout.len > 0 && prefers_channels_last(geometry, result, x, axis) {
+            let conv = core.arena().alloc(Conv { result, geometry, layout: x.layout_with_last(&shape, axis) });
+            return core.at_caller(|| {
+                let inputs = [x.moved_last(axis), weight, bias.unwrap_or(weight)];
+                let inputs = &inputs[..2 + usize::from(bias.is_some())];
+                let inputs = core.collect(inputs.iter().map(|input| input.contiguous_in(dtype.compute())));
+                let fused = in_place(activation, inputs[0]);
+                let y = core.fuse(channels_last::fused(x, Sliding::Conv(conv, fused)), inputs);
+                let y = activation.filter(|_| fused.is_none()).map_or(y, |activation| map(activation.0, &[y]));
+                y.converted(dtype).moved_back(axis)
+            });
+        }
+        let conv = core.arena().alloc(Conv { result, geometry, layout });
         core.at_caller(|| {
             let [x, weight] = [x, weight].map(|operand| operand.contiguous_in(dtype.compute()));
             let bias = bias.map(|bias| bias.contiguous_in(x.dtype()).reshaped(&[image[0], 1, 1][..=self.axes]));
@@ -218,6 +239,13 @@ impl Call {
             activation.map_or(y, |activation| map(activation.0, &[y])).converted(dtype)
         })
     }
+}
+
+/// Whether the kernels for channels last are the quicker, counting any copy of `x`, whose channels are at `axis`.
+fn prefers_channels_last(geometry: Geometry, result: Part, x: Tensor<'_>, axis: usize) -> bool {
+    let (lanes, lies_so) = (geometry.lanes_across(result), x.lies_last(axis));
+    let least = if lies_so || geometry.groups > 1 { Sliding::CHANNELS } else { 2 * Sliding::CHANNELS };
+    x.core().is_on_cpu() && !x.is_empty() && (lanes >= least || (lies_so && geometry.is_pointwise()))
 }
 
 /// A convolution over three axes, as one over each slice. The taps across the slices count as channels there.

@@ -15,13 +15,7 @@ pub fn layer<'t>(
     bias: Option<Tensor<'t>>,
     activation: Option<Activation>,
 ) -> Tensor<'t> {
-    let mut layer = Layer { product, activation: None };
-    if let Some(Activation(row)) = activation {
-        let dtype = x.dtype().compute();
-        // Its result may overwrite its argument if the pullback reads nothing else.
-        let is_real = matches!(dtype, DType::F32 | DType::F64) && row.domain != Domain::ToComplex;
-        layer.activation = (is_real && !row.reads_input).then(|| Map { dtype, ..map_of(row, &[x], false) });
-    }
+    let layer = Layer { product, activation: in_place(activation, x) };
     let inputs = [x, weight, bias.unwrap_or(weight)];
     let (core, inputs) = (x.core(), &inputs[..2 + usize::from(bias.is_some())]);
     let fused = Fused::Layer(core.arena().alloc(layer));
@@ -34,6 +28,15 @@ pub fn layer<'t>(
         Some(Activation(row)) if layer.activation.is_none() => map(row, &[y]),
         _ => y,
     }
+}
+
+/// The activation of a result of the type of `x`, if it may overwrite its argument: if its pullback reads nothing else.
+#[inline(always)]
+#[track_caller]
+pub fn in_place(activation: Option<Activation>, x: Tensor<'_>) -> Option<Map> {
+    let (Activation(row), dtype) = (activation?, x.dtype().compute());
+    let is_real = matches!(dtype, DType::F32 | DType::F64) && row.domain != Domain::ToComplex;
+    (is_real && !row.reads_input).then(|| Map { dtype, ..map_of(row, &[x], false) })
 }
 
 pub fn define<'t>(layer: &Layer<'t>, inputs: &[Tensor<'t>]) -> Tensor<'t> {

@@ -7,25 +7,21 @@
 use std::ops::Range;
 
 use super::products::{add_dot_products, weighted_sums};
-use super::sparse::{CHANNELS, ChannelsLast};
+use super::sparse::{CHANNELS, Sparse};
 use super::unfold::{AxisRange, Patch, SLACK, Taps, fold, unfold};
 use crate::device::cpu::map::copy;
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut, OffsetTable};
-use crate::device::cpu::reduce::all_finite;
+use crate::device::cpu::reduce::{add, all_finite, partial_sums, parts};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::square::SQUARE;
 use crate::device::cpu::{Scratch, Target, View};
-use crate::num::{Float, with_float, with_lanes};
+use crate::num::{Float, with_float};
 use crate::prim::{Conv, Geometry, Part, Slide};
 
 /// The outputs of one channel that are unfolded together, if the cache has room.
 const POSITIONS: usize = 1024;
 /// The bytes of a block, which should stay in the second-level cache.
 const BLOCK_BYTES: usize = 512 << 10;
-/// The most partial sums, and so threads, that a weight's gradient is split into.
-const PARTIAL_SUMS: usize = 8;
-/// The most floats in those sums together. Threads share a larger weight by its rows instead.
-const PARTIAL_FLOATS: usize = 1 << 20;
 
 /// How much is unfolded at once: some rows of one image, or several whole images.
 #[derive(Clone, Copy)]
@@ -48,13 +44,6 @@ impl Block {
     fn lines(&self) -> usize {
         self.images.len() * self.rows.len()
     }
-}
-
-/// `whole` in the fewest parts of at most `most`, as even as they can be.
-fn parts(whole: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
-    let count = whole.len().div_ceil(most);
-    let start = move |part: usize| whole.start + whole.len() * part / count;
-    (0..count).map(move |part| start(part)..start(part + 1))
 }
 
 impl Geometry {
@@ -202,7 +191,7 @@ impl Geometry {
 
     /// Sets `x` to the transposed convolution of `y`, or adds that: the adjoint of [`output`](Self::output) in `x`.
     pub fn input<T: Float>(&self, y: &[T], weight: &[T], x: &mut [T], accumulate: bool) {
-        if let Some(sparse) = ChannelsLast::new(self, y, 4.0 / self.outputs.min(CHANNELS) as f64, &[weight, y]) {
+        if let Some(sparse) = Sparse::new(self, y, 4.0 / self.outputs.min(CHANNELS) as f64, &[weight, y]) {
             return sparse.input(y, weight, x, accumulate);
         }
         if all_finite(weight) {
@@ -259,9 +248,10 @@ impl Geometry {
 
     /// Sets `weight` to the adjoint of [`output`](Self::output) in the weight, or adds that.
     pub fn weight<T: Float>(&self, x: &[T], y: &[T], weight: &mut [T], accumulate: bool) {
-        if let Some(sparse) = ChannelsLast::new(self, y, 0.0, &[x]) {
-            let sums =
-                self.sum_over_images(sparse.weight_len(), 4, &|images, sum| sparse.add_to_weight(x, y, images, sum));
+        if let Some(sparse) = Sparse::new(self, y, 0.0, &[x]) {
+            let sums = partial_sums(self.batch, 4, sparse.weight_len(), self.cost(), &|images, sum| {
+                sparse.add_to_weight(x, y, images, sum)
+            });
             if !self.is_padded() || all_finite(&sums[..sparse.weight_len()]) {
                 return sparse.store_weight(&sums, weight, accumulate);
             }
@@ -269,7 +259,7 @@ impl Geometry {
         let size = self.block_size::<T>(self.rows.output);
         let (unfolded_starts, own_starts) =
             (&evenly(self.outputs, size.plane_step), &evenly(self.outputs, self.output_plane()));
-        let mut sums = self.sum_over_images(weight.len(), size.images, &|images, sum| {
+        let mut sums = partial_sums(self.batch, size.images, weight.len(), self.cost(), &|images, sum| {
             let (mut unfolded_x, mut unfolded_y) =
                 (self.input_room(size), Scratch::new(self.outputs * size.plane_step));
             let mut known = None;
@@ -292,31 +282,6 @@ impl Geometry {
         }
         if accumulate { add(&sums, weight) } else { weight.copy_from_slice(&sums[..weight.len()]) }
     }
-
-    /// Sets the first `len` floats of the result to what `work` adds for all images, which it takes `together` at best.
-    fn sum_over_images<T: Float>(
-        &self,
-        len: usize,
-        together: usize,
-        work: &(dyn Fn(Range<usize>, &mut [T]) + Sync),
-    ) -> Scratch<T> {
-        // A fixed split of the batch, so that the order of the sum does not depend on threads.
-        let count = 1 << self.batch.div_ceil(together).min(PARTIAL_FLOATS / len).clamp(1, PARTIAL_SUMS).ilog2();
-        let mut sums = Scratch::<T>::new(count * len);
-        threads::split_rows([&mut sums], count, 1, self.cost(), |own, [sums]| {
-            for (part, sum) in own.zip(sums.chunks_exact_mut(len)) {
-                sum.fill(T::default());
-                work(self.batch * part / count..self.batch * (part + 1) / count, sum);
-            }
-        });
-        let (total, others) = sums.split_at_mut(len);
-        others.chunks_exact(len).for_each(|sum| add(sum, total));
-        sums
-    }
-}
-
-fn add<T: Float>(terms: &[T], sums: &mut [T]) {
-    with_lanes!(T, |_zero| sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term));
 }
 
 fn evenly(count: usize, step: usize) -> OffsetTable {

@@ -69,11 +69,7 @@ impl Pooling {
     /// What each output of a block is divided by.
     fn divisors<T: Float>(&self, weighting: Weighting<'_, T>) -> Scratch<T> {
         let Weighting::Equal { count_padding } = weighting else { return Scratch::new(0) };
-        let count = |slide: Slide, output: usize| {
-            let (start, uncounted) = (output * slide.stride, if count_padding { 0 } else { slide.padding });
-            (start + slide.taps).min(slide.input + 2 * slide.padding - uncounted) - start.max(uncounted)
-        };
-        self.table(|row, column| count(self.rows, row) * count(self.columns, column))
+        self.table(|row, column| self.rows.counted(row, count_padding) * self.columns.counted(column, count_padding))
     }
 
     /// Sets `y` to the greatest input in each window, and `winners` to the first tap that has it. A NaN always wins.

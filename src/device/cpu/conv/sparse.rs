@@ -38,7 +38,7 @@ macro_rules! with_width {
 const WIDTHS: [usize; 3] = [10, 9, 6];
 
 /// The layout of a padded image with its channels last, and of weights in the order of its windows.
-pub struct ChannelsLast<'a> {
+pub struct Sparse<'a> {
     geometry: &'a Geometry,
     /// The floats in a row of the image, and in all of it.
     pitch: usize,
@@ -53,7 +53,7 @@ pub struct ChannelsLast<'a> {
     weights: usize,
 }
 
-impl<'a> ChannelsLast<'a> {
+impl<'a> Sparse<'a> {
     /// `None` unless skipping the zeros of `y` pays. It takes `extra` multiplications for each vector and each element of
     /// `y`. What the zeros would meet must be `finite`, as they would turn an infinity into NaN.
     pub fn new<T: Float>(geometry: &'a Geometry, y: &[T], extra: f64, finite: &[&[T]]) -> Option<Self> {
@@ -122,7 +122,7 @@ impl<'a> ChannelsLast<'a> {
         #[inline(always)]
         fn on<L: HostLanes, const V: usize>(
             zero: L,
-            of: &ChannelsLast<'_>,
+            of: &Sparse<'_>,
             pixels: &[L::Float],
             y: &[L::Float],
             sums: &mut [L::Float],
@@ -179,7 +179,7 @@ impl<'a> ChannelsLast<'a> {
         #[inline(always)]
         fn on<L: HostLanes, const V: usize>(
             zero: L,
-            of: &ChannelsLast<'_>,
+            of: &Sparse<'_>,
             y: &[L::Float],
             weights: &[L::Float],
             pixels: &mut [L::Float],

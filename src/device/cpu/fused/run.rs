@@ -2,7 +2,7 @@
 
 use super::{attention, channels, layer_norm, recurrent, softmax};
 use crate::device::BadIndex;
-use crate::device::cpu::conv::convolve;
+use crate::device::cpu::conv::{channels_last, convolve};
 use crate::device::cpu::gemm::matmul::{batched, matmul};
 use crate::device::cpu::map::index::{check_indices, keep_diagonals};
 use crate::device::cpu::map::{Loop, copy, sin_cos};
@@ -25,6 +25,7 @@ pub fn forward(fused: &Fused<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -
         Fused::Norm(axes) => norm(x, axes, out),
         Fused::ProductsOfOthers => products_of_others(x, out),
         Fused::Triangle(&diagonals) => keep_diagonals(x, diagonals, out),
+        Fused::ChannelsLast(how) => channels_last::run(how, &mut call, out),
         Fused::AllFinite => out.slice()[0] = (0..call.count()).all(|i| is_finite(call.input(i))),
         _ => return with_float!(dtype, T => of_floats::<T>(fused, &mut call, out)),
     }

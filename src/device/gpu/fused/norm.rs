@@ -40,7 +40,8 @@ impl Norm {
     }
 
     pub fn of_channels(how: &ChannelNorm, inputs: &[Tensor]) -> Self {
-        let ChannelNorm { eps, own_statistics, group } = *how;
+        let ChannelNorm { eps, own_statistics, group, is_rectified } = *how;
+        assert!(!is_rectified, "only the CPU is given that");
         let (shape, groups) = (&inputs[0].shape, inputs[0].shape[1] / group);
         let x = inputs[0].reshaped(&[shape[0], groups, group, shape[2]]);
         let each = |input: usize| inputs.get(input).map(|each| each.reshaped(&[groups, group, 1]));
@@ -112,6 +113,7 @@ impl Norm {
 }
 
 pub fn moments(queue: &mut Queue, inputs: &[Tensor], out: &Tensor) {
-    let norm = Norm::of_channels(&ChannelNorm { eps: 0.0, own_statistics: true, group: 1 }, inputs);
+    let norm =
+        Norm::of_channels(&ChannelNorm { eps: 0.0, own_statistics: true, group: 1, is_rectified: false }, inputs);
     norm.measure(queue, None, Some(&out.reshaped(&[2, norm.x.shape[1]])), "finish_moments");
 }
