@@ -3,6 +3,8 @@
 mod edges;
 mod judge;
 mod layers;
+#[path = "../support/mixed_program.rs"]
+mod mixed_program;
 mod ops;
 #[path = "../support/random_program.rs"]
 mod random_program;

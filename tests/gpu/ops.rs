@@ -5,7 +5,8 @@
 use wengert::DType::{self, BF16, C32, F16, F32};
 use wengert::prelude::*;
 
-use crate::judge::{assert_all_close, each, noise_like, outcomes};
+use crate::judge::{assert_all_close, each, gpu, noise_like, outcomes};
+use crate::mixed_program::Program;
 use crate::random_program::program;
 use crate::table::{self, Case, Tensor, Values};
 use crate::tensors::{assert_close, constant, laid_out, noise, read};
@@ -133,5 +134,16 @@ fn random_programs() {
         let (mut random, dtypes) = (Random::new(!(seed as u64)), [F32, if seed % 3 == 0 { C32 } else { F32 }]);
         let at = dtypes.map(|dtype| noise(&vec![2 + random.below(3); random.below(4)], dtype, &mut random));
         assert_all_close("a program", &outcomes(&at, &dtypes, |x| program(x, &cases, seed)), 16.0 * TOLERANCE);
+    });
+}
+
+#[test]
+fn nested_transforms() {
+    each((0..60).step_by(every(20)).map(|seed| (format!("program {seed}"), seed)), |seed| {
+        let program = Program::new(seed, 1 + seed as usize % 2);
+        let (got, want) = (program.by_a_step::<f32>(&gpu()), program.plainly(&Device::cpu(), &program.start));
+        let tolerance = if program.has_halves { 3e-2 } else { 2e-4 };
+        assert!((got.0 - want.0).abs() <= tolerance, "the loss is {}, not {}", got.0, want.0);
+        assert_close("the gradient", &got.1, &want.1, tolerance);
     });
 }

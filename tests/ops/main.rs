@@ -6,6 +6,8 @@ mod half_products;
 mod indexing;
 mod judge;
 mod kernels;
+#[path = "../support/mixed_program.rs"]
+mod mixed_program;
 #[path = "../support/plain_device/mod.rs"]
 mod plain_device;
 mod planned;
@@ -20,4 +22,5 @@ mod steps;
 mod table;
 #[path = "../support/tensors.rs"]
 mod tensors;
+mod together;
 mod vmap;

@@ -6,7 +6,7 @@ use crate::table::{Case, Tensor, Values};
 use crate::tensors::{constant, laid_out};
 
 /// Makes any tensor an input for `case`, smoothly: picks elements to fill `shape` and squashes them into the domain.
-fn fit<'t>(x: Tensor<'t>, shape: &[usize], case: &Case, random: &mut Random) -> Tensor<'t> {
+pub fn fit<'t>(x: Tensor<'t>, shape: &[usize], case: &Case, random: &mut Random) -> Tensor<'t> {
     let x = if case.complex { x } else { x.real() + x.imag() };
     let picked = x.flatten().take(ArrayD::from_shape_simple_fn(shape, || random.below(x.len())), 0);
     // Each element gets an offset of its own, so that none ties with another.
