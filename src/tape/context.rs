@@ -1,6 +1,7 @@
 //! What decides, beside its inputs, what a stretch of code records.
 
 use super::link::Link;
+use crate::store::Key;
 
 /// A tape's stores, mode and random stream.
 #[derive(Clone, Copy, Default)]
@@ -9,6 +10,8 @@ pub struct Context {
     pub(super) params: Option<Link>,
     /// A store that is being read in its place, as constants.
     pub(super) other: Option<Link>,
+    /// The innermost [`Substitute`].
+    pub(super) substitute: Option<Link>,
     pub training: bool,
     /// Whether every rank is recording this step, so that a layer may ask the others for their sums.
     pub is_collective: bool,
@@ -32,6 +35,14 @@ impl Context {
     pub fn mode(self) -> [bool; 3] {
         [self.training, self.fast_math, self.mixed_precision]
     }
+}
+
+/// A node that is read in place of a parameter.
+#[derive(Clone, Copy)]
+pub(super) struct Substitute {
+    pub key: Key,
+    pub node: Link,
+    pub outer: Option<Link>,
 }
 
 /// A stretch of a tape that is recorded as at another moment. The default is the tape itself.

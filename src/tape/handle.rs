@@ -1,9 +1,10 @@
 //! The tape as users hold it.
 
-use super::context::Context;
+use super::context::{Context, Substitute};
 use super::input::Input;
 use super::link::Link;
 use super::node::{Core, Leaf, Tape, Var};
+use super::record::mixed_tapes;
 use crate::device::Device;
 use crate::num::{Element, Numeric};
 use crate::prim::Alias;
@@ -90,10 +91,38 @@ impl<'env> Tape<'env> {
 
     /// Runs `work` with parameters read from `other`, as constants: a target network, or the other half of a GAN.
     pub fn reading<R>(&self, other: &'env Params, work: impl FnOnce() -> R) -> R {
-        let core = self.core();
-        let (result, after) =
-            core.in_context(Context { other: Some(Link::to(other)), ..core.context() }, || (work(), core.context()));
-        core.change_context(|context| *context = Context { other: context.other, ..after });
+        self.reading_from(Some(Link::to(other)), None, work)
+    }
+
+    /// Runs `work` with each value read in place of its parameter, by any layer. Gradients flow to what the values were
+    /// computed from. That gives an existing model an adapter, normalised weights, or the inner step of meta-learning.
+    ///
+    /// # Panics
+    /// If a value is of another tape or shape, or its parameter is read in a checkpoint, scope or pullback within `work`.
+    #[track_caller]
+    pub fn substituting<'t, T: Element, R>(
+        &'t self,
+        values: impl IntoIterator<Item = (Param<T>, Var<'t, T>)>,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        let (core, mut outer) = (self.core(), self.core().context().substitute);
+        for (param, value) in values {
+            let (own, given) = (self.param(param).shape(), value.shape());
+            assert!(own == given, "substituting a value of {given:?} for a parameter of {own:?}");
+            if !std::ptr::eq(value.core(), core) {
+                mixed_tapes("substituting");
+            }
+            outer = Some(Link::to(core.arena().alloc(Substitute { key: param.into(), node: value.link(), outer })));
+        }
+        self.reading_from(core.context().other, outer, work)
+    }
+
+    fn reading_from<R>(&self, other: Option<Link>, substitute: Option<Link>, work: impl FnOnce() -> R) -> R {
+        let (core, before) = (self.core(), self.core().context());
+        let (result, after) = core.in_context(Context { other, substitute, ..before }, || (work(), core.context()));
+        core.change_context(|context| {
+            *context = Context { other: before.other, substitute: before.substitute, ..after }
+        });
         result
     }
 

@@ -184,3 +184,37 @@ fn a_checkpoint_replays_the_draws_of_a_scope_inside_it() {
     });
     assert_eq!((y.backward().wrt(x).item(), y.grad(x).item()), (y.item(), y.item()));
 }
+
+#[test]
+fn a_substitute_is_read_by_any_layer_and_passes_its_gradient_on() {
+    let mut params = Params::new(0);
+    let layer = Linear { weight: params.add("w", &array![[2.0_f64]]), bias: Some(params.add("b", &array![1.0])) };
+    let (target, bias) = (params.clone(), layer.bias.unwrap());
+    let tape = Tape::with_params(&params);
+    let (x, w) = (tape.constant([3.0]), tape.param(layer.weight));
+    let output = || layer.forward(x).sum();
+    let y = tape.substituting([(layer.weight, w.square())], || {
+        assert_eq!(tape.substituting([(bias, x)], output).item(), 15.0);
+        assert_eq!(tape.substituting([(layer.weight, -w)], output).item(), -5.0);
+        assert_eq!(tape.reading(&target, output).item(), 7.0);
+        output()
+    });
+    let gradients = (y + output()).backward();
+    assert_eq!((y.item(), gradients.param(layer.weight).sum(), gradients.param(bias).sum()), (13.0, 15.0, 2.0));
+
+    let ensemble = vmap(stack(&[w, w * 5.0], 0), |w| tape.substituting([(layer.weight, w)], output));
+    assert_eq!((ensemble.to_vec(), ensemble.sum().grad(w).item()), (vec![7.0, 31.0], 18.0));
+    let weight = layer.weight;
+    let inside = checkpoint([w, x], move |[w, x]| x.tape().substituting([(weight, w.square())], || layer.forward(x)));
+    assert_eq!(inside.sum().backward().param(weight).sum(), 12.0);
+}
+
+#[test]
+#[should_panic(expected = "substitute it inside")]
+fn a_checkpoint_cannot_capture_a_substitute() {
+    let mut params = Params::new(0);
+    let weight = params.zeros::<f32>("w", &[1]);
+    let tape = Tape::with_params(&params);
+    let x = tape.var([1.0_f32]);
+    tape.substituting([(weight, x)], || checkpoint([x], move |[x]| x * x.tape().param(weight)));
+}

@@ -3,10 +3,12 @@
 mod bindings;
 mod stored;
 
+use std::iter::successors;
+
 pub(super) use bindings::Bindings;
 use bindings::Update;
 
-use super::context::{Context, Epoch, Moment};
+use super::context::{Context, Epoch, Moment, Substitute};
 use super::link::Link;
 use super::node::{Core, Leaf, Tensor};
 use crate::num::DType;
@@ -57,6 +59,9 @@ impl Core {
     #[inline]
     #[track_caller]
     pub fn param(&self, key: Key) -> Tensor<'_> {
+        if let Some(own) = self.context().substitute.and_then(|innermost| self.substitute_for(key, innermost)) {
+            return own;
+        }
         match self.known_param(key) {
             Some(known) if self.context().other.is_none() && !known.is_constant() => known,
             _ => self.read_param(key),
@@ -96,6 +101,18 @@ impl Core {
             self.bindings.borrow_mut().set_leaf(key, node.link());
         }
         node
+    }
+
+    #[cold]
+    #[track_caller]
+    fn substitute_for(&self, key: Key, innermost: Link) -> Option<Tensor<'_>> {
+        let mut all = successors(Some(self.referent::<Substitute>(innermost)), |own| Some(self.referent(own.outer?)));
+        let own = self.follow(all.find(|own| own.key == key)?.node);
+        assert!(
+            std::ptr::eq(own.core(), self),
+            "this parameter has a substitute from outside its checkpoint, scope or pullback: substitute it inside"
+        );
+        Some(own)
     }
 
     /// The last update of a buffer as at a moment of this tape or of one around it.
