@@ -238,3 +238,35 @@ fn a_lazy_adam_leaves_a_row_alone_that_a_dense_one_moves_on() {
         }
     }
 }
+
+/// What the op table does not reach.
+#[test]
+fn a_decoder_its_loss_and_the_jacobians_are_those_of_the_cpu() {
+    let [found, expected] = [device(), Device::cpu()].map(|device| {
+        let (mut params, mut cache, mut results) = (Params::new(0), KeyValueCache::new(), Vec::new());
+        let embed: Embedding = Embedding::with_padding(&mut params, "embed", 6, 8, 0);
+        let options = DecoderOptions { key_heads: Some(1), ..Default::default() };
+        let block = DecoderBlock::with(&mut params, "block", 8, 2, 8, options);
+        let (params, loss) = (placed(params, &device), CrossEntropy::new().ignoring(0).with_smoothing(0.1));
+        for tokens in [[3_i64, 0], [5, 1]] {
+            let tape = Tape::with_params(&params);
+            let tokens = tape.indices(&tokens);
+            let states = block.forward_with(embed.forward(tokens), Attention::new(), Some(&mut cache));
+            let logits = states.linear(tape.param(embed.weight), None);
+            results.extend(loss.mean(logits, tokens).backward().param(embed.weight));
+            results.push(logits.argmax(-1).eq(tokens).count() as f32);
+        }
+        let tape = Tape::on(&device);
+        let x = tape.var([0.5_f32, -1.0, 2.0]);
+        let y = x * x.roll(1, 0);
+        results.extend(y.jacobian_array(x).into_iter().chain(y.square().sum().hessian_array(x)));
+        let pattern = Sparsity::new([3, 3], (0..3).flat_map(|i| [[i, i], [i, (i + 2) % 3]]));
+        results.extend(y.sparse_jacobian(x, &pattern).to_vec());
+        results.extend(active::apply(|x| [x[0] * x[1] / x[2]], x).sum().backward().wrt(x));
+        results
+    });
+    assert!(
+        found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-4 * (1.0 + b.abs())),
+        "{found:?} {expected:?}"
+    );
+}
