@@ -7,7 +7,7 @@ use ndarray::ArrayD;
 use super::tensor::{Dtype, Refusal, Saved, saved_type};
 use super::{Checkpoint, CheckpointError, Mismatch, RESERVED, is_batch_count, reserved, state_name};
 use crate::num::{DType, Element};
-use crate::optim::{Memory, Resumable};
+use crate::optim::{Memory, Resumable, State};
 use crate::store::{Dense, Entry, Key, Params, Role};
 
 impl Checkpoint {
@@ -179,8 +179,7 @@ impl<'a> Reader<'a> {
             };
             let moments = memory.moment_names.iter().map_while(|name| field(name)).collect();
             let master = if entry.value.dtype().is_half() { field("master") } else { None };
-            let state = memory.of(entry.key);
-            (state.steps, state.moments, state.master) = (steps, moments, master);
+            *memory.of(entry.key) = State::new(entry.key, steps, moments, master);
         }
         let vector = |number: usize| {
             let (name, saved) = self.unread.remove_entry(state_name("vector", number).as_str())?;

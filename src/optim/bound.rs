@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use crate::num::{Arithmetic, Float, OrConstant, constant_operators};
-use crate::prim::Real;
+use crate::prim::{Method, Real, Settings};
 
 /// Stands for any number from `least` up whose magnitude is at most `most`.
 ///
@@ -23,6 +23,38 @@ impl<T: Float> Bound<T> {
     #[inline(always)]
     pub fn exactly(number: T) -> Self {
         Self { most: number.abs(), least: number }
+    }
+}
+
+/// Bounds the direction of Adam or RMSProp, `|mean| / (√square + epsilon)`. The bounds of the two moments give only
+/// `|mean| / epsilon`, which is beyond the range of `f16`. But a gradient that raises the one raises the other too.
+#[derive(Clone, Copy)]
+pub struct Direction {
+    pub most: f64,
+    epsilon: f64,
+}
+
+impl Direction {
+    pub const UNKNOWN: Self = Self { most: f64::INFINITY, epsilon: 0.0 };
+
+    /// If no element of the first moment exceeds `mean`.
+    pub fn knowing<T: Float>(self, mean: f64, settings: &[T; Settings::LEN]) -> Self {
+        let [.., epsilon, _, _] = settings.map(T::as_f64);
+        if mean / epsilon < self.most { Self { most: mean / epsilon, epsilon } } else { self }
+    }
+
+    /// After an update, before which no element of the first moment exceeded `mean`.
+    pub fn after<T: Float>(self, method: Method, settings: &[T; Settings::LEN], mean: f64) -> Self {
+        let [_, _, fresh_first, memory, fresh, epsilon, ..] = settings.map(T::as_f64);
+        // Beside a smaller epsilon, a square that underflows would count.
+        if !matches!(method, Method::Adam | Method::RmsProp) || epsilon < 1e-15 {
+            return Self::UNKNOWN;
+        }
+        let known = self.knowing(mean, settings);
+        let growth = (known.epsilon / epsilon).max(memory.sqrt().recip());
+        let old = if matches!(method, Method::Adam) { known.most * growth } else { 0.0 };
+        // The margins cover roundings.
+        Self { most: 1.001 * (((1.0 - fresh_first).abs() + 1e-6) * old + fresh_first / fresh.sqrt()), epsilon }
     }
 }
 

@@ -26,8 +26,8 @@ pub use optimizer::Optimizer;
 pub use rmsprop::RmsProp;
 pub use schedule::Schedule;
 pub use sgd::Sgd;
-pub(crate) use state::Memory;
 pub use state::Resumable;
+pub(crate) use state::{Memory, State};
 pub use stepper::Group;
 
 pub use crate::inspect::NotFinite;

@@ -1,8 +1,8 @@
 //! What an optimizer remembers of each parameter, and the update of one parameter.
 
-use super::bound::Bound;
+use super::bound::{Bound, Direction};
 use crate::num::{DType, Float};
-use crate::prim::{Fused, Settings, StepOp, Update};
+use crate::prim::{Fused, Method, Settings, StepOp, Update};
 use crate::store::{Dense, Entry, Key};
 use crate::tape::{Core, Tensor};
 
@@ -16,6 +16,8 @@ pub struct State {
     pub moments: Vec<Dense>,
     /// For a half-precision parameter, the `f32` value that updates add up in.
     pub master: Option<Dense>,
+    /// It is known only for an `f16` parameter, and only while [`update`](Self::update) alone sets the moments.
+    direction: Direction,
 }
 
 /// All that an optimizer carries from one step to the next, and so all that a checkpoint holds of it.
@@ -44,8 +46,7 @@ impl Memory {
         if self.states.len() <= key.index {
             self.states.resize(key.index + 1, None);
         }
-        let state =
-            self.states[key.index].get_or_insert_with(|| State { key, steps: 0, moments: Vec::new(), master: None });
+        let state = self.states[key.index].get_or_insert_with(|| State::new(key, 0, Vec::new(), None));
         assert!(state.key == key, "this optimizer belongs to another store");
         state
     }
@@ -86,6 +87,18 @@ macro_rules! resumable {
 pub(super) use resumable;
 
 impl State {
+    pub fn new(key: Key, steps: u64, moments: Vec<Dense>, master: Option<Dense>) -> Self {
+        Self { key, steps, moments, master, direction: Direction::UNKNOWN }
+    }
+
+    #[inline]
+    fn next_direction<T: Float>(&self, update: Update, settings: &[T; Settings::LEN], entry: &Entry) -> Direction {
+        match (entry.value.dtype(), self.moments.first()) {
+            (DType::F16, Some(mean)) => self.direction.after(update.method, settings, mean.bound()),
+            _ => Direction::UNKNOWN,
+        }
+    }
+
     /// Readies the state for an [`update`](Self::update), and says what that would overflow: 0 for the weight, or the
     /// number of a moment, from 1.
     ///
@@ -98,13 +111,67 @@ impl State {
         entry: &mut Entry,
         gradient: &Dense,
     ) -> Option<usize> {
-        let limit = overflow_threshold(entry.value.dtype());
         self.ready(N - 1, entry);
-        let mut tensors = self.tensors::<N>(entry);
-        match advance_bounds(update, settings, &mut tensors, gradient, limit) {
-            true => None,
-            false => examine(update, settings, &mut tensors, gradient, limit),
+        if self.advance_bounds::<T, N>(update, settings, entry, gradient) {
+            return None;
         }
+        self.examine::<T, N>(update, settings, entry, gradient)
+    }
+
+    /// If the tensors' bounds show that an update overflows nothing, widens them to hold after it too.
+    #[inline(always)]
+    fn advance_bounds<T: Float, const N: usize>(
+        &mut self,
+        update: Update,
+        settings: &[T; Settings::LEN],
+        entry: &mut Entry,
+        gradient: &Dense,
+    ) -> bool {
+        let (limit, direction) =
+            (overflow_threshold(entry.value.dtype()), self.next_direction(update, settings, entry));
+        let tensors = self.tensors::<N>(entry);
+        // The margin covers roundings, in which a bound and the kernel may differ.
+        let generous = |tensor: &Dense| Bound::within(T::of(tensor.bound() * 1.00001));
+        let mut bounds = [generous(gradient); 4];
+        bounds.iter_mut().zip(&tensors).for_each(|(bound, tensor)| *bound = generous(tensor));
+        let (settings, weight) = (settings.map(Bound::exactly), bounds[0]);
+        let mut most = update.apply(&settings, bounds, generous(gradient)).map(|bound| bound.most.as_f64());
+        if direction.most.is_finite() && most[0].is_finite() {
+            let descent = Update { method: Method::Sgd, ..update };
+            let moved = descent.apply(&settings, [weight; 4], Bound::within(T::of(direction.most)))[0];
+            most[0] = most[0].min(moved.most.as_f64());
+        }
+        let is_safe = most[0] < limit && most[1..N].iter().all(|&most| most < f64::INFINITY);
+        if is_safe {
+            // Another parameter may yet make the step fail, so the bounds must hold without the update too.
+            for (tensor, most) in tensors.into_iter().zip(most) {
+                tensor.set_bound(if most > tensor.bound() { most } else { tensor.bound() });
+            }
+        }
+        is_safe
+    }
+
+    /// Where the bounds are unknown or have grown loose, measures them. If that is not enough, tries each element.
+    #[cold]
+    fn examine<T: Float, const N: usize>(
+        &mut self,
+        update: Update,
+        settings: &[T; Settings::LEN],
+        entry: &mut Entry,
+        gradient: &Dense,
+    ) -> Option<usize> {
+        self.tensors::<N>(entry).into_iter().for_each(|tensor| _ = tensor.measure());
+        if self.advance_bounds::<T, N>(update, settings, entry, gradient) {
+            return None;
+        }
+        let limit = overflow_threshold(entry.value.dtype());
+        // The measure is about to be forgotten, and may be all that is known of moments that were loaded.
+        if let Some(mean) = self.moments.first() {
+            self.direction = self.direction.knowing(mean.bound(), settings);
+        }
+        let mut tensors = self.tensors::<N>(entry);
+        tensors.iter_mut().for_each(|tensor| tensor.set_bound(f64::INFINITY));
+        Dense::first_overflow(update, settings, &tensors, gradient, T::of(limit))
     }
 
     /// Makes the moments that are missing, and brings the `f32` copy of a half-precision parameter up to date.
@@ -129,6 +196,8 @@ impl State {
         entry: &mut Entry,
         gradient: &Dense,
     ) {
+        // Elements that are skipped keep their direction.
+        self.direction = if how.1 { Direction::UNKNOWN } else { self.next_direction(how.0, settings, entry) };
         Dense::update(how, settings, self.tensors::<N>(entry), gradient);
         if let Some(master) = &mut self.master {
             entry.value.round_from(master);
@@ -154,6 +223,7 @@ impl State {
         }
         store(rounded, weight);
         self.moments.iter_mut().zip(&new[1..]).for_each(|(moment, &new)| store(new, moment));
+        self.direction = Direction::UNKNOWN;
         self.steps += 1;
     }
 
@@ -182,46 +252,4 @@ pub fn overflow_threshold(dtype: DType) -> f64 {
         DType::F32 => f64::from_bits(0x47ef_ffff_f000_0000),
         _ => f64::INFINITY,
     }
-}
-
-/// If the tensors' bounds show that an update overflows nothing, widens them to hold after it too.
-#[inline(always)]
-fn advance_bounds<T: Float>(
-    update: Update,
-    settings: &[T; Settings::LEN],
-    tensors: &mut [&mut Dense],
-    gradient: &Dense,
-    weight_limit: f64,
-) -> bool {
-    // The margin covers roundings, in which a bound and the kernel may differ.
-    let generous = |tensor: &Dense| Bound::within(T::of(tensor.bound() * 1.00001));
-    let mut bounds = [generous(gradient); 4];
-    bounds.iter_mut().zip(&*tensors).for_each(|(bound, tensor)| *bound = generous(tensor));
-    let bounds = update.apply(&settings.map(Bound::exactly), bounds, generous(gradient));
-    let most = |i: usize| bounds[i].most.as_f64();
-    let is_safe = most(0) < weight_limit && (1..tensors.len()).all(|i| most(i) < f64::INFINITY);
-    if is_safe {
-        // Another parameter may yet make the step fail, so the bounds must hold without the update too.
-        for (i, tensor) in tensors.iter_mut().enumerate() {
-            tensor.set_bound(if most(i) > tensor.bound() { most(i) } else { tensor.bound() });
-        }
-    }
-    is_safe
-}
-
-/// Where the bounds are unknown or have grown loose, measures them. If that is not enough, tries each element.
-#[cold]
-fn examine<T: Float>(
-    update: Update,
-    settings: &[T; Settings::LEN],
-    tensors: &mut [&mut Dense],
-    gradient: &Dense,
-    weight_limit: f64,
-) -> Option<usize> {
-    tensors.iter_mut().for_each(|tensor| _ = tensor.measure());
-    if advance_bounds(update, settings, tensors, gradient, weight_limit) {
-        return None;
-    }
-    tensors.iter_mut().for_each(|tensor| tensor.set_bound(f64::INFINITY));
-    Dense::first_overflow(update, settings, tensors, gradient, T::of(weight_limit))
 }

@@ -65,6 +65,22 @@ fn a_weight_may_reach_the_largest_number_of_its_type_but_not_pass_it() {
 }
 
 #[test]
+fn a_half_weight_that_takes_the_longest_steps_stops_at_the_end_of_its_range() {
+    fn with(mut optimizer: impl Optimizer, slope: fn(i32) -> f64) {
+        let mut params = Params::new(0);
+        let w = params.add("w", &Array1::from_elem(1, f16::from_f32(-60_000.0)));
+        let steps =
+            (0..400).take_while(|&step| optimizer.step(&mut params, |tape| sloped(tape, w, slope(step))).is_ok());
+        assert!((2..400).contains(&steps.count()) && params.get(w)[0].is_finite());
+    }
+    // A growing gradient keeps the mean ahead of the root of the mean square, and so does a sudden one.
+    for slope in [|step| 1.11_f64.powi(step) * 1e-6, |step| if step < 200 { 0.0 } else { 1.0 }] {
+        with(Adam::new(30.0), slope);
+        with(RmsProp::new(30.0), slope);
+    }
+}
+
+#[test]
 fn no_run_at_any_scale_stores_a_number_that_is_not_finite() {
     fn run<T: RealElement>(random: &mut Random, decades: f64, optimizer: impl Optimizer, counts: &mut [usize; 2]) {
         let mut params = Params::new(0);

@@ -218,13 +218,14 @@ fn magnitude_bound<T: Float>(x: &[T]) -> f64 {
             x.abs()
         }
     }
-    let bound_of = |x: &[T]| with_lanes!(T, |zero| Magnitudes::lanes_of(zero, x).reduce_sum()).as_f64();
+    // The bits of magnitudes are in their order, with NaN on top. Short sums keep the bound within the range of `f16`.
+    let sum = |x: &[T]| with_lanes!(T, |zero| Magnitudes::lanes_of(zero, x).reduce_sum()).as_f64().to_bits();
+    let bound_of = |x: &[T]| x.chunks(4096).map(sum).max().unwrap_or(0);
     let cost = threads::over_weights(x.len());
     if !threads::is_large(cost) {
-        return bound_of(x);
+        return f64::from_bits(bound_of(x));
     }
-    // The bits of magnitudes are in their order, with NaN on top.
     let bound = AtomicU64::new(0);
-    threads::split(x.len(), 64, cost, |range| _ = bound.fetch_max(bound_of(&x[range]).to_bits(), Ordering::Relaxed));
+    threads::split(x.len(), 64, cost, |range| _ = bound.fetch_max(bound_of(&x[range]), Ordering::Relaxed));
     f64::from_bits(bound.into_inner())
 }
