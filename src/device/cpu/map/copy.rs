@@ -49,7 +49,9 @@ fn copy_in_order_of_target(from: View<'_>, mut out: Target<'_>) {
 
 fn copy_many(from: View<'_>, mut out: Target<'_>) {
     let is_run = from.layout().contiguous && from.len() == out.layout().len;
-    if transpose::try_copy(from, &mut out) {
+    if is_run && out.layout().contiguous && !out.accumulate {
+        overwrite(from, out);
+    } else if transpose::try_copy(from, &mut out) {
     } else if !(out.accumulate || out.layout().contiguous || is_run) && from.dtype().is_half() {
         // The functor below would widen each element only to narrow it again.
         Temporary::new(out.layout().shape, from.dtype(), |to| copy(from, to)).with_view(|from| overwrite(from, out));

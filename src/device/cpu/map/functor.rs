@@ -39,6 +39,17 @@ impl Blocks {
     fn new() -> Box<Self> {
         Box::new(Self([[0; BLOCK_BYTES]; MAX_INPUTS + 1]))
     }
+
+    #[inline]
+    fn take() -> Box<Self> {
+        BLOCKS.try_with(Cell::take).ok().flatten().unwrap_or_else(Self::new)
+    }
+
+    /// While the thread is ending there is nowhere to keep them.
+    #[inline]
+    fn give_back(self: Box<Self>) {
+        _ = BLOCKS.try_with(|kept| kept.set(Some(self)));
+    }
 }
 
 /// How the loop gets at the elements of an input or of the output.
@@ -213,6 +224,9 @@ impl Loop {
     /// Puts the axes of all in the order in which those of `out` lie in memory.
     #[inline(never)]
     fn run_in_order_of_target<'a>(self, count: usize, input: &dyn Fn(usize) -> View<'a>, mut out: Target<'_>) {
+        if self.try_in_one_block(count, input, &mut out) {
+            return;
+        }
         let (inputs, over): (SmallVec<[View<'_>; MAX_INPUTS]>, _) = ((0..count).map(input).collect(), out.layout());
         match (!over.contiguous).then(|| over.memory_order()).filter(|order| !order.is_sorted()) {
             None => self.run_by_rows(&inputs, out),
@@ -220,6 +234,42 @@ impl Loop {
                 out.with_order(&order, |out| self.run_by_rows(inputs, out));
             }),
         }
+    }
+
+    /// Runs a small op in `f32` on contiguous tensors of other types, and says whether it is one. Planning how to
+    /// reach their elements would take longer than converting them.
+    #[inline]
+    fn try_in_one_block<'a>(self, count: usize, input: &dyn Fn(usize) -> View<'a>, out: &mut Target<'_>) -> bool {
+        let len = out.layout().len;
+        let is_run = |x: View<'_>| x.layout().contiguous && (x.len() == len || x.len() == 1);
+        let is_small = self.dtype == DType::F32 && len <= BLOCK_BYTES / size_of::<f32>() && out.layout().contiguous;
+        if !(is_small && (0..count).rev().map(input).all(is_run)) {
+            return false;
+        }
+        let (mut room, mut job) = (Blocks::take(), Job::new(out.data(), len, out.accumulate));
+        let blocks = room.0.each_mut().map(|block| block.as_mut_ptr());
+        // SAFETY: each tensor is `len` contiguous elements, or one that is repeated, and a block has room for them.
+        unsafe {
+            for (i, x) in (0..count).map(input).enumerate() {
+                job.inputs[i] = x.data();
+                if x.dtype() != DType::F32 || x.len() != len {
+                    converter(x.dtype(), DType::F32)(x.data(), isize::from(x.len() == len), blocks[i], 1, len);
+                    job.inputs[i] = blocks[i];
+                }
+            }
+            if out.dtype() == DType::F32 {
+                (self.kernel)(&job);
+            } else {
+                job.output = blocks[MAX_INPUTS];
+                if job.accumulate {
+                    converter(out.dtype(), DType::F32)(out.data(), 1, job.output, 1, len);
+                }
+                (self.kernel)(&job);
+                converter(DType::F32, out.dtype())(job.output, 1, out.data(), 1, len);
+            }
+        }
+        room.give_back();
+        true
     }
 
     /// Takes the elements in row-major order. An input that lies in another order is transposed first.
@@ -292,7 +342,7 @@ impl Loop {
             capacity if row < capacity => capacity - capacity % row,
             capacity => capacity,
         };
-        let mut room = BLOCKS.try_with(Cell::take).ok().flatten().unwrap_or_else(Blocks::new);
+        let mut room = Blocks::take();
         let blocks = room.0.each_mut().map(|block| block.as_mut_ptr());
         // What each block holds, as an address, or a phase in its input's period and a count: a bias is gathered only once.
         let mut held = [(usize::MAX, 0); MAX_INPUTS];
@@ -340,8 +390,7 @@ impl Loop {
             start += job.len;
             row_end += if start == row_end { row } else { 0 };
         }
-        // While the thread is ending there is nowhere to keep them.
-        _ = BLOCKS.try_with(|kept| kept.set(Some(room)));
+        room.give_back();
     }
 }
 

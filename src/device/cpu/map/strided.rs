@@ -29,7 +29,10 @@ const fn is_common(from: DType, to: DType) -> bool {
     use DType::*;
     matches!(
         (from, to),
-        (BF16 | Bool | C32 | F64, F32) | (F32, Bool | C32 | F64) | (Bool | C64, F64) | (F64, Bool | C64)
+        (BF16 | Bool | C32 | F64, F32)
+            | (F32, Bool | C32 | F64 | Index)
+            | (Bool | C64, F64)
+            | (F64, Bool | C64 | Index)
     )
 }
 
@@ -40,11 +43,17 @@ const fn is_through_f32(from: DType, to: DType) -> bool {
 
 #[inline(always)]
 fn cast<S: Stored, D: Stored>(x: S) -> D {
-    // SAFETY: each arm has matched the types that it transmutes between.
+    // SAFETY: each arm has matched the types that it transmutes between, and a float is in range when it is cast.
     unsafe {
         match (S::DTYPE, D::DTYPE) {
             (from, to) if from == to => transmute_copy(&x),
             (DType::F32, DType::BF16) => transmute_copy(&nearest_bf16(transmute_copy(&x))),
+            // `as` does the same, but is not vectorized.
+            (DType::F32 | DType::F64, DType::Index) => {
+                let (x, limit) = (x.as_f64(), usize::MAX as f64);
+                let within = if x > 0.0 && x < limit { x } else { 0.0 }.to_int_unchecked::<usize>();
+                transmute_copy(&(within | if x >= limit { usize::MAX } else { 0 }))
+            }
             _ => D::narrow(x.widen()),
         }
     }
@@ -178,6 +187,10 @@ impl Elements {
 pub fn overwrite(from: View<'_>, out: Target<'_>) {
     let over = out.layout();
     assert!(over.len > 0 && (over.contiguous || (from.layout().contiguous && from.len() == over.len)));
+    if over.contiguous && from.layout().contiguous && from.len() == over.len && !threads::is_large(over.len) {
+        // SAFETY: both are that many contiguous elements.
+        return unsafe { converter(from.dtype(), out.dtype())(from.data(), 1, out.data(), 1, over.len) };
+    }
     let source = Elements::new(from.data(), from.dtype(), from.layout(), over);
     let target = Elements::new(out.data(), out.dtype(), over, over);
     // SAFETY: the ranges are disjoint and within both, and the side taken as contiguous is so.

@@ -37,7 +37,13 @@ pub fn reduce(fold: Fold, x: View<'_>, axes: u32, divisor: f64, out: Target<'_>)
         1 => (1..=RUN * WIDE / size_of::<f64>()).contains(&len) && !out.dtype().is_complex(),
         _ => (1..=RUN * width).contains(&len) && (axes & axes.wrapping_add(1)) == 0,
     };
-    if is_short && x.layout().contiguous && x.dtype() == out.dtype() && !threads::is_large(len) {
+    let is_short = is_short && x.layout().contiguous && !threads::is_large(len);
+    if is_short && x.dtype().is_half() && len <= PIECE / size_of::<f32>() {
+        let mut widened = Scratch::<f32>::new(len);
+        copy(x, Target::of(&mut widened, x.layout(), false));
+        return reduce(fold, View::of(&widened, x.layout()), axes, divisor, out);
+    }
+    if is_short && x.dtype() == out.dtype() {
         let finish = Finish { divisor, accumulate: out.accumulate, resume: false };
         return with_float!(x.dtype(), T => match (x.slice::<T>(), out.slice()) {
             (x, out @ [_]) => fold_each_row(fold, x, x.len(), out, finish),
