@@ -1,5 +1,6 @@
 //! Products whose factors are of a half type, or are rounded to one by mixed precision, against a plain loop.
 
+use wengert::DType::{BF16, F16, F32, F64};
 use wengert::prelude::*;
 use wengert::{DType, Dynamic, Isa, set_threads};
 
@@ -12,7 +13,7 @@ const SHAPES: [[usize; 3]; 12] = [
     [13, 651, 130],
     [33, 1001, 47],
     [9, 1, 70],
-    [1, 200, 300],
+    [1, 270, 131],
     [7, 45, 41],
     [3, 8201, 5],
     [70, 300, 3],
@@ -48,7 +49,6 @@ fn read(x: Tensor<'_>) -> ArrayD<f32> {
 
 #[test]
 fn every_layout_and_pair_of_types_is_multiplied_exactly() {
-    use DType::{BF16, F16, F32};
     let mut random = Random::new(0);
     for [m, k, n] in SHAPES {
         let (a, b) = (whole_numbers(&mut random, [m, k], 3), whole_numbers(&mut random, [k, n], 3));
@@ -73,6 +73,21 @@ fn every_layout_and_pair_of_types_is_multiplied_exactly() {
 }
 
 #[test]
+fn long_rows_have_exact_dot_products_in_every_real_type() {
+    let mut random = Random::new(5);
+    for shape in [[1, 40_001], [3, 16_385], [70, 131]] {
+        let [a, b] = [(); 2].map(|()| whole_numbers(&mut random, shape, 1));
+        let want = Array1::from_shape_fn(shape[0], |i| a.row(i).iter().zip(b.row(i)).map(|(a, b)| a * b).sum::<f32>());
+        for (isa, dtype) in Isa::available().into_iter().flat_map(|isa| [F16, BF16, F32, F64].map(|dtype| (isa, dtype)))
+        {
+            let tape = Tape::new();
+            let got = isa.run(|| read(einsum("ij,ij->i", &[&a, &b].map(|x| tape.copy(x).cast_to(dtype)))));
+            assert_eq!(got, read(tape.copy(&want).cast_to(dtype)), "{shape:?} of {dtype} on {isa:?}");
+        }
+    }
+}
+
+#[test]
 fn cotangents_are_rounded_only_in_mixed_precision() {
     let mut random = Random::new(1);
     for [m, k, n] in [[40, 30, 50], [2, 70, 33], [20, 60, 2], [1, 40, 20], [2, 21, 19]] {
@@ -80,7 +95,7 @@ fn cotangents_are_rounded_only_in_mixed_precision() {
         let [x, w, g] = [[m, k], [n, k], [m, n]].map(|shape| whole_numbers(&mut random, shape, 9));
         let (near_x, near_w) = (rounded(&x), rounded(&w));
         for (isa, is_mixed) in Isa::available().into_iter().flat_map(|isa| [(isa, false), (isa, true)]) {
-            let (tape, dtype) = (Tape::new(), if is_mixed { DType::F32 } else { DType::BF16 });
+            let (tape, dtype) = (Tape::new(), if is_mixed { F32 } else { BF16 });
             let (rows, weight) = (tape.var(&x), tape.var(&w));
             let near_g = if is_mixed { rounded(&g) } else { g.clone() };
             isa.run(|| {
@@ -166,7 +181,7 @@ fn threads_change_no_bit() {
             set_threads(threads);
             let tape = Tape::new();
             tape.set_mixed_precision(true);
-            let [lefts, rights] = [&a, &b].map(|x| layouts(&tape, x, DType::F32));
+            let [lefts, rights] = [&a, &b].map(|x| layouts(&tape, x, F32));
             Vec::from_iter(lefts[..2].iter().flat_map(|a| rights[..2].iter().map(|&b| read(a.matmul(b)))))
         });
         assert!(others.iter().all(|other| *other == one), "{m} by {k} by {n}");
@@ -185,9 +200,9 @@ fn infinities_and_nans_reach_only_their_rows_and_columns() {
         (a[[0, k - 1]], b[[k - 1, 3]], b[[k - 1, 4]], b[[2, 5]]) =
             (f32::INFINITY, 0.0, -1.0, f32::from_bits(0x7f80_0001));
         let want = times(&a, &b);
-        for dtype in [DType::F32, DType::F16, DType::BF16] {
+        for dtype in [F32, F16, BF16] {
             let tape = Tape::new();
-            tape.set_mixed_precision(dtype == DType::F32);
+            tape.set_mixed_precision(dtype == F32);
             for (a, b) in layouts(&tape, &a, dtype).into_iter().flat_map(|a| layouts(&tape, &b, dtype).map(|b| (a, b)))
             {
                 let got = isa.run(|| read(a.matmul(b)));

@@ -40,7 +40,7 @@ impl<'t> Term<'t> {
     fn keeping(self, wanted: impl Fn(&u8) -> bool) -> Self {
         let summed: SmallVec<[isize; 8]> =
             (0..).zip(&self.labels).filter(|(_, l)| !wanted(l)).map(|(i, _)| i).collect();
-        let tensor = if summed.is_empty() { self.tensor } else { self.tensor.sum_over(&summed[..]) };
+        let tensor = if summed.is_empty() { self.tensor } else { self.tensor.computable().sum_over(&summed[..]) };
         Self { tensor, labels: self.having(wanted) }
     }
 
@@ -70,7 +70,8 @@ impl<'t> Term<'t> {
             term.ordered(batch.iter().chain(groups.into_iter().flatten())).reshaped(&shape)
         };
         let (left, right) = (matrices(&a, [&rows, &summed]), matrices(&b, [&summed, &columns]));
-        let product = if summed.is_empty() { left * right } else { left.matmul(right) };
+        let product =
+            if summed.is_empty() { left.computable() * right.computable() } else { left.product(right, true) };
         let labels: Labels = batch.iter().chain(&rows).chain(&columns).copied().collect();
         Self { tensor: product.reshaped(&labels.iter().map(size).collect::<Dims>()), labels }
     }
@@ -164,8 +165,10 @@ fn evaluate<'t>(equation: &str, operands: &[Tensor<'t>]) -> Tensor<'t> {
         }
     };
     operands[0].core().at_caller(|| {
+        // Products read half types as they are, and no step but the last rounds to one.
+        let as_read = |&x: &Tensor<'t>| if x.dtype().is_half() { x } else { x.computable() };
         let mut terms: SmallVec<[Term<'t>; 4]> =
-            operands.iter().zip(inputs).map(|(x, labels)| Term::new(x.computable(), labels, &sizes)).collect();
+            operands.iter().zip(inputs).map(|(x, labels)| Term::new(as_read(x), labels, &sizes)).collect();
         while terms.len() > 1 {
             let ([first, second], needed) = next_pair(&terms, set_of(&output), &sizes);
             let (b, a) = (terms.remove(second), terms.remove(first));

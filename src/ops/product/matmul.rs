@@ -7,6 +7,9 @@ use crate::prim::{Form, Matmul, Prim};
 use crate::shape::broadcast_shape;
 use crate::tape::{Sweep, Tensor, Var};
 
+/// Matrices with no longer side are converted sooner as a whole batch than one by one.
+const TINY: usize = 16;
+
 /// A factor, and how it is read.
 type Read<'t> = (Tensor<'t>, Form);
 
@@ -56,11 +59,12 @@ impl Tensor<'_> {
     /// [`matmul`](Var::matmul) as a step of another op, which mixed precision must leave as it is.
     #[track_caller]
     pub(crate) fn unrounded_matmul(self, other: Self) -> Self {
-        self.product(other, false)
+        self.product(other, false).converted(common_dtype(&[self, other]))
     }
 
+    /// In the type that they compute in.
     #[track_caller]
-    fn product(self, other: Self, may_round: bool) -> Self {
+    pub(super) fn product(self, other: Self, may_round: bool) -> Self {
         let (left, right) = (self.shape(), other.shape());
         let (columns, rows) = match (left, right) {
             ([.., columns], [rows] | [.., rows, _]) => (*columns, *rows),
@@ -72,7 +76,12 @@ impl Tensor<'_> {
             panic!("matmul of {left:?} by {right:?}: the leading axes do not broadcast")
         };
         let dtype = common_dtype(&[self, other]);
-        let (a, b) = (self.as_factor(dtype), other.as_factor(dtype));
+        let are_tiny =
+            !others.is_empty() && [left, right].iter().all(|shape| shape.iter().rev().take(2).all(|&len| len <= TINY));
+        let (a, b) = match are_tiny {
+            true => (self.converted(dtype.compute()), other.converted(dtype.compute())),
+            false => (self.as_factor(dtype), other.as_factor(dtype)),
+        };
         let b = if b.ndim() == 1 { b.unsqueeze(1) } else { b };
         // Against one matrix, a batch is one tall matrix, and the gradient needs no sum over it.
         let is_batched = b.ndim() > 2;
@@ -84,7 +93,7 @@ impl Tensor<'_> {
         shape.extend(left.iter().rev().nth(1).into_iter().chain(right.last().filter(|_| right.len() > 1)).copied());
         let how = Matmul { forms: [Form::PLAIN; 2], is_batched, rounds: may_round && a.is_in_mixed_precision() };
         let y = a.core().apply(Prim::Matmul(how), &[a, b]);
-        y.reshaped(&shape).converted(dtype)
+        y.reshaped(&shape)
     }
 }
 
@@ -99,7 +108,8 @@ impl<'t, T: Numeric> Var<'t, T> {
     where
         T: Promote<U>,
     {
-        self.erased().product(other.erased(), true).typed()
+        let (a, b) = (self.erased(), other.erased());
+        a.product(b, true).converted(common_dtype(&[a, b])).typed()
     }
 
     /// `Σ aᵢ bᵢ` of two vectors. Neither is conjugated.
@@ -123,6 +133,6 @@ impl<'t, T: Numeric> Var<'t, T> {
     where
         T: Promote<U>,
     {
-        self.erased().reshaped(&[self.len(), 1]).product(other.erased().reshaped(&[1, other.len()]), false).typed()
+        self.erased().reshaped(&[self.len(), 1]).unrounded_matmul(other.erased().reshaped(&[1, other.len()])).typed()
     }
 }

@@ -7,21 +7,20 @@ use crate::device::cpu::gemm::matmul::{batched, matmul};
 use crate::device::cpu::map::index::{check_indices, keep_diagonals};
 use crate::device::cpu::map::{Loop, copy, sin_cos};
 use crate::device::cpu::memory::temporary::Temporary;
+use crate::device::cpu::reduce::all_finite;
+use crate::device::cpu::reduce::dot::dot;
 use crate::device::cpu::reduce::norm::norm;
 use crate::device::cpu::reduce::scan::products_of_others;
-use crate::device::cpu::reduce::{Fold, all_finite, reduce_mapped};
 use crate::device::cpu::{Call, Target, View};
 use crate::num::{DType, Float, with_float};
 use crate::prim::{Fused, Layer, Matmul, Product};
-use crate::rules::{Mul, Rule};
 use crate::shape::{Around, Dims};
 
 /// Runs any but the pullbacks and [`Fused::Layer`]. `out` is for its first result.
 pub fn forward(fused: &Fused<'_>, mut call: Call<'_, '_, '_>, out: Target<'_>) -> Result<(), BadIndex> {
     let (x, dtype) = (call.input(0), out.dtype());
-    let multiply = || Loop::new(&Mul::functors().forward, dtype, false).expect("every type multiplies");
     match *fused {
-        Fused::Dot(axes) => reduce_mapped(Fold::Sum, Some(multiply()), &[x, call.input(1)], axes.bits, 1.0, out),
+        Fused::Dot(axes) => dot([x, call.input(1)], axes, out),
         Fused::Norm(axes) => norm(x, axes, out),
         Fused::ProductsOfOthers => products_of_others(x, out),
         Fused::Triangle(&diagonals) => keep_diagonals(x, diagonals, out),

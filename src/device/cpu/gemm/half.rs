@@ -27,11 +27,7 @@ pub fn half_gemm(a: Source<'_>, b: Source<'_>, rounds: bool, out: &mut [f32], mu
         return;
     }
     if k == 0 {
-        return match onto {
-            Onto::Zero => out.fill(0.0),
-            Onto::Bias(bias) => out.chunks_mut(n).for_each(|row| row.copy_from_slice(bias)),
-            Onto::Output => {}
-        };
+        return out.chunks_mut(n).for_each(|row| onto.start(row));
     }
     // From here on the columns of both are terms.
     let (a, b) = if takes_as_row([m, n], out, &mut onto) { (b.t(), a) } else { (a, b.t()) };
@@ -53,6 +49,7 @@ enum Method {
 #[derive(Clone, Copy)]
 enum Thin {
     Dots,
+    DotsInBands,
     DotsByFours,
     WeightedRows,
 }
@@ -66,9 +63,13 @@ impl Method {
         let few = if pairs.is_some() { THIN_BLOCK[0] / 3 } else { THIN_BLOCK[0] };
         let converts = !(rounds && matches!(b, Source::F16(_)));
         if converts && b.has_rows() && k >= SQUARE && (m <= few || (n <= 8 && a.has_rows())) {
-            let by_fours = m > 1 && Isa::current().lanes::<f32>() >= 4;
-            Self::Thin(encoding, if by_fours { Thin::DotsByFours } else { Thin::Dots })
-        } else if converts && b.t().has_rows() && m <= 2 {
+            let kernel = match m {
+                1 if k >= 256 && n >= 128 => Thin::DotsInBands,
+                2.. if Isa::current().lanes::<f32>() >= 4 => Thin::DotsByFours,
+                _ => Thin::Dots,
+            };
+            Self::Thin(encoding, kernel)
+        } else if converts && b.t().has_rows() && m <= 4 {
             Self::Thin(encoding, Thin::WeightedRows)
         } else {
             pairs.unwrap_or(Self::Tiles(encoding, |product| tiled::block(product, product.a.rows() == 1)))
@@ -132,6 +133,7 @@ impl Thin {
     fn run(self, terms: impl Terms, mut product: Product<'_, f32, impl Stored>) {
         match self {
             Self::Dots => thin::dots_of::<_, 1>(terms, &mut product),
+            Self::DotsInBands => thin::in_bands(&mut product, |band| thin::dots_of::<_, 1>(terms, band)),
             Self::DotsByFours => thin::dots_of::<_, 4>(terms, &mut product),
             Self::WeightedRows => thin::weighted_rows(terms, &mut product),
         }

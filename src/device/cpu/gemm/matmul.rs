@@ -198,11 +198,7 @@ fn few_complex_rows<T: Float>([a, b]: [Matrix<'_, [T; 2]>; 2], signs: [f64; 2], 
     }
     gemm(Matrix::new(rows, [2 * m, terms], terms), real, sums, width, Onto::Zero);
     for (pair, out) in sums.chunks_exact(2 * width).zip(out.chunks_exact_mut(2 * n)) {
-        match onto {
-            Onto::Zero => out.fill(T::default()),
-            Onto::Bias(bias) => out.copy_from_slice(bias),
-            Onto::Output => {}
-        }
+        onto.start(out);
         let (first, second) = pair.split_at(width);
         for (j, [re, im]) in out.as_chunks_mut().0.iter_mut().enumerate() {
             *re += if by_rows { first[2 * j] - second[2 * j + 1] * b_sign } else { first[j] };

@@ -9,12 +9,22 @@ use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
 use crate::device::cpu::reduce::{Monoid, Sum};
 use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::vector::square::{SQUARE, transpose};
-use crate::device::cpu::vector::sum::blocked_sums;
+use crate::device::cpu::vector::sum;
 use crate::device::cpu::vector::tile::{Floats, Onto, Terms, dot_products_of, store_tile};
-use crate::num::{Float, HostLanes, Isa, Lanes, Stored, Twin, load_widened, with_lanes};
+use crate::num::{Float, HostLanes, Isa, Stored, load_widened, with_lanes};
 
 thread_local! {
-    static BACKWARDS: Cell<bool> = const { Cell::new(false) };
+    /// The address of the last weight that one row was multiplied by, and whether that was from its end.
+    static LAST: Cell<(usize, bool)> = const { Cell::new((0, false)) };
+}
+
+/// Whether to read a weight from its end. If it has just been read, that starts with the part that is still in cache. But
+/// the processor fetches any other sooner in ascending order.
+#[inline]
+fn starts_at_end(weight: usize) -> bool {
+    let backwards = LAST.get() == (weight, false);
+    LAST.set((weight, backwards));
+    backwards
 }
 
 /// Whole vectors of columns in tiles, and the rest, at most a quarter of a vector, as a thin product. The rows or the
@@ -87,8 +97,7 @@ pub fn dots_of<T: Float, const ROWS: usize>(terms: impl Terms, product: &mut Pro
     ) {
         let ([m, _, n], width, Product { a, b, onto, .. }) = (product.sizes(), L::LEN / ROWS, &*product);
         let (a, b, onto) = (*a, b.t(), *onto);
-        // Each call starts where the last one ended, with the part of a reused weight that is still in cache.
-        let (tiles, backwards) = (n.div_ceil(width), m == 1 && !BACKWARDS.replace(!BACKWARDS.get()));
+        let (tiles, backwards) = (n.div_ceil(width), m == 1 && starts_at_end(b.at(0, 0).addr()));
         for tile in 0..tiles {
             let left = width * if backwards { tiles - 1 - tile } else { tile };
             let mut out = product.out.part(0..m, left..n.min(left + width));
@@ -115,6 +124,29 @@ pub fn dots_of<T: Float, const ROWS: usize>(terms: impl Terms, product: &mut Pro
     with_lanes!(T, |zero| if_wide_enough::<_, ROWS>(zero, terms, product))
 }
 
+/// Runs a kernel of dot products on one column from each of a few bands of `b` at a time. The processor fetches a few long
+/// runs of memory sooner than many short ones, which counts if converting them leaves it less room to look ahead.
+pub fn in_bands<B: Copy>(product: &mut Product<'_, f32, B>, kernel: impl Fn(&mut Product<'_, f32, B>)) {
+    const BANDS: usize = 8;
+    let [m, k, n] = product.sizes();
+    let (each, whole) = (n / BANDS, n - n % BANDS);
+    let mut sums = Scratch::new(m * whole);
+    for (first, sums) in sums.chunks_exact_mut(m * BANDS).enumerate() {
+        let (b, out) = (product.b.t().spaced_rows(first, each, BANDS).t(), MatrixMut::new(sums, [m, BANDS], BANDS));
+        kernel(&mut Product { a: product.a, b, onto: Onto::Zero, out });
+    }
+    for i in 0..m {
+        let out = &mut product.out.row(i)[..whole];
+        product.onto.start(out);
+        for (first, sums) in sums.chunks_exact(m * BANDS).enumerate() {
+            sums[i * BANDS..][..BANDS].iter().enumerate().for_each(|(band, sum)| out[band * each + first] += sum);
+        }
+    }
+    if whole < n {
+        kernel(&mut product.part(0..m, 0..k, whole..n));
+    }
+}
+
 /// Each row of the result as a weighted sum of the rows of `b`, which are contiguous and may be of a half type. It reads
 /// them from end to end, as memory is quickest to deliver them. There must be a term.
 pub fn weighted_rows(terms: impl Terms, product: &mut Product<'_, f32, impl Stored>) {
@@ -128,11 +160,7 @@ pub fn weighted_rows(terms: impl Terms, product: &mut Product<'_, f32, impl Stor
                 (rows[term], weights[term]) = (&part.b.row(term)[..n], zero.splat(part.a.get(i, term)));
             }
             let out = part.out.row(i);
-            match part.onto {
-                Onto::Zero => out.fill(Default::default()),
-                Onto::Bias(bias) => out.copy_from_slice(&bias[..n]),
-                Onto::Output => {}
-            }
+            part.onto.start(out);
             for_vectors!(L, n, |at| {
                 let mut sum = zero;
                 for term in 0..N {
@@ -155,14 +183,6 @@ pub fn weighted_rows(terms: impl Terms, product: &mut Product<'_, f32, impl Stor
 
 /// A row times a column.
 pub fn dot<T: Float>(product: &mut Product<'_, T>) {
-    #[inline(always)]
-    fn on<L: HostLanes>(zero: L, a: &[L::Float], b: &[L::Float]) -> L {
-        let two = Twin(zero, zero);
-        let [total] = blocked_sums!(Twin<L>, two, a.len(), 1, |at, sums| {
-            sums[0] = two.load(at.of(a)).quick_mul_add(two.load(at.of(b)), sums[0]);
-        });
-        Sum::across(total.0 + total.1)
-    }
     let (a, b) = (product.a.row(0), product.b.t().row(0));
-    with_lanes!(T, |zero| store_tile([[on(zero, a, b)]], product.onto, &mut product.out, [0, 0]));
+    with_lanes!(T, |zero| store_tile([[Sum::across(sum::dot(zero, a, b))]], product.onto, &mut product.out, [0, 0]));
 }

@@ -209,6 +209,15 @@ impl<'a, T: Copy> Matrix<'a, T> {
         unsafe { Self::from_raw(self.at(rows.start, columns.start), shape, steps) }
     }
 
+    /// `count` rows that are `spacing` apart, from `first` on.
+    #[inline]
+    pub fn spaced_rows(self, first: usize, spacing: usize, count: usize) -> Self {
+        assert!(count > 0 && first.saturating_add(spacing.saturating_mul(count - 1)) < self.rows());
+        let steps = [self.rows.step.wrapping_mul(spacing as isize), self.columns.step];
+        // SAFETY: they are some of its elements.
+        unsafe { Self::from_raw(self.at(first, 0), [count, self.columns()], steps) }
+    }
+
     /// One of `down` by `across` equal blocks, counted along the rows.
     #[inline]
     pub fn block(self, [down, across]: [usize; 2], index: usize) -> Self {

@@ -1,5 +1,6 @@
 //! Reductions, scans and sorting.
 
+pub mod dot;
 mod finite;
 mod fold;
 mod monoid;
@@ -10,6 +11,6 @@ pub mod scan;
 pub mod sort;
 
 pub use finite::{all_finite, are_finite};
-pub use fold::{Piecewise, reduce, reduce_mapped, sum};
+pub use fold::{Piecewise, reduce, sum};
 pub use monoid::{Fold, Max, Monoid, Sum};
 pub use partial::{add, partial_sums, parts};

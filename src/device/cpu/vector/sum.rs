@@ -1,6 +1,6 @@
 //! Sums along a row in blocks, so that the error grows slowly with its length.
 
-use crate::num::HostLanes;
+use crate::num::{HostLanes, Lanes, Stored, Twin, load_widened};
 
 /// After how many runs each level of [`Partials`] but the last is added to the next.
 const CARRIES: [usize; 2] = [16, 512];
@@ -62,3 +62,16 @@ macro_rules! blocked_sums {
     }};
 }
 pub(crate) use blocked_sums;
+
+/// The dot product of two rows of one length, which may be of a half type, with its lanes not yet summed.
+#[inline(always)]
+pub fn dot<L: HostLanes, S: Stored>(zero: L, a: &[S], b: &[S]) -> L {
+    #[inline(always)]
+    fn load<L: HostLanes, S: Stored>(zero: L, from: &[S]) -> Twin<L> {
+        Twin(load_widened(zero, from), load_widened(zero, &from[from.len().min(L::LEN)..]))
+    }
+    let [total] = blocked_sums!(Twin<L>, Twin(zero, zero), a.len(), 1, |at, sums| {
+        sums[0] = load(zero, at.of(a)).quick_mul_add(load(zero, at.of(b)), sums[0]);
+    });
+    total.0 + total.1
+}

@@ -30,6 +30,18 @@ impl<T> Onto<'_, T> {
     }
 }
 
+impl<T: Float> Onto<'_, T> {
+    /// Sets a row of the output to what is added, for a kernel that only adds.
+    #[inline]
+    pub fn start(self, row: &mut [T]) {
+        match self {
+            Self::Zero => row.fill(T::default()),
+            Self::Bias(bias) => row.copy_from_slice(&bias[..row.len()]),
+            Self::Output => {}
+        }
+    }
+}
+
 /// What a lane of a factor holds, and so how it is multiplied.
 pub trait Terms: Copy {
     fn mul_add<L: HostLanes>(self, a: L, b: L, sums: L) -> L;
