@@ -3,6 +3,7 @@
 #![no_main]
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use safetensors::SafeTensors;
 use wengert::prelude::*;
@@ -53,6 +54,9 @@ fn restore(saved: &Checkpoint) {
     let mut params = fresh.clone();
     assert!(saved.load(&mut params).is_ok() || Checkpoint::new(&params) == Checkpoint::new(&fresh));
     _ = saved.load_partial(&mut params).to_string();
+    _ = saved.tensor::<f64>("w");
+    let renamed = saved.clone().rename(|name| name.replace("tied", "w"));
+    _ = renamed.map(|renamed| renamed.only(|name| name == "w").load(&mut params));
 
     let (mut adam, mut lbfgs) = (Adam::new(0.1), Lbfgs::new().with_iterations(2));
     if resumes(saved, &mut params, &mut adam) {
@@ -63,12 +67,24 @@ fn restore(saved: &Checkpoint) {
     }
 }
 
+/// Opens a file that lies beside the shard `a`, and so may be an index.
+fn opened(file: &[u8]) -> Option<Checkpoint> {
+    static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| {
+        let folder = tempfile::tempdir().unwrap();
+        model().0.save(folder.path().join("a")).unwrap();
+        folder
+    });
+    std::fs::write(FOLDER.path().join("index"), file).unwrap();
+    Checkpoint::open(FOLDER.path().join("index")).ok()
+}
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let file = match input {
-        [b's', file @ ..] => sealed(file),
-        _ => input.get(1..).map(Vec::from),
+    let saved = match input {
+        [b's', file @ ..] => sealed(file).and_then(|file| Checkpoint::from_bytes(&file).ok()),
+        [b'o', file @ ..] => opened(file),
+        _ => input.get(1..).and_then(|file| Checkpoint::from_bytes(file).ok()),
     };
-    let Some(Ok(saved)) = file.map(|file| Checkpoint::from_bytes(&file)) else { return };
+    let Some(saved) = saved else { return };
     assert_eq!(Checkpoint::from_bytes(&saved.to_bytes().unwrap()).unwrap(), saved);
     restore(&saved);
     saved.part("p").iter().for_each(restore);

@@ -5,6 +5,8 @@
 
 #[path = "../../examples/train/data/mod.rs"]
 mod data;
+#[path = "../../examples/common/device.rs"]
+mod device;
 #[path = "../../examples/train/model.rs"]
 mod model;
 #[path = "../../examples/train/options.rs"]

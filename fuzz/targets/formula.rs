@@ -3,6 +3,8 @@
 #![no_main]
 #![allow(dead_code, reason = "the program's modules hold more than their parsers")]
 
+#[path = "../../examples/common/device.rs"]
+mod device;
 #[path = "../../examples/gradcheck/error.rs"]
 mod error;
 #[path = "../../examples/gradcheck/formula/mod.rs"]
@@ -42,7 +44,7 @@ static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
 });
 
 fn evaluate(text: &str) -> Result<(), String> {
-    let problem = problem::Problem::new(text, &OPTIONS)?;
+    let problem = problem::Problem::new(text, &OPTIONS, wengert::Device::cpu())?;
     let json = output::json(&problem.inputs, &problem.evaluate()?, None);
     serde_json::from_str::<serde_json::Value>(&json).expect("the output is JSON");
     Ok(())
