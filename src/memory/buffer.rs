@@ -128,3 +128,15 @@ pub fn prefetch(address: *const u8, upwards: bool) {
         }
     }
 }
+
+/// Asks for some bytes to be brought to the second-level cache. They need not exist.
+#[inline(always)]
+pub fn fetch(start: *const u8, bytes: usize) {
+    for _line in (0..bytes).step_by(LINE).map(|offset| start.wrapping_add(offset)) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: as above.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_line.cast());
+        }
+    }
+}

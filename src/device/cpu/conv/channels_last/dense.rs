@@ -16,7 +16,7 @@ use super::winograd::transform;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::gemm::gemm;
 use crate::device::cpu::map::transpose;
-use crate::device::cpu::memory::matrix::{MatrixMut, split_matrices};
+use crate::device::cpu::memory::matrix::{Matrix, MatrixMut, split_matrices};
 use crate::device::cpu::reduce::{all_finite, partial_sums, parts};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::for_vectors;
@@ -138,34 +138,48 @@ impl Dense {
 
     /// The left factors: a row for each of these tiles.
     fn windows<T: Float>(&self, x: &[T], tiles: Range<usize>) -> Scratch<T> {
+        /// The windows of as many pixels as `rows` has room for, which have the same taps inside.
         #[inline(always)]
-        fn unfold<L: HostLanes>(zero: L, of: &Dense, x: &[L::Float], corner: [usize; 3], row: &mut [L::Float]) {
-            let ([down, across], (wide, _)) = (&of.walks, of.walks[1].inside(corner[2]));
+        fn unfold<L: HostLanes>(
+            zero: L,
+            of: &Dense,
+            x: &[L::Float],
+            corner: [usize; 3],
+            rows: &mut [L::Float],
+            step: usize,
+        ) {
+            let ([down, across], (wide, _), count) = (&of.walks, of.walks[1].inside(corner[2]), rows.len() / step);
             if down.inside(corner[1]).0.len() < down.taps || wide.len() < across.taps {
-                row.fill(Default::default());
+                rows.fill(Default::default());
             }
-            let together = if across.dilation == 1 { wide.len() } else { 1 };
+            let together = if across.dilation == 1 { wide.len().max(1) } else { 1 };
             for a in 0..down.taps {
-                let mut b = wide.start;
-                while b < wide.end {
+                for b in wide.clone().step_by(together) {
                     let Some(pixel) = of.source(corner, [a, b]) else { break };
-                    let from = &x[pixel * of.read..][..together * of.read];
-                    let to = &mut row[(a * across.taps + b) * of.read..][..from.len()];
-                    for_vectors!(L, from.len(), |at| zero.load(at.of(from)).store(at.of_mut(to)));
-                    b += together;
+                    let shape = [count, together * of.read];
+                    let from = Matrix::new(&x[pixel * of.read..], shape, across.stride * of.read);
+                    let mut to = MatrixMut::new(&mut rows[(a * across.taps + b) * of.read..], shape, step);
+                    for i in 0..count {
+                        let (from, to) = (from.row(i), to.row(i));
+                        for_vectors!(L, shape[1], |at| zero.load(at.of(from)).store(at.of_mut(to)));
+                    }
                 }
             }
         }
         let planes = self.planes(tiles.len(), self.terms());
         planes.filled(tiles.len(), &|own, mut out| {
-            let corners = self.corners(tiles.start + own.start..tiles.start + own.end);
+            let mut own = tiles.start + own.start..tiles.start + own.end;
             if self.is_winograd() {
                 let pixel = |corner, i| Some(&x[self.source(corner, [i / 4, i % 4])? * self.read..]);
-                return spread::<T, 4, 4>(corners, pixel, self.read, planes.step, out);
+                return spread::<T, 4, 4>(self.corners(own), pixel, self.read, planes.step, out);
             }
-            with_lanes!(T, |zero| for (corner, row) in corners.zip(out.row(0).chunks_exact_mut(planes.step)) {
-                unfold(zero, self, x, corner, row);
-            });
+            let mut rest = out.row(0);
+            while let Some(corner) = self.corners(own.clone()).next() {
+                let count = self.walks[1].alike(corner[2]).min(own.len());
+                let rows = rest.split_off_mut(..count * planes.step).expect("each has a row");
+                with_lanes!(T, |zero| unfold(zero, self, x, corner, rows, planes.step));
+                own.start += count;
+            }
         })
     }
 

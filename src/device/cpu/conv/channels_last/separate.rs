@@ -8,6 +8,7 @@ use crate::device::cpu::reduce::{add, partial_sums, parts};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::argmax::{NanWins, greater};
 use crate::device::cpu::vector::rows::{At, for_vectors};
+use crate::memory::fetch;
 use crate::num::{Arithmetic, Float, HostLanes, Lanes, Twin, select, with_lanes};
 use crate::prim::Slide;
 
@@ -61,6 +62,22 @@ impl Place<'_> {
     #[inline(always)]
     fn target(self) -> usize {
         self.run.target + self.index * self.run.step
+    }
+}
+
+/// Fetches the source a row before it is needed. The processor does not foresee reads that hop from tap to tap.
+struct Ahead {
+    next: usize,
+    /// The floats of the source for each of the target.
+    pace: f32,
+}
+
+impl Ahead {
+    #[inline(always)]
+    fn fetch<T>(&mut self, source: &[T], targets: usize) {
+        let len = (targets as f32 * self.pace) as i32 as usize;
+        fetch(source.as_ptr().wrapping_add(self.next).cast(), len * size_of::<T>());
+        self.next += len;
     }
 }
 
@@ -128,11 +145,13 @@ impl Separate {
             (run, index): (&Run<'_>, usize),
             [x, weights, bias]: [&[L::Float]; 3],
             out: &mut [L::Float],
+            ahead: &mut Ahead,
         ) -> usize {
             let channels = bias.len();
             for_vectors!(L, channels, |at| {
                 let place = Place { run, index, channels, at };
                 let mut sums = [place.load(zero, bias, 0); N];
+                ahead.fetch(x, N * at.len);
                 for &[first, tap] in run.taps {
                     let (weight, pixels) = (place.load(zero, weights, tap), place.sources(x, first, N));
                     for (i, sum) in sums.iter_mut().enumerate() {
@@ -147,15 +166,16 @@ impl Separate {
         }
         let (mut turned, width) = (Scratch::new(weight.len()), self.targets()[1]);
         transpose::matrix(weight, [self.channels, self.taps()], [self.taps(), self.channels], &mut turned, false);
-        let given = [x, &turned, bias];
+        let (given, pace) = ([x, &turned, bias], x.len() as f32 / out.len() as f32);
         threads::split_rows([out], self.lines(), 1, self.cost(), |lines, [out]| {
             for (line, out) in lines.zip(out.chunks_exact_mut(width * self.channels)) {
+                let mut ahead = Ahead { next: (line + 2) * x.len() / self.lines(), pace };
                 for_runs(self.slides, self.adjoint, line..line + 1, &mut |run| {
                     let (out, mut index) = (&mut out[(run.target - line * width) * self.channels..], 0);
                     with_lanes!(T, |zero| while index < run.count {
                         index += match run.count - index {
-                            4.. => some::<_, 4>(Twin(zero, zero), (run, index), given, out),
-                            _ => some::<_, 1>(Twin(zero, zero), (run, index), given, out),
+                            4.. => some::<_, 4>(Twin(zero, zero), (run, index), given, out, &mut ahead),
+                            _ => some::<_, 1>(Twin(zero, zero), (run, index), given, out, &mut ahead),
                         };
                     });
                 });

@@ -83,6 +83,13 @@ impl Walk {
         (before(0)..before(self.sources), self.position(i, before(0)) as usize)
     }
 
+    /// How many targets from `i` on have the same taps [inside](Self::inside), as far as is quickly seen.
+    #[inline(always)]
+    pub fn alike(&self, i: usize) -> usize {
+        let room = self.sources as isize - self.position(i, self.taps.saturating_sub(1));
+        if self.position(i, 0) < 0 || room <= 0 { 1 } else { (room as usize).div_ceil(self.stride).min(self.count - i) }
+    }
+
     /// Which tap of the kernel its tap `j` is.
     #[inline(always)]
     pub fn tap(&self, j: usize) -> usize {
@@ -114,7 +121,7 @@ pub fn for_runs([rows, columns]: [Slide; 2], adjoint: bool, lines: Range<usize>,
             let mut i = 0;
             while let Some(column) = across.target(i) {
                 let (wide, left) = across.inside(i);
-                let count = (i + 1..across.count).take_while(|&next| across.inside(next).0 == wide).count() + 1;
+                let count = across.alike(i);
                 let taps = &mut room.as_chunks_mut().0[..high.len() * wide.len()];
                 for (a, taps) in high.clone().zip(taps.chunks_mut(wide.len().max(1))) {
                     let start = (image * down.sources + top + (a - high.start) * down.dilation) * across.sources + left;
