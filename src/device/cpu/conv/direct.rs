@@ -248,13 +248,8 @@ impl Geometry {
 
     /// Sets `weight` to the adjoint of [`output`](Self::output) in the weight, or adds that.
     pub fn weight<T: Float>(&self, x: &[T], y: &[T], weight: &mut [T], accumulate: bool) {
-        if let Some(sparse) = Sparse::new(self, y, 0.0, &[x]) {
-            let sums = partial_sums(self.batch, 4, sparse.weight_len(), self.cost(), &|images, sum| {
-                sparse.add_to_weight(x, y, images, sum)
-            });
-            if !self.is_padded() || all_finite(&sums[..sparse.weight_len()]) {
-                return sparse.store_weight(&sums, weight, accumulate);
-            }
+        if Sparse::new(self, y, 0.0, &[x]).is_some_and(|sparse| sparse.weight(x, y, weight, accumulate)) {
+            return;
         }
         let size = self.block_size::<T>(self.rows.output);
         let (unfolded_starts, own_starts) =

@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::map::transpose;
 use crate::device::cpu::memory::matrix::{Matrix, OffsetTable};
-use crate::device::cpu::reduce::all_finite;
+use crate::device::cpu::reduce::{all_finite, partial_sums};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::sparse::{WORD, density, mask_of};
 use crate::device::cpu::vector::tile::SparseTile;
@@ -51,6 +51,8 @@ pub struct Sparse<'a> {
     width: usize,
     /// The floats in an output channel's weights, rounded up to whole `width`s.
     weights: usize,
+    /// Whether the images that it is given have their channels last already.
+    are_last: bool,
 }
 
 impl<'a> Sparse<'a> {
@@ -87,11 +89,17 @@ impl<'a> Sparse<'a> {
             windows: OffsetTable::grid(rows.output, rows.stride.min(height) * pitch, along),
             width,
             weights: count.next_multiple_of(width) * lanes,
+            are_last: false,
         })
     }
 
+    /// The same, for images that have their channels last.
+    pub fn on_channels_last(self) -> Self {
+        Self { are_last: true, ..self }
+    }
+
     /// The floats in all the weights, in the order of the windows.
-    pub fn weight_len(&self) -> usize {
+    fn weight_len(&self) -> usize {
         self.geometry.outputs * self.weights
     }
 
@@ -118,7 +126,7 @@ impl<'a> Sparse<'a> {
     }
 
     /// Adds what some images give the weight's gradient to `sums`, which are in the order of the windows.
-    pub fn add_to_weight<T: Float>(&self, x: &[T], y: &[T], images: Range<usize>, sums: &mut [T]) {
+    fn add_to_weight<T: Float>(&self, x: &[T], y: &[T], images: Range<usize>, sums: &mut [T]) {
         #[inline(always)]
         fn on<L: HostLanes, const V: usize>(
             zero: L,
@@ -151,30 +159,51 @@ impl<'a> Sparse<'a> {
                 }
             }
         }
-        let (Geometry { inputs, columns, .. }, [x_len, y_len]) = (*self.geometry, self.geometry.image_lens());
-        let mut pixels = Scratch::new(self.len);
+        let (Geometry { inputs, outputs, columns, .. }, [x_len, y_len]) = (*self.geometry, self.geometry.image_lens());
+        let (mut pixels, mut planes) = (Scratch::new(self.len), Scratch::new(if self.are_last { y_len } else { 0 }));
         pixels.fill(T::default());
         for image in images {
             for (usual, reordered) in self.image_rows() {
-                let (from, steps) = (&x[image * x_len + usual..], [self.geometry.input_plane(), inputs]);
-                transpose::matrix(from, [inputs, columns.input], steps, &mut pixels[reordered..], false);
+                let (x, to) = (&x[image * x_len..], &mut pixels[reordered..][..columns.input * inputs]);
+                if self.are_last {
+                    to.copy_from_slice(&x[usual * inputs..][..to.len()]);
+                } else {
+                    transpose::matrix(
+                        &x[usual..],
+                        [inputs, columns.input],
+                        [self.geometry.input_plane(), inputs],
+                        to,
+                        false,
+                    );
+                }
             }
-            let y = &y[image * y_len..][..y_len];
+            let (mut y, positions) = (&y[image * y_len..][..y_len], self.geometry.output_plane());
+            if self.are_last {
+                transpose::matrix(y, [positions, outputs], [outputs, positions], &mut planes, false);
+                y = &planes;
+            }
             with_width!(T, self.width, |zero, V| on::<_, V>(zero, self, &pixels, y, sums));
         }
     }
 
-    /// Sets `weight` to `sums`, which are in the order of the windows, or adds them.
-    pub fn store_weight<T: Float>(&self, sums: &[T], weight: &mut [T], accumulate: bool) {
-        let Geometry { inputs, rows, columns, .. } = *self.geometry;
+    /// Like [`Geometry::weight`], but it does nothing and returns false if padding may have made a NaN.
+    pub fn weight<T: Float>(&self, x: &[T], y: &[T], weight: &mut [T], accumulate: bool) -> bool {
+        let (Geometry { batch, inputs, rows, columns, .. }, len) = (*self.geometry, self.weight_len());
+        let sums =
+            partial_sums(batch, 4, len, self.geometry.cost(), &|images, sum| self.add_to_weight(x, y, images, sum));
+        if self.geometry.is_padded() && !all_finite(&sums[..len]) {
+            return false;
+        }
         for (usual, reordered) in self.kernel_rows() {
             let steps = [inputs, rows.taps * columns.taps];
             transpose::matrix(&sums[reordered..], [columns.taps, inputs], steps, &mut weight[usual..], accumulate);
         }
+        true
     }
 
     /// Like [`Geometry::input`].
     pub fn input<T: Float>(&self, y: &[T], weight: &[T], x: &mut [T], accumulate: bool) {
+        assert!(!(accumulate && self.are_last));
         /// `y` has a row for each position.
         #[inline(always)]
         fn on<L: HostLanes, const V: usize>(
@@ -215,24 +244,21 @@ impl<'a> Sparse<'a> {
         threads::split_rows([x], batch, 1, self.geometry.cost() / 2, |images, [x]| {
             let (mut pixels, mut transposed_y) = (Scratch::new(self.len), Scratch::new(y_len));
             for (image, x) in images.zip(x.chunks_exact_mut(x_len)) {
-                transpose::matrix(
-                    &y[image * y_len..],
-                    [outputs, positions],
-                    [positions, outputs],
-                    &mut transposed_y,
-                    false,
-                );
+                let mut y = &y[image * y_len..];
+                if !self.are_last {
+                    transpose::matrix(y, [outputs, positions], [positions, outputs], &mut transposed_y, false);
+                    y = &transposed_y;
+                }
                 pixels.fill(T::default());
-                with_width!(T, self.width, |zero, V| on::<_, V>(zero, self, &transposed_y, weights, &mut pixels));
+                with_width!(T, self.width, |zero, V| on::<_, V>(zero, self, y, weights, &mut pixels));
                 for (usual, reordered) in self.image_rows() {
-                    let steps = [inputs, self.geometry.input_plane()];
-                    transpose::matrix(
-                        &pixels[reordered..],
-                        [columns.input, inputs],
-                        steps,
-                        &mut x[usual..],
-                        accumulate,
-                    );
+                    let (from, steps) =
+                        (&pixels[reordered..][..columns.input * inputs], [inputs, self.geometry.input_plane()]);
+                    if self.are_last {
+                        x[usual * inputs..][..from.len()].copy_from_slice(from);
+                    } else {
+                        transpose::matrix(from, [columns.input, inputs], steps, &mut x[usual..], accumulate);
+                    }
                 }
             }
         });

@@ -10,6 +10,7 @@ use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::{At, for_vectors};
 use crate::device::cpu::vector::sum::{Partials, blocked_sums};
 use crate::device::cpu::{Call, View};
+use crate::memory::prefetch;
 use crate::num::{Float, HostLanes, Lanes, Stored, Twin, select, with_lanes};
 use crate::prim::ChannelNorm;
 use crate::shape::Around;
@@ -30,10 +31,17 @@ struct Gated<'a, T> {
     threshold: &'a [T],
 }
 
+/// Loads, and asks for what follows. The loops here are too long for the processor to run far ahead by itself.
+#[inline(always)]
+fn streamed<L: HostLanes>(rest: L, from: &[L::Float]) -> L {
+    prefetch(from.as_ptr().cast(), true);
+    rest.load(from)
+}
+
 #[inline(always)]
 fn gated<L: HostLanes>(centred: L, g: &[L::Float], [gain, threshold]: [L; 2]) -> L {
     let zero = centred.lit(0.0);
-    select(centred.quick_mul_add(gain, threshold).le(zero), zero, zero.load(g))
+    select(centred.quick_mul_add(gain, threshold).le(zero), zero, streamed(zero, g))
 }
 
 /// The terms of `[Σ g, Σ g (x - centre)]`, where a missing `g` stands for `x - centre`.
@@ -54,7 +62,7 @@ impl<T: Float> Terms<'_, T> {
 
     #[inline(always)]
     fn add<L: HostLanes<Float = T>>(self, at: At, [centre, gain, threshold]: [L; 3], [plain, weighted]: &mut [L; 2]) {
-        let x = centre.load(at.of(self.x)) - centre;
+        let x = streamed(centre, at.of(self.x)) - centre;
         let g = if let Some(own) = self.g { gated(x, at.of(own.g), [gain, threshold]) } else { x };
         (*plain, *weighted) = (*plain + g, g.quick_mul_add(x, *weighted));
     }
@@ -227,24 +235,27 @@ impl<T: Float> Affine<'_, T> {
         }
         let width = shape.len * shape.inner;
         let [centre, scale, shift, gain, threshold] = &self.coefficients(|numbers| per_column(numbers, shape.inner));
-        let plus = self.plus.map(|Gated { g, .. }| Gated { g, gain, threshold });
-        let wide = Affine { centre, scale, shift, plus, floor: self.floor };
+        let all: [&[T]; 5] = [centre, scale, shift, gain, threshold];
         threads::split_rows([out], shape.outer, 1, 2 * x.len(), |rows, [out]| {
-            with_lanes!(T, |zero| for (row, out) in rows.zip(out.chunks_mut(width)) {
-                wide.row(
-                    zero,
-                    x,
-                    row * width,
-                    out,
-                    accumulate,
-                    #[inline(always)]
-                    |at| {
-                        wide.coefficients(
-                            #[inline(always)]
-                            |numbers| zero.load(at.of(numbers)),
-                        )
-                    },
-                );
+            with_lanes!(T, |zero| {
+                let (zero, own, all) = (Twin(zero, zero), self, all.map(|numbers| &numbers[..width]));
+                for (row, out) in rows.zip(out.chunks_exact_mut(width)) {
+                    own.row(
+                        zero,
+                        x,
+                        row * width,
+                        out,
+                        accumulate,
+                        #[inline(always)]
+                        |at| {
+                            let mut lanes = [zero; 5];
+                            for (lanes, numbers) in lanes.iter_mut().zip(all) {
+                                *lanes = zero.load(at.of(numbers));
+                            }
+                            lanes
+                        },
+                    );
+                }
             });
         });
     }
@@ -270,7 +281,7 @@ impl<T: Float> Affine<'_, T> {
         let floor = zero.splat(self.floor);
         for_vectors!(L, out.len(), |at| {
             let [centre, scale, shift, gain, threshold] = coefficients(at);
-            let centred = zero.load(at.of(x)) - centre;
+            let centred = streamed(zero, at.of(x)) - centre;
             let value = centred.quick_mul_add(scale, shift);
             let value = match g {
                 Some(g) => gated(centred, at.of(g), [gain, threshold]).quick_mul_add(gain, value),

@@ -61,31 +61,35 @@ fn convolve<T: Float>(conv: &Conv<'_>, [a, b]: [&[T]; 2], bias: Option<&[T]>, ou
     }
     // A mask puts its zeros in every kernel, so the first shows them.
     let is_masked = part != Part::Weight && b[..rows.taps * columns.taps].contains(&T::default());
-    let skips_zeros = part != Part::Output && pays_to_skip_zeros(&geometry, if adjoint { a } else { b });
-    let mut is_done = geometry.lanes_across(part) >= Sliding::CHANNELS;
-    for down in Walk::all(slides[0], adjoint) {
-        for across in Walk::all(slides[1], adjoint) {
-            let dense = Dense::new(batch, [down, across], channels, adjoint, is_masked);
-            let is_quickest = dense.is_winograd() || !skips_zeros;
-            // The zeros of padding and the differences in a transform both make NaN of an infinity.
-            is_done = is_done
-                && is_quickest
-                && match part {
-                    Part::Weight => dense.weight(a, b, out),
-                    _ => dense.images(a, b, bias.unwrap_or(&zeros), out),
-                };
-        }
+    let dense = |walks| Dense::new(batch, walks, channels, adjoint, is_masked);
+    if bias.is_none() && !dense(slides.map(Walk::forward)).is_winograd() && skip_zeros(&geometry, part, [a, b], out) {
+        return finish(out);
     }
+    let mut all =
+        Walk::all(slides[0], adjoint).flat_map(|down| Walk::all(slides[1], adjoint).map(move |across| [down, across]));
+    // The zeros of padding and the differences in a transform both make NaN of an infinity.
+    let is_done = geometry.lanes_across(part) >= Sliding::CHANNELS
+        && all.all(|walks| match part {
+            Part::Weight => dense(walks).weight(a, b, out),
+            _ => dense(walks).images(a, b, bias.unwrap_or(&zeros), out),
+        });
     if !is_done {
         with_channels_first(geometry, part, [a, b], bias, out);
     }
     finish(out);
 }
 
-/// Whether the sparse kernels gain enough on this output to repay the copies that put its channels first.
-fn pays_to_skip_zeros<T: Float>(geometry: &Geometry, y: &[T]) -> bool {
+/// Computes an adjoint from the elements of the output that are not zero, if those are few. Returns whether it has.
+fn skip_zeros<T: Float>(geometry: &Geometry, part: Part, [a, b]: [&[T]; 2], out: &mut [T]) -> bool {
+    let (y, finite) = if part == Part::Input { (a, &[a, b][..]) } else { (b, &[a][..]) };
     let pixels = Matrix::new(y, [y.len() / geometry.outputs, geometry.outputs], geometry.outputs);
-    geometry.terms() >= 256 && density(pixels, 64) < 0.3 && Sparse::new(geometry, y, 0.1, &[]).is_some()
+    // The dense products here are quicker than those which the sparse kernels measure themselves against.
+    let is_sparse = part != Part::Output && geometry.terms() >= 64 && density(pixels, 64) < 0.3;
+    match is_sparse.then(|| Sparse::new(geometry, y, 0.1, finite)).flatten().map(Sparse::on_channels_last) {
+        Some(sparse) if part == Part::Input => sparse.input(a, b, out, false),
+        sparse => return sparse.is_some_and(|sparse| sparse.weight(a, b, out, false)),
+    }
+    true
 }
 
 /// `pixels` times `weight`, plus a bias, in blocks that are finished while they are in cache.

@@ -13,7 +13,7 @@ use crate::num::{Arithmetic, Float, HostLanes, Lanes, Twin, select, with_lanes};
 use crate::prim::Slide;
 
 /// How many pixels of a row add to a weight's gradient in registers, and how many rows to one sum in memory.
-const PIXELS: usize = 16;
+const PIXELS: usize = 8;
 const LINES: usize = 8;
 
 /// What is applied in place to finished results.
@@ -65,10 +65,10 @@ impl Place<'_> {
     }
 }
 
-/// Fetches the source a row before it is needed. The processor does not foresee reads that hop from tap to tap.
+/// Fetches an image a row before it is needed. The processor does not foresee reads that hop from tap to tap.
 struct Ahead {
     next: usize,
-    /// The floats of the source for each of the target.
+    /// The floats of the image for each of the target.
     pace: f32,
 }
 
@@ -102,16 +102,18 @@ macro_rules! for_targets {
         }
         threads::split_rows($outs, $self.lines(), 1, $self.cost(), |lines, mut outs| {
             let first = lines.start * $self.targets()[1];
-            for_runs($self.slides, $self.adjoint, lines, &mut |run| {
-                with_lanes!($T, |zero| {
-                    let $zero = Twin(zero, zero);
-                    each(
-                        $zero,
-                        (run, $self.channels, first),
-                        &mut outs,
-                        #[inline(always)]
-                        |$place| $body,
-                    )
+            lines.for_each(|line| {
+                for_runs($self.slides, $self.adjoint, line, &mut |run| {
+                    with_lanes!($T, |zero| {
+                        let $zero = Twin(zero, zero);
+                        each(
+                            $zero,
+                            (run, $self.channels, first),
+                            &mut outs,
+                            #[inline(always)]
+                            |$place| $body,
+                        )
+                    })
                 })
             });
         })
@@ -134,6 +136,15 @@ impl Separate {
 
     fn cost(&self) -> usize {
         (self.batch * self.slides[0].output * self.slides[1].output * self.channels).saturating_mul(self.taps())
+    }
+
+    /// For reading `image` while this row of the target is computed.
+    fn ahead<T>(&self, image: &[T], line: usize) -> Ahead {
+        let share = image.len() as f64 / self.lines() as f64;
+        Ahead {
+            next: ((line + 2) as f64 * share) as usize,
+            pace: share as f32 / (self.targets()[1] * self.channels) as f32,
+        }
     }
 
     /// A depthwise convolution or its adjoint, plus a bias. `finish` gets each row of the result while it is in cache.
@@ -166,11 +177,11 @@ impl Separate {
         }
         let (mut turned, width) = (Scratch::new(weight.len()), self.targets()[1]);
         transpose::matrix(weight, [self.channels, self.taps()], [self.taps(), self.channels], &mut turned, false);
-        let (given, pace) = ([x, &turned, bias], x.len() as f32 / out.len() as f32);
+        let given = [x, &turned, bias];
         threads::split_rows([out], self.lines(), 1, self.cost(), |lines, [out]| {
             for (line, out) in lines.zip(out.chunks_exact_mut(width * self.channels)) {
-                let mut ahead = Ahead { next: (line + 2) * x.len() / self.lines(), pace };
-                for_runs(self.slides, self.adjoint, line..line + 1, &mut |run| {
+                let mut ahead = self.ahead(x, line);
+                for_runs(self.slides, self.adjoint, line, &mut |run| {
                     let (out, mut index) = (&mut out[(run.target - line * width) * self.channels..], 0);
                     with_lanes!(T, |zero| while index < run.count {
                         index += match run.count - index {
@@ -187,10 +198,19 @@ impl Separate {
     /// The gradient of its weight, from the source `x` and the target `y`.
     pub fn weight<T: Float>(&self, x: &[T], y: &[T], weight: &mut [T]) {
         #[inline(always)]
-        fn on<L: HostLanes>(zero: L, run: &Run<'_>, channels: usize, [x, y]: [&[L::Float]; 2], sums: &mut [L::Float]) {
+        fn on<L: HostLanes>(
+            zero: L,
+            run: &Run<'_>,
+            channels: usize,
+            [x, y]: [&[L::Float]; 2],
+            sums: &mut [L::Float],
+            ahead: &mut [Ahead; 2],
+        ) {
             for some in parts(0..run.count, PIXELS) {
                 for_vectors!(L, channels, |at| {
                     let place = Place { run, index: some.start, channels, at };
+                    ahead[0].fetch(x, some.len() * at.len);
+                    ahead[1].fetch(y, some.len() * at.len);
                     let factors =
                         Matrix::new(&y[place.target() * channels + at.start..], [some.len(), at.len], channels);
                     // Three taps at a time share their loads of `y`. The last of a short group stands in for the missing.
@@ -214,9 +234,12 @@ impl Separate {
             let mut own = Scratch::new(sums.len());
             for lines in parts(lines, LINES) {
                 own.fill(T::default());
-                for_runs(self.slides, false, lines, &mut |run| {
-                    with_lanes!(T, |zero| on(Twin(zero, zero), run, self.channels, [x, y], &mut own));
-                });
+                for line in lines {
+                    let mut ahead = [x, y].map(|image| self.ahead(image, line));
+                    for_runs(self.slides, false, line, &mut |run| {
+                        with_lanes!(T, |zero| on(Twin(zero, zero), run, self.channels, [x, y], &mut own, &mut ahead));
+                    });
+                }
                 add(&own, sums);
             }
         });

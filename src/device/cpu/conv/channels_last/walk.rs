@@ -109,36 +109,33 @@ pub struct Run<'a> {
     pub stride: usize,
 }
 
-/// Covers these rows of the target with runs. Rows are counted through the batch.
-pub fn for_runs([rows, columns]: [Slide; 2], adjoint: bool, lines: Range<usize>, work: &mut dyn FnMut(&Run<'_>)) {
+/// Covers a row of the target with runs. Rows are counted through the batch.
+pub fn for_runs([rows, columns]: [Slide; 2], adjoint: bool, line: usize, work: &mut dyn FnMut(&Run<'_>)) {
     let (mut room, height) =
         (Scratch::new(2 * rows.taps * columns.taps), if adjoint { rows.input } else { rows.output });
-    for line in lines {
-        let (image, row) = (line / height, line % height);
-        let down = if adjoint { Walk::adjoint(rows, row % rows.stride) } else { Walk::forward(rows) };
-        let (high, top) = down.inside(down.before(row));
-        for across in Walk::all(columns, adjoint) {
-            let mut i = 0;
-            while let Some(column) = across.target(i) {
-                let (wide, left) = across.inside(i);
-                let count = across.alike(i);
-                let taps = &mut room.as_chunks_mut().0[..high.len() * wide.len()];
-                for (a, taps) in high.clone().zip(taps.chunks_mut(wide.len().max(1))) {
-                    let start = (image * down.sources + top + (a - high.start) * down.dilation) * across.sources + left;
-                    for (b, tap) in wide.clone().zip(taps) {
-                        *tap =
-                            [start + (b - wide.start) * across.dilation, down.tap(a) * across.kernel + across.tap(b)];
-                    }
+    let (image, row) = (line / height, line % height);
+    let down = if adjoint { Walk::adjoint(rows, row % rows.stride) } else { Walk::forward(rows) };
+    let (high, top) = down.inside(down.before(row));
+    for across in Walk::all(columns, adjoint) {
+        let mut i = 0;
+        while let Some(column) = across.target(i) {
+            let (wide, left) = across.inside(i);
+            let count = across.alike(i);
+            let taps = &mut room.as_chunks_mut().0[..high.len() * wide.len()];
+            for (a, taps) in high.clone().zip(taps.chunks_mut(wide.len().max(1))) {
+                let start = (image * down.sources + top + (a - high.start) * down.dilation) * across.sources + left;
+                for (b, tap) in wide.clone().zip(taps) {
+                    *tap = [start + (b - wide.start) * across.dilation, down.tap(a) * across.kernel + across.tap(b)];
                 }
-                work(&Run {
-                    count,
-                    target: line * across.targets + column,
-                    step: across.step,
-                    taps,
-                    stride: across.stride,
-                });
-                i += count;
             }
+            work(&Run {
+                count,
+                target: line * across.targets + column,
+                step: across.step,
+                taps,
+                stride: across.stride,
+            });
+            i += count;
         }
     }
 }
