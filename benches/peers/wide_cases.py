@@ -294,6 +294,7 @@ CASES: dict[str, Case] = {
     "dot": Case(torch.dot, "e, e", (0.0, 0.01)),
     "outer": Case(torch.outer, "m, n"),
     "linear": Case(F.linear, "m d, d d, d"),
+    "linear/wide": Case(F.linear, "m 1024, 1024 1024, 1024", dtypes=["f32", "bf16"]),
     "einsum_product": Case(partial(torch.einsum, "bik,bjk->bij"), "b t d, b t d"),
     "einsum_rows": Case(partial(torch.einsum, "ij,ij->i"), PAIR),
     "layer_norm": Case(lambda x, w, b: F.layer_norm(x, w.shape, w, b), "m n, n, n"),

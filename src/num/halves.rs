@@ -117,6 +117,7 @@ pub unsafe fn read_as<L: HostLanes>(zero: L, from: *const u8, dtype: DType) -> T
 pub unsafe fn write_as<L: HostLanes>(x: Twin<L>, to: *mut u8, dtype: DType) {
     // SAFETY: passed on from the caller. The width of `L` tells which instruction set it proves.
     unsafe {
+        #[cfg(target_arch = "x86_64")]
         macro_rules! both {
             ($Halves:ty, $narrow:ident) => {
                 to.cast::<[$Halves; 2]>().write_unaligned([
@@ -177,7 +178,7 @@ pub fn round_to_bf16<L: HostLanes>(x: L) -> L {
 impl Bf16Dots {
     /// The start of `from`, rounded, and zeros past its end.
     #[inline(always)]
-    pub fn load<L: HostLanes, S: Stored>(self, zero: L, from: &[S]) -> L {
+    pub fn load_pairs<L: HostLanes, S: Stored>(self, zero: L, from: &[S]) -> L {
         const { assert!(size_of::<L>() == 64) };
         // SAFETY: `self` proves the instructions, and the mask keeps the read within the slice.
         unsafe {

@@ -8,6 +8,7 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::{MaybeUninit, transmute};
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+use std::sync::LazyLock;
 
 use super::lanes::Vectors;
 use super::{Arithmetic, Float, HostLanes, Lanes, OrConstant, Stored, constant_operators, inlined};
@@ -20,7 +21,8 @@ macro_rules! proof {
 
         impl $Proof {
             pub fn detect() -> Option<Self> {
-                ($(is_x86_feature_detected!($feature))&&*).then_some(Self(()))
+                static IS_THERE: LazyLock<bool> = LazyLock::new(|| $(is_x86_feature_detected!($feature))&&*);
+                IS_THERE.then_some(Self(()))
             }
 
             #[inline(always)]

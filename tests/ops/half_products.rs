@@ -1,8 +1,12 @@
 //! Products whose factors are of a half type, or are rounded to one by mixed precision, against a plain loop.
 
+use std::sync::Arc;
+
 use wengert::DType::{BF16, F16, F32, F64};
 use wengert::prelude::*;
 use wengert::{DType, Dynamic, Isa, set_threads};
+
+use crate::plain_device::PlainDevice;
 
 type Tensor<'t> = Var<'t, Dynamic>;
 
@@ -10,7 +14,7 @@ type Tensor<'t> = Var<'t, Dynamic>;
 /// no terms.
 const SHAPES: [[usize; 3]; 12] = [
     [600, 17, 20],
-    [13, 651, 130],
+    [25, 651, 130],
     [33, 1001, 47],
     [9, 1, 70],
     [1, 270, 131],
@@ -90,7 +94,7 @@ fn long_rows_have_exact_dot_products_in_every_real_type() {
 #[test]
 fn cotangents_are_rounded_only_in_mixed_precision() {
     let mut random = Random::new(1);
-    for [m, k, n] in [[40, 30, 50], [2, 70, 33], [20, 60, 2], [1, 40, 20], [2, 21, 19]] {
+    for [m, k, n] in [[40, 30, 50], [2, 70, 33], [30, 60, 2], [1, 40, 20], [2, 21, 19]] {
         // Nine bits are one more than `bf16` has, so ties are common.
         let [x, w, g] = [[m, k], [n, k], [m, n]].map(|shape| whole_numbers(&mut random, shape, 9));
         let (near_x, near_w) = (rounded(&x), rounded(&w));
@@ -173,9 +177,20 @@ fn mixed_precision_leaves_other_ops_and_types_alone() {
 }
 
 #[test]
+fn another_device_multiplies_in_f32_whatever_the_setting() {
+    let mut random = Random::new(6);
+    let [a, b] = [[5, 20], [20, 3]].map(|shape| whole_numbers(&mut random, shape, 9));
+    let tape = Tape::on(&Device::of(Arc::new(PlainDevice::default())));
+    tape.set_mixed_precision(true);
+    let (left, right) = (tape.constant(&a).dynamic(), tape.constant(&b).dynamic());
+    assert_eq!(read(left.linear(right.t(), None)), times(&a, &b).into_dyn());
+    assert_eq!(read(left.matmul(right.cast_to(BF16))), times(&a, &rounded(&b)).into_dyn());
+}
+
+#[test]
 fn threads_change_no_bit() {
     let (mut random, usual) = (Random::new(4), wengert::threads());
-    for [m, k, n] in [[33, 1001, 47], [61, 370, 300], [1, 600, 900], [10, 500, 410], [1001, 300, 3]] {
+    for [m, k, n] in [[33, 1001, 47], [61, 370, 300], [1, 600, 900], [10, 500, 410], [3, 300, 700], [1001, 300, 3]] {
         let [a, b] = [[m, k], [k, n]].map(|shape| whole_numbers(&mut random, shape, 20).mapv(|x| x.powi(3) * 1e-18));
         let [one, others @ ..] = [1, 2, 3, 7].map(|threads| {
             set_threads(threads);
@@ -191,7 +206,7 @@ fn threads_change_no_bit() {
 
 #[test]
 fn infinities_and_nans_reach_only_their_rows_and_columns() {
-    for ([m, k, n], isa) in [[12, 35, 20], [2, 35, 20]]
+    for ([m, k, n], isa) in [[26, 35, 20], [2, 35, 20]]
         .into_iter()
         .flat_map(|shape| Isa::available().into_iter().map(move |isa| (shape, isa)))
     {

@@ -1,8 +1,7 @@
 //! Batched and complex products, on the real kernel.
 
 use super::dispatch::{dense_or_sparse_gemm, gemm};
-use super::half::half_gemm;
-use super::stage::Source;
+use super::half::{Source, half_gemm};
 use crate::device::cpu::map::dense_copy;
 use crate::device::cpu::memory::matrix::Matrix;
 use crate::device::cpu::runtime::threads;

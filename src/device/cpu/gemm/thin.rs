@@ -7,11 +7,10 @@ use super::tiled;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
 use crate::device::cpu::reduce::{Monoid, Sum};
-use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::vector::square::{SQUARE, transpose};
 use crate::device::cpu::vector::sum;
 use crate::device::cpu::vector::tile::{Floats, Onto, Terms, dot_products_of, store_tile};
-use crate::num::{Float, HostLanes, Isa, Stored, load_widened, with_lanes};
+use crate::num::{Float, HostLanes, Isa, Stored, with_lanes};
 
 thread_local! {
     /// The address of the last weight that one row was multiplied by, and whether that was from its end.
@@ -88,97 +87,45 @@ pub fn dots<T: Float, const ROWS: usize>(product: &mut Product<'_, T>) {
 
 /// [`dots`] of any kind of terms, with a `b` that may be of a half type.
 pub fn dots_of<T: Float, const ROWS: usize>(terms: impl Terms, product: &mut Product<'_, T, impl Stored>) {
-    /// A tile has a sum for each lane.
-    #[inline(always)]
-    fn on<L: HostLanes, const ROWS: usize>(
-        zero: L,
-        terms: impl Terms,
-        product: &mut Product<'_, L::Float, impl Stored>,
-    ) {
-        let ([m, _, n], width, Product { a, b, onto, .. }) = (product.sizes(), L::LEN / ROWS, &*product);
-        let (a, b, onto) = (*a, b.t(), *onto);
-        let (tiles, backwards) = (n.div_ceil(width), m == 1 && starts_at_end(b.at(0, 0).addr()));
-        for tile in 0..tiles {
-            let left = width * if backwards { tiles - 1 - tile } else { tile };
-            let mut out = product.out.part(0..m, left..n.min(left + width));
-            for top in (0..m).step_by(ROWS) {
-                let sums = dot_products_of::<L, ROWS, SQUARE>(terms, zero, a, b, [top, left], width);
-                let mut totals = [[Sum::across_each(sums)]; ROWS];
-                for round in 0..ROWS.ilog2() {
-                    for i in 0..1 << round {
-                        (totals[i][0], totals[i + (1 << round)][0]) = totals[i][0].deinterleave(totals[i][0]);
-                    }
-                }
-                store_tile(totals, onto.skip(left), &mut out, [top, 0]);
-            }
-        }
-    }
     #[inline(always)]
     fn if_wide_enough<L: HostLanes, const ROWS: usize>(
         zero: L,
         terms: impl Terms,
         product: &mut Product<'_, L::Float, impl Stored>,
     ) {
-        if const { L::LEN >= ROWS } { on::<L, ROWS>(zero, terms, product) } else { unreachable!("it is not chosen") }
+        if const { L::LEN >= ROWS } {
+            dots_on::<L, ROWS>(zero, terms, product)
+        } else {
+            unreachable!("it is not chosen")
+        }
     }
     with_lanes!(T, |zero| if_wide_enough::<_, ROWS>(zero, terms, product))
 }
 
-/// Runs a kernel of dot products on one column from each of a few bands of `b` at a time. The processor fetches a few long
-/// runs of memory sooner than many short ones, which counts if converting them leaves it less room to look ahead.
-pub fn in_bands<B: Copy>(product: &mut Product<'_, f32, B>, kernel: impl Fn(&mut Product<'_, f32, B>)) {
-    const BANDS: usize = 8;
-    let [m, k, n] = product.sizes();
-    let (each, whole) = (n / BANDS, n - n % BANDS);
-    let mut sums = Scratch::new(m * whole);
-    for (first, sums) in sums.chunks_exact_mut(m * BANDS).enumerate() {
-        let (b, out) = (product.b.t().spaced_rows(first, each, BANDS).t(), MatrixMut::new(sums, [m, BANDS], BANDS));
-        kernel(&mut Product { a: product.a, b, onto: Onto::Zero, out });
-    }
-    for i in 0..m {
-        let out = &mut product.out.row(i)[..whole];
-        product.onto.start(out);
-        for (first, sums) in sums.chunks_exact(m * BANDS).enumerate() {
-            sums[i * BANDS..][..BANDS].iter().enumerate().for_each(|(band, sum)| out[band * each + first] += sum);
-        }
-    }
-    if whole < n {
-        kernel(&mut product.part(0..m, 0..k, whole..n));
-    }
-}
-
-/// Each row of the result as a weighted sum of the rows of `b`, which are contiguous and may be of a half type. It reads
-/// them from end to end, as memory is quickest to deliver them. There must be a term.
-pub fn weighted_rows(terms: impl Terms, product: &mut Product<'_, f32, impl Stored>) {
-    /// The rows of `b` that one pass over the result takes in.
-    const DEPTH: usize = 8;
-    #[inline(always)]
-    fn add<L: HostLanes, const N: usize>(zero: L, terms: impl Terms, mut part: Product<'_, L::Float, impl Stored>) {
-        let ([m, _, n], mut rows, mut weights) = (part.sizes(), [part.b.row(0); N], [zero; N]);
-        for i in 0..m {
-            for term in 0..N {
-                (rows[term], weights[term]) = (&part.b.row(term)[..n], zero.splat(part.a.get(i, term)));
-            }
-            let out = part.out.row(i);
-            part.onto.start(out);
-            for_vectors!(L, n, |at| {
-                let mut sum = zero;
-                for term in 0..N {
-                    sum = terms.mul_add(weights[term], load_widened(zero, at.of(rows[term])), sum);
+/// [`dots_of`] on these lanes. A tile has a sum for each.
+#[inline(always)]
+pub fn dots_on<L: HostLanes, const ROWS: usize>(
+    zero: L,
+    terms: impl Terms,
+    product: &mut Product<'_, L::Float, impl Stored>,
+) {
+    let ([m, _, n], width, Product { a, b, onto, .. }) = (product.sizes(), L::LEN / ROWS, &*product);
+    let (a, b, onto) = (*a, b.t(), *onto);
+    let (tiles, backwards) = (n.div_ceil(width), m == 1 && starts_at_end(b.at(0, 0).addr()));
+    for tile in 0..tiles {
+        let left = width * if backwards { tiles - 1 - tile } else { tile };
+        let mut out = product.out.part(0..m, left..n.min(left + width));
+        for top in (0..m).step_by(ROWS) {
+            let sums = dot_products_of::<L, _, ROWS, SQUARE>(terms, zero, a, b, [top, left], width);
+            let mut totals = [[Sum::across_each(sums)]; ROWS];
+            for round in 0..ROWS.ilog2() {
+                for i in 0..1 << round {
+                    (totals[i][0], totals[i + (1 << round)][0]) = totals[i][0].deinterleave(totals[i][0]);
                 }
-                sum.put(at.of_mut(out), true);
-            });
+            }
+            store_tile(totals, onto.skip(left), &mut out, [top, 0]);
         }
     }
-    let [m, k, n] = product.sizes();
-    with_lanes!(f32, |zero| {
-        for first in (0..k - k % DEPTH).step_by(DEPTH) {
-            add::<_, DEPTH>(zero, terms, product.part(0..m, first..first + DEPTH, 0..n));
-        }
-        for term in k - k % DEPTH..k {
-            add::<_, 1>(zero, terms, product.part(0..m, term..term + 1, 0..n));
-        }
-    });
 }
 
 /// A row times a column.

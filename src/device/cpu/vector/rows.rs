@@ -8,20 +8,28 @@ use crate::num::Float;
 ///
 /// The body is compiled twice, so that whole vectors pay for no test of their length.
 macro_rules! for_vectors {
-    ($L:ty, $len:expr, |$at:ident| $body:expr) => {{
+    ($L:ty, $len:expr, |$at:ident| $body:expr) => {
+        $crate::device::cpu::vector::rows::for_runs!(<$L as $crate::num::Lanes>::LEN, $len, |$at| $body)
+    };
+}
+pub(crate) use for_vectors;
+
+/// [`for_vectors`] in runs of any constant length.
+macro_rules! for_runs {
+    ($run:expr, $len:expr, |$at:ident| $body:expr) => {{
         let (len, mut start): (usize, usize) = ($len, 0);
-        while start < len / <$L as $crate::num::Lanes>::LEN * <$L as $crate::num::Lanes>::LEN {
-            let $at = $crate::device::cpu::vector::rows::At { start, len: <$L as $crate::num::Lanes>::LEN };
+        while start < len / $run * $run {
+            let $at = $crate::device::cpu::vector::rows::At { start, len: $run };
             $body;
-            start += <$L as $crate::num::Lanes>::LEN;
+            start += $run;
         }
-        if const { <$L as $crate::num::Lanes>::LEN > 1 } && !len.is_multiple_of(<$L as $crate::num::Lanes>::LEN) {
-            let $at = $crate::device::cpu::vector::rows::At { start, len: len % <$L as $crate::num::Lanes>::LEN };
+        if const { $run > 1 } && !len.is_multiple_of($run) {
+            let $at = $crate::device::cpu::vector::rows::At { start, len: len % $run };
             $body;
         }
     }};
 }
-pub(crate) use for_vectors;
+pub(crate) use for_runs;
 
 /// The place of one vector in a row.
 #[derive(Clone, Copy)]

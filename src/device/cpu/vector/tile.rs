@@ -44,28 +44,35 @@ impl<T: Float> Onto<'_, T> {
 
 /// What a lane of a factor holds, and so how it is multiplied.
 pub trait Terms: Copy {
-    fn mul_add<L: HostLanes>(self, a: L, b: L, sums: L) -> L;
-}
+    /// How many a lane holds.
+    const IN_LANE: usize = 1;
 
-/// A lane holds one float.
-#[derive(Clone, Copy)]
-pub struct Floats;
+    /// A vector from the start of a factor that has not been staged, and zeros past its end.
+    #[inline(always)]
+    fn load<L: HostLanes>(self, zero: L, from: &[impl Stored]) -> L {
+        load_widened(zero, from)
+    }
 
-impl Terms for Floats {
     #[inline(always)]
     fn mul_add<L: HostLanes>(self, a: L, b: L, sums: L) -> L {
         a.quick_mul_add(b, sums)
     }
 }
 
-/// A lane holds one `f32`, and those of `b` are yet to be rounded to `bf16`.
+/// A lane holds one float.
+#[derive(Clone, Copy)]
+pub struct Floats;
+
+impl Terms for Floats {}
+
+/// A lane holds one `f32`, which is rounded to `bf16` as it is loaded.
 #[derive(Clone, Copy)]
 pub struct Unrounded;
 
 impl Terms for Unrounded {
     #[inline(always)]
-    fn mul_add<L: HostLanes>(self, a: L, b: L, sums: L) -> L {
-        a.quick_mul_add(round_to_bf16(b), sums)
+    fn load<L: HostLanes>(self, zero: L, from: &[impl Stored]) -> L {
+        round_to_bf16(load_widened(zero, from))
     }
 }
 
@@ -185,20 +192,20 @@ pub fn dot_products<L: HostLanes, const ROWS: usize, const SUMS: usize>(
     corner: [usize; 2],
     width: usize,
 ) -> [L; SUMS] {
-    dot_products_of::<L, ROWS, SUMS>(Floats, zero, a, b, corner, width)
+    dot_products_of::<L, _, ROWS, SUMS>(Floats, zero, a, b, corner, width)
 }
 
-/// [`dot_products`] of any kind of terms, with a `b` that may be of a half type.
+/// [`dot_products`] of any kind of terms, of which those of `a` have been staged.
 #[inline(always)]
-pub fn dot_products_of<L: HostLanes, const ROWS: usize, const SUMS: usize>(
-    terms: impl Terms,
+pub fn dot_products_of<L: HostLanes, M: Terms, const ROWS: usize, const SUMS: usize>(
+    terms: M,
     zero: L,
     a: Matrix<'_, L::Float, impl Axis>,
     b: Matrix<'_, impl Stored, impl Axis>,
     [top, left]: [usize; 2],
     width: usize,
 ) -> [L; SUMS] {
-    assert!(top < a.rows() && left < b.rows() && a.columns() == b.columns());
+    assert!(top < a.rows() && left < b.rows() && a.columns() == b.columns().div_ceil(M::IN_LANE));
     assert!(a.column_step() == 1 && b.column_step() == 1);
     let (a_rows, mut sums, mut held) = (row_starts::<_, ROWS>(a, top), [zero; SUMS], [zero; ROWS]);
     // Each row in use takes a register for its address.
@@ -206,12 +213,12 @@ pub fn dot_products_of<L: HostLanes, const ROWS: usize, const SUMS: usize>(
         ($($first:literal)*) => {$(if $first < width && left + $first < b.rows() {
             let b_rows = row_starts::<_, 8>(b, left + $first);
             // SAFETY: each vector is within its row.
-            super::rows::for_vectors!(L, a.columns(), |at| unsafe {
+            super::rows::for_runs!(M::IN_LANE * L::LEN, b.columns(), |at| unsafe {
                 for i in 0..ROWS {
-                    held[i] = read_up_to(zero, a_rows[i].add(at.start), at.len);
+                    held[i] = read_up_to(zero, a_rows[i].add(at.start / M::IN_LANE), at.len.div_ceil(M::IN_LANE));
                 }
                 for j in $first..width.min($first + 8) {
-                    let w = load_widened(zero, std::slice::from_raw_parts(b_rows[j - $first].add(at.start), at.len));
+                    let w = terms.load(zero, std::slice::from_raw_parts(b_rows[j - $first].add(at.start), at.len));
                     for i in 0..ROWS {
                         sums[j * ROWS + i] = terms.mul_add(held[i], w, sums[j * ROWS + i]);
                     }

@@ -1,19 +1,17 @@
-//! Products in `f32` whose factors are of a half type, or are rounded to `bf16`.
-//!
-//! The factors are [staged](Stage) a block at a time, for the kernels of `f32` or for the one on pairs of `bf16`. Only a
-//! thin product, which reads each element of `b` about once, leaves that where it lies and converts it in registers.
+//! The choice of a kernel, and the blocks that it is given.
 
 use std::ops::Range;
 
-use super::dispatch::takes_as_row;
-use super::product::{Kernel, PANEL_ROW, Product};
-use super::split::{Outline, on_threads};
 use super::stage::{Encoding, Source, Stage};
-use super::{thin, tiled};
-use crate::device::cpu::memory::matrix::{Matrix, MatrixMut};
+use super::thin::{self, Thin, ThinKernel};
+use crate::device::cpu::gemm::dispatch::takes_as_row;
+use crate::device::cpu::gemm::product::{Kernel, PANEL_ROW, Product};
+use crate::device::cpu::gemm::split::{Outline, on_threads};
+use crate::device::cpu::gemm::tiled;
+use crate::device::cpu::memory::matrix::MatrixMut;
 use crate::device::cpu::vector::square::SQUARE;
-use crate::device::cpu::vector::tile::{Floats, Onto, Terms, Unrounded};
-use crate::num::{Isa, Stored};
+use crate::device::cpu::vector::tile::Onto;
+use crate::num::Isa;
 
 /// The most rows of a thin product, and the most terms that it stages.
 const THIN_BLOCK: [usize; 2] = [24, 4096];
@@ -39,40 +37,55 @@ pub fn half_gemm(a: Source<'_>, b: Source<'_>, rounds: bool, out: &mut [f32], mu
     });
 }
 
+/// The kernels for one encoding.
+struct Scheme {
+    encoding: Encoding,
+    tiles: Kernel<f32>,
+    /// Dot products with one row at a time, and with four.
+    dots: [ThinKernel; 2],
+}
+
+impl Scheme {
+    fn in_floats(rounds: bool) -> Self {
+        Self {
+            encoding: if rounds { Encoding::Rounded } else { Encoding::Widened },
+            tiles: |product| tiled::block(product, product.a.rows() == 1),
+            dots: [thin::dots::<1>, if Isa::current().lanes::<f32>() >= 4 { thin::dots::<4> } else { thin::dots::<1> }],
+        }
+    }
+
+    fn in_pairs() -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        if Isa::current().bf16_dots().is_some() {
+            use super::pairs::{copy, dots, tiles};
+            return Some(Self { encoding: Encoding::Pairs(copy), tiles, dots: [dots::<1>, dots::<4>] });
+        }
+        None
+    }
+}
+
 /// How a whole product is computed, whatever the part that a thread has.
 #[derive(Clone, Copy)]
 enum Method {
     Tiles(Encoding, Kernel<f32>),
-    Thin(Encoding, Thin),
-}
-
-#[derive(Clone, Copy)]
-enum Thin {
-    Dots,
-    DotsInBands,
-    DotsByFours,
-    WeightedRows,
+    Thin(Encoding, ThinKernel),
+    InBands(Encoding, ThinKernel),
 }
 
 impl Method {
     fn choose([a, b]: [Source<'_>; 2], rounds: bool) -> Self {
         let ([m, k], [n, _]) = (a.shape(), b.shape());
-        let encoding = if rounds { Encoding::Rounded } else { Encoding::Widened };
-        let pairs = in_pairs().filter(|_| rounds || matches!((a, b), (Source::BF16(_), Source::BF16(_))));
-        // Pairs make up for their staging sooner.
-        let few = if pairs.is_some() { THIN_BLOCK[0] / 3 } else { THIN_BLOCK[0] };
-        let converts = !(rounds && matches!(b, Source::F16(_)));
-        if converts && b.has_rows() && k >= SQUARE && (m <= few || (n <= 8 && a.has_rows())) {
-            let kernel = match m {
-                1 if k >= 256 && n >= 128 => Thin::DotsInBands,
-                2.. if Isa::current().lanes::<f32>() >= 4 => Thin::DotsByFours,
-                _ => Thin::Dots,
-            };
-            Self::Thin(encoding, kernel)
-        } else if converts && b.t().has_rows() && m <= 4 {
-            Self::Thin(encoding, Thin::WeightedRows)
-        } else {
-            pairs.unwrap_or(Self::Tiles(encoding, |product| tiled::block(product, product.a.rows() == 1)))
+        let is_bf16 = rounds || matches!((a, b), (Source::BF16(_), Source::BF16(_)));
+        let floats = Scheme::in_floats(rounds);
+        let pairs = is_bf16.then(Scheme::in_pairs).flatten();
+        let &Scheme { encoding, tiles, dots } = pairs.as_ref().unwrap_or(&floats);
+        let has_dots = b.has_rows() && k >= SQUARE && (m <= THIN_BLOCK[0] || (n <= 8 && a.has_rows()));
+        match b {
+            Source::F16(_) if rounds => Self::Tiles(encoding, tiles),
+            _ if has_dots && pairs.is_none() && m == 1 && k >= 256 && n >= 128 => Self::InBands(encoding, dots[0]),
+            _ if has_dots => Self::Thin(encoding, dots[usize::from(m > 1)]),
+            _ if b.t().has_rows() && m <= 4 => Self::Thin(floats.encoding, thin::weighted_rows),
+            _ => Self::Tiles(encoding, tiles),
         }
     }
 
@@ -80,17 +93,21 @@ impl Method {
         let ([m, k], [n, _]) = (a.shape(), b.shape());
         let (encoding, limits) = match self {
             Self::Tiles(encoding, _) => (encoding, [tiled::HEIGHT * 8 / 7, tiled::DEPTH * encoding.terms()]),
-            Self::Thin(encoding, _) => (encoding, THIN_BLOCK),
+            Self::Thin(encoding, _) | Self::InBands(encoding, _) => (encoding, THIN_BLOCK),
         };
         let (height, depth) = (even_run(m, limits[0], 12), even_run(k, limits[1], 2 * SQUARE));
         let (mut lefts, mut rights) = (Stage::new(encoding, [height, depth]), None);
+        let rounds = !matches!(encoding, Encoding::Widened);
         for rows in runs(m, height) {
             for terms in runs(k, depth) {
                 let onto = if terms.start > 0 { Onto::Output } else { onto };
                 let (a, b) = (a.part(rows.clone(), terms.clone()), b.part(0..n, terms.clone()));
                 let mut out = out.part(rows.clone(), 0..n);
                 match self {
-                    Self::Thin(_, kernel) => kernel.multiply(encoding, lefts.load_rows(a), b.t(), onto, out),
+                    Self::Thin(_, kernel) => kernel(Thin { a: lefts.load_rows(a), b, rounds, onto, out }),
+                    Self::InBands(_, kernel) => {
+                        thin::in_bands(kernel, Thin { a: lefts.load_rows(a), b, rounds, onto, out })
+                    }
                     Self::Tiles(_, kernel) => {
                         let a = lefts.load(a);
                         let rights = rights.get_or_insert_with(|| Stage::new(encoding, [n.min(PANEL), depth]));
@@ -102,40 +119,6 @@ impl Method {
                     }
                 }
             }
-        }
-    }
-}
-
-fn in_pairs() -> Option<Method> {
-    #[cfg(target_arch = "x86_64")]
-    return super::pairs::scheme().map(|(encoding, kernel)| Method::Tiles(encoding, kernel));
-    #[cfg(not(target_arch = "x86_64"))]
-    None
-}
-
-impl Thin {
-    fn multiply(
-        self,
-        encoding: Encoding,
-        a: Matrix<'_, f32>,
-        b: Source<'_>,
-        onto: Onto<'_, f32>,
-        out: MatrixMut<'_, f32>,
-    ) {
-        match (b, encoding) {
-            (Source::F32(b), Encoding::Rounded) => self.run(Unrounded, Product { a, b, onto, out }),
-            (Source::F32(b), _) => self.run(Floats, Product { a, b, onto, out }),
-            (Source::F16(b), _) => self.run(Floats, Product { a, b, onto, out }),
-            (Source::BF16(b), _) => self.run(Floats, Product { a, b, onto, out }),
-        }
-    }
-
-    fn run(self, terms: impl Terms, mut product: Product<'_, f32, impl Stored>) {
-        match self {
-            Self::Dots => thin::dots_of::<_, 1>(terms, &mut product),
-            Self::DotsInBands => thin::in_bands(&mut product, |band| thin::dots_of::<_, 1>(terms, band)),
-            Self::DotsByFours => thin::dots_of::<_, 4>(terms, &mut product),
-            Self::WeightedRows => thin::weighted_rows(terms, &mut product),
         }
     }
 }

@@ -31,6 +31,17 @@ macro_rules! with_matrix {
 #[cfg(target_arch = "x86_64")]
 pub(super) use with_matrix;
 
+/// Like [`with_matrix`], for a body that gives another matrix of the same type.
+macro_rules! map_matrix {
+    ($source:expr, |$matrix:ident| $body:expr) => {
+        match $source {
+            Source::F32($matrix) => Source::F32($body),
+            Source::F16($matrix) => Source::F16($body),
+            Source::BF16($matrix) => Source::BF16($body),
+        }
+    };
+}
+
 impl Source<'_> {
     pub fn shape(self) -> [usize; 2] {
         with_matrix!(self, |matrix| [matrix.rows(), matrix.columns()])
@@ -42,19 +53,15 @@ impl Source<'_> {
     }
 
     pub fn t(self) -> Self {
-        match self {
-            Self::F32(matrix) => Self::F32(matrix.t()),
-            Self::F16(matrix) => Self::F16(matrix.t()),
-            Self::BF16(matrix) => Self::BF16(matrix.t()),
-        }
+        map_matrix!(self, |matrix| matrix.t())
     }
 
     pub fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
-        match self {
-            Self::F32(matrix) => Self::F32(matrix.part(rows, columns)),
-            Self::F16(matrix) => Self::F16(matrix.part(rows, columns)),
-            Self::BF16(matrix) => Self::BF16(matrix.part(rows, columns)),
-        }
+        map_matrix!(self, |matrix| matrix.part(rows, columns))
+    }
+
+    pub fn spaced_rows(self, first: usize, spacing: usize, count: usize) -> Self {
+        map_matrix!(self, |matrix| matrix.spaced_rows(first, spacing, count))
     }
 }
 
@@ -65,6 +72,7 @@ pub enum Encoding {
     /// An element that has been rounded to `bf16`.
     Rounded,
     /// Two neighbouring terms in `bf16`.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     Pairs(CopyPairs),
 }
 
