@@ -3,6 +3,7 @@
 use wengert::check::Check;
 use wengert::inspect::profile;
 use wengert::prelude::*;
+use wengert::seam::{self, Fused, Geometry, Layout, Part, Slide, Sliding, beside_definition};
 
 use crate::{assert_close, noise};
 
@@ -113,5 +114,22 @@ fn a_fused_norm_gives_what_its_parts_give() {
         for param in [x, conv.weight, norm.weight.unwrap(), norm.bias.unwrap()] {
             assert_close(params.name(param), fused.param(param).view(), &parts.param(param).to_owned(), 1e-13);
         }
+    }
+}
+
+/// Through `backward`, a careful sweep would hide a NaN of the kernel's own making.
+#[test]
+fn an_infinite_cotangent_spares_the_taps_that_meet_it_only_at_padding() {
+    let slide = Slide { input: 10, output: 10, taps: 3, stride: 1, padding: 1, dilation: 1 };
+    let geometry = Geometry { batch: 1, groups: 1, inputs: 24, outputs: 24, rows: slide, columns: slide };
+    let layout = Layout::new(&[24, 24, 3, 3], &[216, 9, 3, 1]);
+    let conv = seam::Conv { result: Part::Weight, geometry, layout: &layout };
+    let (how, mut g) = (Sliding::Conv(&conv, None), Array4::<f32>::ones((1, 10, 10, 24)));
+    g[[0, 0, 0, 0]] = f32::INFINITY;
+    let tape = Tape::new();
+    let inputs = [tape.ones::<f32>([1, 10, 10, 24]), tape.constant(&g)].map(Var::dynamic);
+    for weight in beside_definition(Fused::ChannelsLast(&how), &inputs)[0] {
+        let inf = f32::INFINITY;
+        assert_eq!(weight.cast::<f32>().to_vec()[..9], [81.0, 90.0, 81.0, 90.0, inf, inf, 81.0, inf, inf]);
     }
 }

@@ -187,20 +187,30 @@ impl Dense {
     fn kernels<T: Float>(&self, weight: &[T], channels: Range<usize>) -> Scratch<T> {
         let ([down, across], planes, len) = (self.walks, self.planes(self.terms(), channels.len()), channels.len());
         let (taps, step) = (down.kernel * across.kernel, planes.step);
+        let tap = |a, b| down.tap(a) * across.kernel + across.tap(b);
         planes.filled(self.read, &|own, mut out| {
             let mut turned = Scratch::new(SQUARE * taps * step);
             for lines in parts(own.clone(), SQUARE) {
                 if self.adjoint {
                     for (line, turned) in lines.clone().zip(turned.chunks_mut(taps * step)) {
-                        let from = &weight[(line * self.made + channels.start) * taps..];
-                        transpose::matrix(from, [len, taps], [taps, step], turned, false);
+                        let from = &weight[(line * self.made + channels.start) * taps..][..len * taps];
+                        // A stride leaves each walk a few of the taps, and then the others are not worth moving.
+                        if 4 * down.taps * across.taps > taps {
+                            transpose::matrix(from, [len, taps], [taps, step], turned, false);
+                            continue;
+                        }
+                        for tap in (0..down.taps).flat_map(|a| (0..across.taps).map(move |b| tap(a, b))) {
+                            turned[tap * step..]
+                                .iter_mut()
+                                .zip(from.chunks_exact(taps))
+                                .for_each(|(to, from)| *to = from[tap]);
+                        }
                     }
                 } else {
                     let from = &weight[(channels.start * self.read + lines.start) * taps..];
                     transpose::matrix(from, [len, lines.len() * taps], [self.read * taps, step], &mut turned, false);
                 }
-                let row =
-                    |line, a, b| &turned[(line * taps + down.tap(a) * across.kernel + across.tap(b)) * step..][..len];
+                let row = |line, a, b| &turned[(line * taps + tap(a, b)) * step..][..len];
                 let mut out =
                     out.part(0..out.shape()[0], (lines.start - own.start) * step..(lines.end - own.start) * step);
                 if self.is_winograd() {
