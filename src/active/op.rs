@@ -5,7 +5,7 @@ use ndarray::{ArrayD, ArrayViewD};
 use super::derivatives::{Results, product};
 use super::recorder::{Active, record};
 use super::recording::Direction;
-use crate::num::RealNumeric;
+use crate::num::{DType, Float, RealNumeric};
 use crate::tape::Var;
 use crate::transform::{CustomOp, custom};
 
@@ -18,44 +18,46 @@ struct ScalarCode {
 
 impl ScalarCode {
     /// Records the function that gave `output`, and multiplies its Jacobian by a vector.
-    fn product(&self, [input, output, vector]: [&ArrayViewD<'_, f64>; 3], direction: Direction) -> ArrayD<f64> {
-        let [point, vector] = [input, vector].map(|array| array.iter().copied().collect::<Vec<_>>());
+    fn product<T: Float>(&self, [input, output, vector]: [&ArrayViewD<'_, T>; 3], direction: Direction) -> ArrayD<T> {
+        let [point, vector] = [input, vector].map(|array| array.iter().map(|x| x.as_f64()).collect::<Vec<_>>());
         let (again, recording) = record(&point, &self.function, Results::list);
-        let agrees = |(again, &first): (&Active, &f64)| *again == first || (again.is_nan() && first.is_nan());
+        let agrees =
+            |(again, &first): (&Active, &T)| T::of(again.value()) == first || (again.is_nan() && first.is_nan());
         assert!(
             again.len() == output.len() && again.iter().zip(output).all(agrees),
             "the function of an `active::apply` gave other numbers when it ran again: it must not change"
         );
         let shape = if direction == Direction::Forward { output.shape() } else { input.shape() };
-        ArrayD::from_shape_vec(shape, product(recording, direction, &vector)).expect("there is one for each element")
+        let numbers = product(recording, direction, &vector).into_iter().map(T::of).collect();
+        ArrayD::from_shape_vec(shape, numbers).expect("there is one for each element")
     }
 }
 
-impl CustomOp<f64> for ScalarCode {
+impl<T: Float> CustomOp<T> for ScalarCode {
     fn name(&self) -> &'static str {
         "active::apply"
     }
 
-    fn forward(&self, inputs: &[ArrayViewD<'_, f64>]) -> ArrayD<f64> {
-        let results = (self.function)(&inputs[0].iter().copied().map(Active::constant).collect::<Vec<_>>());
+    fn forward(&self, inputs: &[ArrayViewD<'_, T>]) -> ArrayD<T> {
+        let results = (self.function)(&inputs[0].iter().map(|x| Active::constant(x.as_f64())).collect::<Vec<_>>());
         assert!(
             results.iter().all(|y| y.is_constant()),
             "the function of an `active::apply` uses an active scalar from another call: its derivative would be lost"
         );
         let shape = &[results.len()][..usize::from(!self.is_scalar)];
-        ArrayD::from_shape_vec(shape, results.into_iter().map(Active::value).collect()).expect("it is their shape")
+        ArrayD::from_shape_vec(shape, results.iter().map(|y| T::of(y.value())).collect()).expect("it is their shape")
     }
 
-    fn pullback(&self, x: &[ArrayViewD<'_, f64>], y: ArrayViewD<'_, f64>, g: ArrayViewD<'_, f64>) -> Vec<ArrayD<f64>> {
+    fn pullback(&self, x: &[ArrayViewD<'_, T>], y: ArrayViewD<'_, T>, g: ArrayViewD<'_, T>) -> Vec<ArrayD<T>> {
         vec![self.product([&x[0].view(), &y.view(), &g.view()], Direction::Reverse)]
     }
 
     fn pushforward(
         &self,
-        x: &[ArrayViewD<'_, f64>],
-        y: ArrayViewD<'_, f64>,
-        tangents: &[ArrayViewD<'_, f64>],
-    ) -> Option<ArrayD<f64>> {
+        x: &[ArrayViewD<'_, T>],
+        y: ArrayViewD<'_, T>,
+        tangents: &[ArrayViewD<'_, T>],
+    ) -> Option<ArrayD<T>> {
         Some(self.product([&x[0].view(), &y.view(), &tangents[0].view()], Direction::Forward))
     }
 }
@@ -77,5 +79,10 @@ impl CustomOp<f64> for ScalarCode {
 #[track_caller]
 pub fn apply<'t, T: RealNumeric, R: Results>(function: impl Fn(&[Active]) -> R + 'static, x: Var<'t, T>) -> Var<'t, T> {
     let op = ScalarCode { function: Box::new(move |x| function(x).list().to_vec()), is_scalar: R::IS_SCALAR };
-    custom(op, &[x.erased().expect_real("active::apply").cast()]).converted(x.dtype()).typed()
+    let x = x.erased().expect_real("active::apply");
+    let y = match x.counting_type().0 {
+        DType::F64 => custom::<f64>(op, &[x.cast()]).erased(),
+        _ => custom::<f32>(op, &[x.cast()]).erased(),
+    };
+    y.converted(x.dtype()).typed()
 }

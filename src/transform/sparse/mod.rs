@@ -35,11 +35,12 @@ fn entries<'t>(y: Tensor<'t>, x: Tensor<'t>, pattern: &Sparsity) -> Tensor<'t> {
 #[track_caller]
 fn check_complete<'t>(y: Tensor<'t>, x: Tensor<'t>, pattern: &Sparsity, entries: Tensor<'t>) {
     let mut random = Random::new(0);
-    let weights: Vec<_> = (0..y.len()).map(|_| 1.0 + random.uniform()).collect();
-    let seed = y.tape().copy(&weights).erased().reshaped(y.shape());
-    let mut gaps = y.gradient_in_place(x, seed).cast::<f64>().to_vec();
+    // They are exact in any type that gradients have.
+    let weights: Vec<_> = (0..y.len()).map(|_| f64::from(1.0 + random.uniform() as f32)).collect();
+    let seed = y.core().generate(y.shape(), y.dtype().compute(), |i| weights[i].into());
+    let mut gaps = y.gradient_in_place(x, seed).typed::<f64>().to_vec();
     let mut sizes = vec![0.0; x.len()];
-    for (&[row, column], entry) in pattern.entries().iter().zip(entries.cast::<f64>().to_vec()) {
+    for (&[row, column], entry) in pattern.entries().iter().zip(entries.typed::<f64>().to_vec()) {
         gaps[column] -= weights[row] * entry;
         sizes[column] += weights[row] * entry.abs();
     }
