@@ -59,12 +59,20 @@ impl Core {
     fn host_bytes(&self, bytes: usize, dtype: DType) -> Option<Handle> {
         let region = if dtype == DType::Bool { &self.masks } else { &self.numbers };
         let start = region.take(bytes, if bytes < LINE { 8 } else { LINE })?;
-        prefetch(start, false);
+        self.prefetch_beyond(start, false);
         if GUARDED && dtype != DType::Bool {
             // SAFETY: they have just been taken.
             unsafe { start.write_bytes(NAN, bytes) };
         }
         Some(Handle(start))
+    }
+
+    /// A short tape stays in cache.
+    #[inline(always)]
+    pub(super) fn prefetch_beyond(&self, address: *const u8, upwards: bool) {
+        if self.count() > 4096 {
+            prefetch(address, upwards);
+        }
     }
 
     /// A buffer of the device that lasts until the tape ends, for a tensor of this layout and type.

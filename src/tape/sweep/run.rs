@@ -2,7 +2,6 @@
 
 use super::state::{Mode, Rules, Sweep};
 use super::workspace::{Slot, State};
-use crate::memory::prefetch;
 use crate::plan::Lifetime;
 use crate::prim::{Fused, Handle, Map, Prim, Value};
 use crate::shape::Layout;
@@ -239,7 +238,7 @@ impl<'t> Sweep<'t> {
     /// Returns the input that takes over the buffer of `g`, if one does.
     #[inline(never)]
     fn pull_tensors(&mut self, y: Tensor<'t>, g: Handle, can_donate: bool) -> Option<Tensor<'t>> {
-        prefetch(y.node().value.buffer().0, true);
+        self.core.prefetch_beyond(y.node().value.buffer().0, true);
         self.donated = can_donate.then_some((g, y.len()));
         self.pull(y, self.scratch().unlisted(self.in_buffer(y, g)));
         let mut donee = self.donee.take();
