@@ -226,7 +226,10 @@ CASES: dict[str, Case] = {
     # PyTorch has no derivative by `a`.
     "gammainc": Case(lambda a, x: torch.igamma(a.detach(), x), PAIR, SHAPES),
     "gammainc/small": Case(lambda a, x: torch.igamma(a.detach(), x), PAIR, POSITIVE),
-    "gammainc/large": Case(lambda a, x: torch.igamma(a.detach(), x), PAIR, (100.0, 200.0)),
+    # In a half type PyTorch rounds the logarithm of the slope, which is in the hundreds here.
+    "gammainc/large": Case(
+        lambda a, x: torch.igamma(a.detach(), x), PAIR, (100.0, 200.0), dtypes=["f32", "f64"]
+    ),
     "gammaincc": Case(lambda a, x: torch.igammac(a.detach(), x), PAIR, SHAPES),
     # Reductions, scans and orderings
     **same_name(torch, "sum mean norm"),
