@@ -111,6 +111,17 @@ fn the_usual_faults_of_shaders() {
     assert_eq!((with_slope(empty, empty.exp()), empty.exp().sum().item()), ((vec![], vec![]), 0.0));
 }
 
+/// A product with a reciprocal, which is how much hardware divides, gets many of these wrong.
+#[test]
+fn exact_quotients_are_exact() {
+    let tape = Tape::on(&gpu());
+    let divisors = tape.copy(Vec::from_iter((1..2000_u16).map(f32::from).chain([1e38, -1.1e38])));
+    for factor in [1.0, 2.0] {
+        assert_eq!((divisors * factor / divisors).ne(factor).count(), 0);
+    }
+    assert_eq!(tape.linspace(10.0_f32, 30.0, 2000).tanh().ne(1.0).count(), 0);
+}
+
 #[test]
 fn a_step_with_a_gradient_that_is_not_finite_is_refused() {
     let mut params = Params::new(0);

@@ -21,7 +21,7 @@ pub struct Traced<const FAST: bool = false>(Term);
 #[derive(Clone, Copy)]
 pub struct Condition(Term);
 
-/// The WGSL of a formula of some `f32` expressions.
+/// The WGSL of a formula of some `f32` expressions. It needs [`HIDDEN_ZERO`], and a function `quotient` that divides.
 pub fn trace<const FAST: bool>(inputs: &[String], formula: impl FnOnce(&[Traced<FAST>]) -> Vec<Traced<FAST>>) -> Code {
     listing::write(|| {
         // Each is hidden in its own way, so that the compiler cannot tell if two are the same.
@@ -65,10 +65,10 @@ fn arithmetic(operator: char, a: Term, b: Term, on_host: fn(f32, f32) -> f32) ->
     if let (Some(a), Some(b)) = (constant(a), constant(b)) {
         return Term::Bits(on_host(a, b).to_bits());
     }
-    // The compiler would make 0 of `x - x`, and a product of a quotient by a constant.
-    let is_telling = (a == b && matches!(operator, '-' | '/')) || (operator == '/' && constant(b).is_some());
-    let b = if is_telling { hide(hide(b)) } else { b };
-    rounded(Origin::Hidden, bind(&format!("# {operator} #"), &[operand(a), operand(b)]))
+    // The compiler would make 0 of `x - x`, and 1 of `x / x`.
+    let b = if a == b && matches!(operator, '-' | '/') { hide(hide(b)) } else { b };
+    let template = if operator == '/' { "quotient(#, #)" } else { &format!("# {operator} #") };
+    rounded(Origin::Hidden, bind(template, &[operand(a), operand(b)]))
 }
 
 #[inline(never)]

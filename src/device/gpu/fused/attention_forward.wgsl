@@ -15,8 +15,8 @@ fn over_keys(own: vec4f, lane: u32, adds: bool) -> vec4f {
     return total;
 }
 
-fn are_finite(a: vec4f) -> bool { return all((bitcast<vec4u>(a) & vec4u(0x7f800000u)) != vec4u(0x7f800000u)); }
-fn are_blind(peaks: vec4f) -> vec4<bool> { return bitcast<vec4u>(peaks) == vec4u(0xff800000u); }
+fn are_finite(a: vec4f) -> bool { return is_finite(a.x) & is_finite(a.y) & is_finite(a.z) & is_finite(a.w); }
+fn are_blind(peaks: vec4f) -> vec4<bool> { return bitcast<vec4u>(peaks) == vec4u(0xff800000u ^ hidden_zero); }
 fn by_query(sums: mat4x4f, by: vec4f) -> mat4x4f {
     return mat4x4f(sums[0] * by.x, sums[1] * by.y, sums[2] * by.z, sums[3] * by.w);
 }

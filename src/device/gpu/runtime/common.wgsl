@@ -10,8 +10,9 @@ fn main(group: u32, lane: u32) {
     }
 }
 
-// A driver may assume that numbers are finite, so these go by the bits.
-fn magnitude_bits(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
+// A driver may assume that numbers are finite, so these go by the bits. The mask is hidden, or a compiler could see
+// what is being tested and assume the answer.
+fn magnitude_bits(x: f32) -> u32 { return bitcast<u32>(x) & (0x7fffffffu ^ hidden_zero); }
 fn is_nan(x: f32) -> bool { return magnitude_bits(x) > 0x7f800000u; }
 fn is_finite(x: f32) -> bool { return magnitude_bits(x) < 0x7f800000u; }
 fn is_nonzero(x: f32) -> bool { return magnitude_bits(x) != 0u; }
@@ -20,6 +21,19 @@ fn not_a_number() -> f32 { return bitcast<f32>(0x7fc00000u | hidden_zero); }
 
 // The same number, of which the compiler knows nothing.
 fn opaque(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ hidden_zero); }
+
+// Hardware may divide by multiplying with a reciprocal. That makes 0 of any quotient by more than 2^126, and can leave
+// `x / x` above 1. So a huge divisor is scaled down, and the remainder corrects the quotient wherever `fma` finds it exactly.
+fn quotient(dividend: f32, divisor: f32) -> f32 {
+    let scale = select(1.0, 0.25, magnitude_bits(divisor) > 0x7e800000u);
+    let a = opaque(dividend * scale);
+    let b = opaque(divisor * scale);
+    let rough = opaque(a / b);
+    let correction = opaque(opaque(fma(-rough, b, a)) / b);
+    return select(rough, rough + correction, is_fma_fused() & is_finite(correction) & is_nonzero(correction));
+}
+
+fn is_fma_fused() -> bool { return is_nonzero(fma(opaque(4097.0), opaque(4097.0), opaque(-16785408.0))); }
 
 // Element `i` of each type, counted from the word `base`.
 
@@ -41,7 +55,8 @@ fn store_index(base: u32, i: u32, number: u32) {
     store_word(base + 2u * i + 1u, select(0u, number, number == 0xffffffffu));
 }
 
-// Neighbours share a word, so a store changes only its own bits, atomically.
+// Neighbours share a word, so a store changes only its own bits, atomically. It goes through another binding than a load
+// does, so a kernel must not load what it has stored here.
 fn load_packed(base: u32, i: u32, width: u32) -> u32 {
     return (load_word(base + i / (32u / width)) >> (i * width % 32u)) & ((1u << width) - 1u);
 }

@@ -11,7 +11,7 @@ fn times(a: vec2f, b: vec2f) -> vec2f {
 // Zero if either factor is, whatever the other.
 fn times_or_zero(a: f32, b: f32) -> f32 { return select(0.0, a * b, is_nonzero(a) && is_nonzero(b)); }
 
-fn is_minus_infinity(a: f32) -> bool { return bitcast<u32>(a) == 0xff800000u; }
+fn is_minus_infinity(a: f32) -> bool { return bitcast<u32>(a) == (0xff800000u ^ hidden_zero); }
 
 // NaN wins.
 fn greater(a: f32, b: f32) -> f32 { return select(a, b, is_nan(b) || (!is_nan(a) && b > a)); }
