@@ -10,13 +10,13 @@ use std::ops::Sub;
 pub enum GpuError {
     /// The library was built without its feature `gpu`.
     FeatureOff,
-    /// No Vulkan, Metal or DirectX 12 adapter was found that can run the kernels.
+    /// No Vulkan, Metal or DirectX 12 adapter was found.
     NoAdapter,
-    /// The driver would not open the adapter.
+    /// The adapter cannot run the kernels, or its driver would not open it.
     Refused {
         /// The adapter's name.
         adapter: String,
-        /// What the driver said.
+        /// What it lacks, or what the driver said.
         reason: String,
     },
 }

@@ -12,8 +12,8 @@ use crate::table::{Tensor, Values};
 use crate::tensors::noise;
 
 fn counted<R>(gpu: &Gpu, work: impl FnOnce(&Tape<'_>) -> R) -> (R, GpuCounters) {
-    let before = gpu.counters();
-    (work(&Tape::on(&gpu.device())), gpu.counters() - before)
+    let (device, before) = (gpu.device(), gpu.device().counters());
+    (work(&Tape::on(&device)), device.counters() - before)
 }
 
 fn message(work: impl FnOnce()) -> String {
@@ -119,6 +119,23 @@ fn tensors_past_the_limits_of_a_dispatch_and_of_a_binding() {
     assert_eq!(sixes, [6.0; 65_536]);
     // One line of more elements than a workgroup could loop over.
     assert_eq!(tape.copy(1.0_f32).broadcast([17 << 20]).sum().item(), (17 << 20) as f32);
+}
+
+#[test]
+fn what_is_too_large_for_a_kernel_is_refused_and_the_device_goes_on() {
+    let one = |tape: &Tape<'_>, shape: [usize; 2]| tape.copy(1.0_f32).broadcast(shape).sum().item();
+    let refusal = message(|| _ = one(&Tape::on(&gpu()), [1 << 16, 1 << 15]));
+    assert!(refusal.contains("fewer than 2^31"), "{refusal}");
+    assert_eq!(one(&Tape::on(&gpu()), [2, 3]), 6.0);
+
+    let attend = |size: usize| {
+        let tape = Tape::on(&gpu());
+        let (keys, values) = (tape.ones::<f32>([5, size]), tape.copy([1.0_f32, 2.0, 3.0, 4.0, 10.0]).unsqueeze(1));
+        keys.attention(keys, values, Attention::new()).to_vec()
+    };
+    let refusal = message(|| _ = attend(29_840));
+    assert!(refusal.contains("at most 29840"), "{refusal}");
+    assert!(attend(29_839).iter().all(|mean| (mean - 4.0).abs() < 1e-5));
 }
 
 /// Its values take more memory than is worth growing for, so later ones take the place of those that are still queued.

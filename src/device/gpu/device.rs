@@ -1,18 +1,16 @@
-//! The GPU as users and tapes see it.
+//! The GPU as tapes see it.
 
-use std::fmt::{self, Debug};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
 use super::run;
-use super::runtime::{GpuCounters, GpuError, GpuOptions, Queue, Tensor};
-use crate::device::{Backend, BadIndex, Device, Link};
+use super::runtime::{GpuOptions, Queue, Tensor};
+use crate::device::{Backend, BadIndex, Device, GpuCounters, GpuError, Link};
 use crate::num::DType;
 use crate::prim::{Fused, Handle, Out, Prim, Value};
 
-/// A graphics processor, with its memory and its queue of work. A clone is the same device.
-#[derive(Clone)]
+/// An adapter, with memory and a queue of its own. Users share the one of [`Device::gpu`], and tests open others.
 pub struct Gpu(Arc<Shared>);
 
 struct Shared {
@@ -21,44 +19,22 @@ struct Shared {
 }
 
 impl Gpu {
-    /// Opens the best adapter: a discrete one, or else an integrated one, and a software one only if there is no other.
-    ///
-    /// # Errors
-    /// If there is no adapter that can run the kernels, or its driver refuses to open it.
     pub fn new() -> Result<Self, GpuError> {
         Self::with(GpuOptions::default())
     }
 
-    #[doc(hidden)]
     pub fn with(options: GpuOptions) -> Result<Self, GpuError> {
         let queue = Queue::new(options)?;
         Ok(Self(Arc::new(Shared { name: queue.adapter_name().into(), queue: queue.into() })))
     }
 
-    /// For tests: loses the device, as a failing driver would.
+    /// Loses the device, as a failing driver would.
     pub fn destroy(&self) {
         self.0.queue().destroy();
     }
 
-    /// What parameters and tapes are placed on.
     pub fn device(&self) -> Device {
         Device::of(self.0.clone())
-    }
-
-    /// The adapter's name, as its driver gives it.
-    pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    /// What it has done since it was opened. Work that is still queued is not counted.
-    pub fn counters(&self) -> GpuCounters {
-        self.0.queue().counters()
-    }
-}
-
-impl Debug for Gpu {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Gpu").field(&self.name()).finish()
     }
 }
 

@@ -13,8 +13,7 @@ use crate::num::DType;
 use crate::prim::{Fold, Fused, Layer, Matmul, Prim, Product};
 
 pub fn supports(fused: &Fused<'_>) -> bool {
-    use Fused::{ChannelsLast, MapPullback, ProductsOfOthers, SinCos, Step};
-    map::supports(fused) || !matches!(fused, MapPullback(_) | SinCos | Step(_) | ProductsOfOthers | ChannelsLast(_))
+    map::supports(fused) || !matches!(fused, Fused::Step(_) | Fused::ProductsOfOthers | Fused::ChannelsLast(_))
 }
 
 /// All but the end of a primitive that is a product.

@@ -99,10 +99,11 @@ fn the_epilogue_of_a_product() {
 fn a_chain_is_one_dispatch_and_is_written_once() {
     let gpu = Gpu::new().unwrap();
     let run = |len: usize, factor: f32| {
-        let (before, tape) = (gpu.counters(), Tape::on(&gpu.device()));
+        let (before, tape) = (gpu.device().counters(), Tape::on(&gpu.device()));
         let x = tape.var(vec![1.0_f32; len]);
         assert_eq!(((x * factor + x).relu() - 1.0).to_vec(), vec![factor; len]);
-        (gpu.counters().dispatches - before.dispatches, gpu.counters().shaders - before.shaders)
+        let counted = gpu.device().counters() - before;
+        (counted.dispatches, counted.shaders)
     };
     assert_eq!([run(100, 3.0), run(777, 5.0)], [(1, 1), (1, 0)]);
 }

@@ -9,6 +9,9 @@ use crate::device::gpu::skeleton::{MOST_TURNS, NUMBERS, TILE, TILES};
 use crate::num::DType;
 use crate::prim::{Attention, Fold, Form};
 
+/// The most numbers in a head's key and value, with which a launch can still loop over one tile.
+const WIDEST: usize = (MOST_TURNS - 5 * TILE) / 2;
+
 /// One call. Its tensors are `[sequences, heads, positions, size]`.
 struct Heads<'a> {
     how: &'a Attention,
@@ -71,12 +74,11 @@ impl<'a> Heads<'a> {
     /// How many of the other positions one launch takes.
     fn stretch(&self) -> usize {
         let sizes = self.operands[1].shape[3] + self.operands[2].shape[3];
-        let tiles = MOST_TURNS / (2 * sizes + 5 * TILE);
         assert!(
-            tiles > 0,
-            "attention with heads of {sizes} numbers in a key and a value: that is too many for the GPU"
+            sizes <= WIDEST,
+            "attention with heads of {sizes} numbers in a key and a value together: the GPU takes at most {WIDEST}"
         );
-        tiles * TILE
+        MOST_TURNS / (2 * sizes + 5 * TILE) * TILE
     }
 
     /// The keys, or the queries, that a launch takes, if there are any left.

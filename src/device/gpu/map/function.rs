@@ -138,7 +138,6 @@ impl Display for Elementary {
         type Formula = fn(Traced) -> Traced;
         let formulas: [(_, Formula); _] = [
             ("real_exp", real::exp),
-            ("real_exp_of_negative", real::exp_of_negative),
             ("real_ln", real::ln),
             ("real_ln_1p", real::ln_1p),
             ("real_sqrt", Lanes::sqrt),

@@ -46,8 +46,8 @@ pub fn define(kernel: &mut Kernel, name: &'static str, map: Map) {
     kernel.generated(Named(name, Function::of_map(map)));
 }
 
-/// Defines `real_exp`, `real_ln`, `real_ln_1p`, `real_sqrt`, `real_tanh`, `real_sigmoid`, `real_sin`, `real_cos`, and
-/// the cheaper `real_exp_of_negative`. They are the functions of `num::real`.
+/// Defines `real_exp`, `real_ln`, `real_ln_1p`, `real_sqrt`, `real_tanh`, `real_sigmoid`, `real_sin` and `real_cos`.
+/// They are the functions of `num::real`.
 pub fn elementary(kernel: &mut Kernel) {
     kernel.generated(Elementary);
 }

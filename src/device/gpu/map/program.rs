@@ -8,7 +8,7 @@ use super::function::Function;
 use crate::device::gpu::runtime::Tensor;
 use crate::num::DType;
 use crate::prim::{Fused, Prim, Settings, StepOp, Value};
-use crate::rules::{Add, Cos, Functor, Rule, Sin};
+use crate::rules::{Add, Cos, Rule, Sin};
 
 /// A tensor that a primitive reads or writes.
 #[derive(Clone)]
@@ -122,17 +122,17 @@ impl Program {
         }
     }
 
-    /// Adds or multiplies as the CPU does: in the type that `dtype` computes in, rounding the result.
-    fn combine(&mut self, functor: &'static Functor, pair: [Register; 2], dtype: DType) -> Register {
-        let result = self.call(Function::of(functor, dtype, false), |_, i| pair[i]);
-        self.round(result, dtype)
+    /// Adds as the CPU does: in the type that `dtype` computes in, rounding the result.
+    fn add(&mut self, pair: [Register; 2], dtype: DType) -> Register {
+        let sum = self.call(Function::of(&Add::functors().forward, dtype, false), |_, i| pair[i]);
+        self.round(sum, dtype)
     }
 
     /// Stores a number, or adds it, as `out` says.
     fn put(&mut self, number: Register, out: &Stream) {
         let sum = out.tensor.accumulates.then(|| {
             let old = self.read(out, &out.tensor);
-            self.combine(&Add::functors().forward, [old, number], out.tensor.dtype)
+            self.add([old, number], out.tensor.dtype)
         });
         self.overwrite(sum.unwrap_or(number), out);
     }
@@ -170,8 +170,12 @@ impl Program {
             Prim::Convert(_) => read(self, 0),
             Prim::Assemble(_) => {
                 // Each part is added in turn to what is there.
-                let terms = out.tensor.accumulates.then_some(out).into_iter().chain(inputs);
-                let sum = self.fold(&Add::functors().forward, terms, &out.tensor);
+                let mut terms = out.tensor.accumulates.then_some(out).into_iter().chain(inputs);
+                let mut sum = self.read(terms.next().expect("it has a part"), &out.tensor);
+                for term in terms {
+                    let next = self.read(term, &out.tensor);
+                    sum = self.add([sum, next], dtype);
+                }
                 return self.overwrite(sum, out);
             }
             Prim::Fused(Fused::AllFinite) => {
@@ -194,20 +198,6 @@ impl Program {
             _ => unreachable!("{} is not elementwise", prim.name(0)),
         };
         self.put(result, out);
-    }
-
-    /// Combines streams from left to right, in the type of `out`.
-    fn fold<'s>(
-        &mut self,
-        functor: &'static Functor,
-        mut streams: impl Iterator<Item = &'s Stream>,
-        out: &Tensor,
-    ) -> Register {
-        let first = self.read(streams.next().expect("it has an input"), out);
-        streams.fold(first, |total, stream| {
-            let next = self.read(stream, out);
-            self.combine(functor, [total, next], out.dtype)
-        })
     }
 
     /// Computes every result that is wanted before it stores any.

@@ -93,9 +93,7 @@ pub fn assemble(queue: &mut Queue, how: &Assemble<'_>, inputs: &[Tensor], out: &
     for (place, input) in how.parts().skip(starts_whole.into()) {
         match place {
             Place::Whole => copies.push(Kernel::copy(&inputs[input], &out)),
-            Place::Window(window) => {
-                copies.push(Kernel::copy(&inputs[input], &out.window(window)));
-            }
+            Place::Window(window) => copies.push(Kernel::copy(&inputs[input], &out.window(window))),
             Place::Picked(pick) => scatter(queue, pick, &inputs[input], &inputs[input + 1], &out),
         }
         if !are_disjoint {

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use wgpu::DeviceType;
 
-pub use crate::device::reports::{GpuCounters, GpuError};
+use crate::device::{GpuCounters, GpuError};
 
 /// The bytes of arguments that one dispatch can see.
 pub const ARGUMENT_BYTES: usize = 16 << 10;
@@ -58,13 +58,17 @@ impl Adapter {
             DeviceType::VirtualGpu | DeviceType::Other => 2,
             DeviceType::Cpu => 3,
         };
-        let able = all.into_iter().filter(|adapter| can_run_kernels(&adapter.limits()));
-        let adapter = able.min_by_key(rank).ok_or(GpuError::NoAdapter)?;
+        let best = all.into_iter().min_by_key(|adapter| (!can_run_kernels(&adapter.limits()), rank(adapter)));
+        let adapter = best.ok_or(GpuError::NoAdapter)?;
 
         let (name, limits) = (adapter.get_info().name, adapter.limits());
+        let refused = |reason: String| GpuError::Refused { adapter: name.clone(), reason };
+        if !can_run_kernels(&limits) {
+            return Err(refused("its limits are too low for workgroups of 256 threads with 32 KiB of memory".into()));
+        }
         let request = wgpu::DeviceDescriptor { required_limits: limits.clone(), ..Default::default() };
-        let (device, queue) = pollster::block_on(adapter.request_device(&request))
-            .map_err(|error| GpuError::Refused { adapter: name.clone(), reason: error.to_string() })?;
+        let (device, queue) =
+            pollster::block_on(adapter.request_device(&request)).map_err(|error| refused(error.to_string()))?;
         let lost = Arc::new(OnceLock::new());
         let [on_loss, on_error] = [(); 2].map(|()| Arc::clone(&lost));
         device.set_device_lost_callback(move |_, message| _ = on_loss.set(message));

@@ -11,7 +11,7 @@ mod shaders;
 mod submission;
 mod tensor;
 
-pub use adapter::{GpuCounters, GpuError, GpuOptions};
+pub use adapter::GpuOptions;
 pub use kernel::{Kernel, LANES};
 pub use queue::Queue;
 pub use tensor::Tensor;

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use wgpu::BufferUsages;
 
-use super::adapter::{ALIGNMENT, Adapter, GpuCounters, GpuError, GpuOptions};
+use super::adapter::{ALIGNMENT, Adapter, GpuOptions};
 use super::blocks::{Blocks, Fact, Span, Time};
 use super::kernel::Kernel;
 use super::pages::Pages;
 use super::shaders::Shaders;
 use super::submission::{Job, Submission, union};
 use super::tensor::Tensor;
-use crate::device::BadIndex;
+use crate::device::{BadIndex, GpuCounters, GpuError};
 use crate::num::DType;
 
 /// The kernels and uploads after which the queue is submitted, though nothing has been read.
@@ -82,7 +82,6 @@ impl Queue {
         self.adapter.counters
     }
 
-    /// Loses the device, as a failing driver would.
     pub fn destroy(&self) {
         self.adapter.device.destroy();
     }
