@@ -4,11 +4,11 @@
 mod device;
 #[path = "common/idx.rs"]
 mod idx;
+#[path = "common/program.rs"]
+mod program;
 #[path = "published/resnet.rs"]
 mod resnet;
 
-use std::fmt::Display;
-use std::io::{Write, stdout};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -19,6 +19,7 @@ use wengert::prelude::*;
 
 use device::DeviceName;
 use idx::Split;
+use program::{Result, about, check_destination, exit_status, print};
 use resnet::ResNet;
 
 const BATCH: usize = 32;
@@ -26,14 +27,6 @@ const MOST_CLASSES: usize = 1000;
 /// Of each colour in ImageNet, which the published weights expect to have been taken out.
 const MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
-
-/// An error is a message for the user.
-type Result<T> = std::result::Result<T, String>;
-
-/// Puts the name of a file before an error.
-fn about<E: Display>(path: &Path) -> impl Fn(E) -> String {
-    move |error| format!("{}: {error}", path.display())
-}
 
 /// Trains a new head for ResNet-18, then unfreezes the rest, and reports the accuracy on the test images.
 #[derive(Parser)]
@@ -110,9 +103,11 @@ fn describe(path: &Path) -> impl Fn(CheckpointError) -> String {
 
 fn run(arguments: &Arguments) -> Result<()> {
     let (weights, size) = (&arguments.weights, arguments.size);
-    let is_published = |path: &Path| path.canonicalize().is_ok_and(|path| weights.canonicalize().ok() == Some(path));
-    if arguments.save.as_deref().is_some_and(is_published) {
-        return Err(about(weights)("--save would replace the published weights; choose another name"));
+    if let Some(path) = &arguments.save {
+        check_destination(path)?;
+        if path.canonicalize().is_ok_and(|path| weights.canonicalize().ok() == Some(path)) {
+            return Err(about(weights)("--save would replace the published weights; choose another name"));
+        }
     }
     let ([train, test], classes) = read(&arguments.data)?;
     let mut params = Params::new(arguments.seed);
@@ -146,8 +141,7 @@ fn run(arguments: &Arguments) -> Result<()> {
             progress.set_message("testing");
             let (loss, percent) = (total / train.labels.len() as f64, 100.0 * accuracy(&model, &params, &test, size));
             progress.finish_and_clear();
-            writeln!(stdout(), "{} loss {loss:.3}, test accuracy {percent:.1}%", progress.prefix())
-                .map_err(|error| error.to_string())?;
+            print(format!("{} loss {loss:.3}, test accuracy {percent:.1}%\n", progress.prefix()))?;
             if let Some(path) = &arguments.save {
                 let saved = Checkpoint::new(&params).with_metadata("classes", format!("{classes:?}"));
                 saved.with_metadata("size", size).save(path).map_err(describe(path))?;
@@ -163,7 +157,5 @@ fn main() -> ExitCode {
     if let Some(threads) = arguments.threads {
         wengert::set_threads(threads.get());
     }
-    let Err(error) = run(&arguments) else { return ExitCode::SUCCESS };
-    eprintln!("error: {error}");
-    ExitCode::from(2)
+    exit_status(run(&arguments))
 }

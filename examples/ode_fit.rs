@@ -30,7 +30,7 @@ fn main() -> Result<(), NotFinite> {
     let mut params = Params::new(0);
     let logarithms = params.add("logarithms", &array![0.0, 0.0, 0.0, 0.7]);
     let mut lbfgs = Lbfgs::new();
-    for _ in 0..50 {
+    while !lbfgs.is_finished() {
         lbfgs.step(&mut params, |tape| {
             active::apply(populations, tape.param(logarithms).exp()).ln().mse(tape.constant(&counts))
         })?;

@@ -3,13 +3,16 @@
 #[path = "../common/device.rs"]
 mod device;
 mod model;
+#[path = "../common/program.rs"]
+#[expect(dead_code, reason = "it writes no file")]
+mod program;
 
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::fs::File;
-use std::io::{Read, Write, stdout};
+use std::io::Read;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -19,6 +22,7 @@ use wengert::prelude::*;
 
 use device::DeviceName;
 use model::{CONTEXT, Caches, Gpt};
+use program::{Result, about, exit_status, print};
 
 const BATCH: usize = 12;
 /// The shortest text whose last tenth holds a prediction.
@@ -52,10 +56,25 @@ struct Arguments {
 }
 
 /// The distinct characters of a text, and the text as positions among them.
-fn tokenise(text: &str) -> (Vec<char>, Vec<usize>) {
-    let alphabet: Vec<char> = text.chars().collect::<BTreeSet<_>>().into_iter().collect();
-    let tokens = text.chars().map(|character| alphabet.partition_point(|&other| other < character)).collect();
-    (alphabet, tokens)
+fn read(path: &Path) -> std::result::Result<(Vec<char>, Vec<usize>), Box<dyn Error>> {
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
+        return Err("it is over the limit of 256 MiB".into());
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        return Err("it is not UTF-8 text; save it in UTF-8".into());
+    }
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let alphabet = Vec::from_iter(BTreeSet::from_iter(text.chars()));
+    if alphabet.len() > MOST_KINDS {
+        return Err(format!("it has {} kinds of character, and the limit is {MOST_KINDS}", alphabet.len()).into());
+    }
+    let tokens = Vec::from_iter(text.chars().map(|character| alphabet.partition_point(|&other| other < character)));
+    if tokens.len() < SHORTEST {
+        return Err(format!("it has {} characters, and training needs at least {SHORTEST}", tokens.len()).into());
+    }
+    Ok((alphabet, tokens))
 }
 
 fn train(
@@ -65,7 +84,7 @@ fn train(
     random: &mut Random,
     progress: &ProgressBar,
     steps: u64,
-) -> Result<(), NotFinite> {
+) -> Result<()> {
     let mut optimizer = AdamW::new(1e-3)
         .with_betas(0.9, 0.99)
         .with_weight_decay(0.1)
@@ -80,7 +99,8 @@ fn train(
         for mut window in windows.rows_mut() {
             window.assign(&ArrayView1::from(&text[random.below(text.len() - length + 1)..][..length]));
         }
-        let loss = optimizer.step(params, |tape| model.loss(tape.constant(own.of(&windows))))?;
+        let loss = optimizer.step(params, |tape| model.loss(tape.constant(own.of(&windows))));
+        let loss = loss.map_err(|error| error.to_string())?;
         let smooth = *recent.insert(0.95 * recent.unwrap_or(loss) + 0.05 * loss);
         progress.set_message(format!("loss {smooth:.3}"));
         progress.inc(1);
@@ -115,37 +135,24 @@ fn sample(model: &Gpt, params: &Params, first: usize, count: usize, random: &mut
     tokens
 }
 
-fn run(arguments: &Arguments, world: &World) -> Result<(), Box<dyn Error>> {
-    let start = Instant::now();
-    let mut bytes = Vec::new();
-    if File::open(&arguments.file)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
-        return Err("it is over the limit of 256 MiB".into());
-    }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed {
-        return Err("it is not UTF-8 text; save it in UTF-8".into());
-    }
-    let (alphabet, tokens) = tokenise(&text.replace("\r\n", "\n").replace('\r', "\n"));
-    if alphabet.len() > MOST_KINDS {
-        return Err(format!("it has {} kinds of character, and the limit is {MOST_KINDS}", alphabet.len()).into());
-    }
-    if tokens.len() < SHORTEST {
-        return Err(format!("it has {} characters, and training needs at least {SHORTEST}", tokens.len()).into());
-    }
+fn run(arguments: &Arguments) -> Result<()> {
+    let (world, start) = (World::join().map_err(|error| error.to_string())?, Instant::now());
+    let (alphabet, tokens) = read(&arguments.file).map_err(about(&arguments.file))?;
     let (training, held_out) = tokens.split_at(tokens.len() * 9 / 10);
     let (mut params, mut random) = (Params::new(arguments.seed), Random::new(arguments.seed));
     let model = Gpt::new(&mut params, alphabet.len(), &mut random);
     params.move_to(&arguments.device.open());
-    params.share(world)?;
+    params.share(&world).map_err(|error| error.to_string())?;
 
-    let (steps, mut out) = (arguments.steps.get(), stdout());
-    let is_quiet = arguments.json || world.rank() > 0;
+    let (steps, is_quiet) = (arguments.steps.get(), arguments.json || world.rank() > 0);
     let progress = if is_quiet { ProgressBar::hidden() } else { ProgressBar::new(steps) };
-    progress.set_style(ProgressStyle::with_template("{bar:30} step {pos}/{len}, {msg}, {eta} left")?);
+    progress
+        .set_style(ProgressStyle::with_template("{bar:30} step {pos}/{len}, {msg}, {eta} left").expect("it is valid"));
     if !is_quiet {
-        writeln!(out, "{} characters of {} kinds, the last {} held out", tokens.len(), alphabet.len(), held_out.len())?;
+        let (all, kinds, last) = (tokens.len(), alphabet.len(), held_out.len());
+        print(format!("{all} characters of {kinds} kinds, the last {last} held out\n"))?;
     }
-    train(world, (&model, &mut params), training, &mut random, &progress, steps)?;
+    train(&world, (&model, &mut params), training, &mut random, &progress, steps)?;
     if world.rank() > 0 {
         return Ok(());
     }
@@ -155,14 +162,14 @@ fn run(arguments: &Arguments, world: &World) -> Result<(), Box<dyn Error>> {
         if cfg!(feature = "mpi") {
             object["ranks"] = world.size().into();
         }
-        return Ok(writeln!(out, "{object}")?);
+        return print(format!("{object}\n"));
     }
-    writeln!(out, "held-out loss {loss:.3} nats a character, after {seconds:.1} s\n")?;
+    print(format!("held-out loss {loss:.3} nats a character, after {seconds:.1} s\n\n"))?;
     let written =
         sample(&model, &params, tokens[0], arguments.sample, &mut random).into_iter().map(|token| alphabet[token]);
     // A terminal would obey a control character that the text had taught the model.
     let shown = written.map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c });
-    Ok(writeln!(out, "{}", shown.skip(1).collect::<String>())?)
+    print(shown.skip(1).chain(['\n']).collect())
 }
 
 fn main() -> ExitCode {
@@ -170,10 +177,5 @@ fn main() -> ExitCode {
     if let Some(threads) = arguments.threads {
         wengert::set_threads(threads.get());
     }
-    let world = World::join();
-    let Err(error) = world.clone().map_err(Box::from).and_then(|world| run(&arguments, &world)) else {
-        return ExitCode::SUCCESS;
-    };
-    eprintln!("{}: {error}", arguments.file.display());
-    ExitCode::from(2)
+    exit_status(run(&arguments))
 }

@@ -28,3 +28,9 @@ pub fn write_whole(path: &Path, text: &str) -> io::Result<()> {
     new.as_file().sync_all()?;
     new.persist(&path).map(drop).map_err(|error| error.error)
 }
+
+/// Text as XML character data, which cannot hold control characters even in escaped form.
+pub fn xml_text(text: &str) -> String {
+    let text = text.replace(|c: char| c.is_control() || c == '\u{fffe}' || c == '\u{ffff}', " ");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}

@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 
 use wengert::check::{CurvePoint, Finding, Mode, Report, Verdict};
 
+use crate::file::xml_text;
+
 const PANEL: [f64; 2] = [480.0, 340.0];
 /// Between a panel's edges and its axes: left, top, right and bottom.
 const MARGIN: [f64; 4] = [72.0, 34.0, 24.0, 52.0];
@@ -132,9 +134,7 @@ fn line(points: &[[f64; 2]], style: &str) -> String {
 }
 
 fn text([x, y]: [f64; 2], attributes: &str, content: &str) -> String {
-    let escaped =
-        content.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace(char::is_control, " ");
-    format!(r#"<text x="{x:.1}" y="{y:.1}" {attributes}>{escaped}</text>"#)
+    format!(r#"<text x="{x:.1}" y="{y:.1}" {attributes}>{}</text>"#, xml_text(content))
 }
 
 fn shortened(text: &str, most: usize) -> String {

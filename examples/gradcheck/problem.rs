@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use wengert::check::{Check, Report};
+use wengert::DType;
+use wengert::check::Report;
 use wengert::inspect::{Graph, NotFinite, first_not_finite};
 use wengert::prelude::*;
-use wengert::{DType, Gradients};
 
 use crate::error::{refusal, suggestion, tell};
 use crate::formula::{Formula, Scope, Tensor, extent};

@@ -9,12 +9,11 @@ mod model;
 mod options;
 mod plot;
 mod predict;
+#[path = "../common/program.rs"]
+mod program;
 mod report;
 mod run;
 
-use std::fmt::Display;
-use std::io::{ErrorKind, Write};
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -24,15 +23,8 @@ use wengert::World;
 
 use data::Data;
 use options::Options;
+use program::{Result, about, check_destination, exit_status, print};
 use run::{Run, Trainer};
-
-/// An error is a message for the user.
-type Result<T> = std::result::Result<T, String>;
-
-/// Puts the name of a file before an error.
-fn about<E: Display>(path: &Path) -> impl Fn(E) -> String {
-    move |error| format!("{}: {error}", path.display())
-}
 
 fn main() -> ExitCode {
     let options = Options::parse();
@@ -45,21 +37,7 @@ fn main() -> ExitCode {
         (Some(examples), Some(saved)) => predict::predict(examples, saved, &options),
         _ => train(&options, &world).map(|summary| if world.rank() == 0 { summary } else { String::new() }),
     });
-    match output.and_then(print) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(message) => {
-            eprintln!("error: {message}");
-            ExitCode::from(2)
-        }
-    }
-}
-
-/// A reader that has seen enough, such as `head`, is no error.
-fn print(text: String) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("standard output: {error}")),
-        _ => Ok(()),
-    }
+    exit_status(output.and_then(print))
 }
 
 /// Returns the summary.
@@ -135,16 +113,8 @@ fn finish(trainer: &mut Trainer, data: &Data, options: &Options) -> Result<()> {
     if done == total { save(trainer) } else { Ok(()) }
 }
 
-/// Finds out before training, rather than after it, that a file has nowhere to go.
 fn check_outputs(options: &Options) -> Result<()> {
-    for path in options.save.iter().chain(&options.plot) {
-        if path.is_dir() {
-            return Err(about(path)("this is a folder; give the name of a file"));
-        }
-        if path.parent().is_some_and(|folder| !Path::new(".").join(folder).is_dir()) {
-            return Err(about(path)("its folder does not exist"));
-        }
-    }
+    options.save.iter().chain(&options.plot).try_for_each(|path| check_destination(path))?;
     if let Some(path) =
         options.plot.as_ref().filter(|&plot| [&options.save, &options.resume].contains(&&Some(plot.clone())))
     {

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use wengert::nn::Batch;
 use wengert::prelude::*;
 
 use crate::Result;

@@ -1,6 +1,7 @@
 //! Learning curves as SVG.
 
 use crate::data::{Data, Task, round};
+use crate::file::xml_text;
 use crate::run::{Epoch, Run};
 
 const TRAINING: &str = "#0072b2";
@@ -42,7 +43,7 @@ pub fn learning_curves(run: &Run, data: &Data) -> String {
 "##,
         panel(80.0, loss_title, &losses),
         panel(545.0, score_title, &[score, baseline]),
-        title = escape(&title),
+        title = xml_text(&title),
     )
 }
 
@@ -102,10 +103,4 @@ fn ticks(low: f64, high: f64) -> Vec<f64> {
 /// The end of a long name, which is the part of a path that tells most.
 fn shorten(text: &str) -> String {
     text.char_indices().nth_back(40).map_or(text.to_owned(), |(start, _)| format!("…{}", &text[start..]))
-}
-
-/// Text as XML character data, which cannot hold control characters even in escaped form.
-fn escape(text: &str) -> String {
-    let text = text.replace(|c: char| c.is_control() || c == '\u{fffe}' || c == '\u{ffff}', " ");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -82,9 +82,7 @@ pub fn json(run: &Run, data: &Data, seconds: f64, ranks: usize) -> String {
 /// `resumed` is the number of epochs that were done before this process started.
 pub fn summary(trainer: &Trainer, data: &Data, resumed: usize, seconds: f64) -> String {
     let Trainer { run, params, .. } = trainer;
-    let trainable = params.keys().filter(|&key| params.role(key) == wengert::Role::Trainable);
-    let size: usize =
-        trainable.filter_map(|key| params.find::<f32>(params.name(key))).map(|p| params.get(p).len()).sum();
+    let size = params.summary().trainable;
     let before = if resumed > 0 { format!(", after {resumed} in the checkpoint") } else { String::new() };
     let lines = [
         ("data", format!("{}: {} examples to train on, {} held out", data.name, data.train.len(), data.test.len())),

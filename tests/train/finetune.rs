@@ -40,6 +40,7 @@ fn the_head_trains_alone_and_then_everything_does() {
     for (arguments, cause) in [
         ("empty .", "missing \"conv1.weight\""),
         ("published . --save ./published", "would replace"),
+        ("published . --save nowhere/tuned", "its folder does not exist"),
         ("published none", "none: "),
     ] {
         let output = run(arguments);

@@ -6,10 +6,8 @@ use wengert::NamedFunction;
 use wengert::prelude::*;
 
 use super::call::Call;
-use super::{Tensor, extent, science};
+use super::{Evaluated, Tensor, extent, science};
 use crate::error::Mistake;
-
-type Evaluated<'t> = Result<Tensor<'t>, Mistake>;
 
 #[derive(Clone, Copy)]
 pub struct Function {

@@ -18,6 +18,7 @@ use syntax::{Expr, Kind};
 
 /// A variable whose type is chosen at run time.
 pub type Tensor<'t> = Var<'t, Dynamic>;
+type Evaluated<'t> = Result<Tensor<'t>, Mistake>;
 
 const MAX_BYTES: usize = 64 << 10;
 

@@ -1,10 +1,8 @@
 //! The functions of linear algebra and the Fourier transforms, which need the library's features.
 
-use super::Tensor;
+use super::Evaluated;
 use super::call::Call;
 use crate::error::Mistake;
-
-type Evaluated<'t> = Result<Tensor<'t>, Mistake>;
 
 /// The names and parameters of the functions that [`of_matrices`] evaluates.
 pub const MATRICES: [(&str, &str); 17] = [
@@ -53,7 +51,7 @@ pub fn of_matrices<'t>(call: &Call<'_, 't>) -> Evaluated<'t> {
 pub fn of_matrices<'t>(call: &Call<'_, 't>) -> Evaluated<'t> {
     use wengert::{Triangle, concat};
 
-    use super::extent;
+    use super::{Tensor, extent};
 
     /// About how many matrices a decomposition and its pullback make.
     const TEMPORARIES: usize = 8;
