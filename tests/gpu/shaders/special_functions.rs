@@ -19,7 +19,7 @@ fn values_and_slopes() {
 }
 
 #[test]
-#[ignore = "its shaders take a minute to compile"]
+#[ignore = "its shaders take many minutes to compile"]
 fn higher_derivatives() {
     against_mpmath(2..=4);
 }
