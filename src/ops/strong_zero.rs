@@ -49,7 +49,9 @@ impl Core {
     pub(super) fn pull_row<'t>(&'t self, row: &'static Functors, which: usize, args: &[Tensor<'t>]) -> Tensor<'t> {
         let part = record_pullback(row, which, args, |row, which, args| args[0].core().pull_row(row, which, args));
         let (x, g) = (&args[..row.arity], args[row.arity + 1]);
-        zero_where_cancelled(part, &|varying| strong_zeros(g, varying) | is_flat(row, which, x, varying))
+        // Flatness costs far more to judge, and most often no NaN is left for it.
+        let part = zero_where_cancelled(part, &|varying| strong_zeros(g, varying));
+        zero_where_cancelled(part, &|varying| is_flat(row, which, x, varying))
     }
 }
 
@@ -76,7 +78,8 @@ fn cancelled<'t>(product: Tensor<'t>, cancels: &dyn Fn(Varying<'_, 't>) -> Mask<
         return None;
     }
     product.core().without_care(|| {
-        let hoped = product.is_nan() & cancels(&|_| None);
+        let nans = Some(product.is_nan()).filter(|nans| nans.count() > 0)?;
+        let hoped = nans & cancels(&|_| None);
         let most = Some(hoped.count()).filter(|&count| count > 0)?;
         let mut found = DEPTHS.iter().map(|&depth| {
             let search = Search { depth, guesses: RefCell::default() };
