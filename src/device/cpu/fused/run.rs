@@ -13,7 +13,7 @@ use crate::device::cpu::reduce::norm::norm;
 use crate::device::cpu::reduce::scan::products_of_others;
 use crate::device::cpu::{Call, Target, View};
 use crate::num::{DType, Float, with_float};
-use crate::prim::{Fused, Layer, Matmul, Product};
+use crate::prim::{Fused, Layer, Matmul, Prim, Product};
 use crate::shape::{Around, Dims};
 
 /// Runs any but the pullbacks and [`Fused::Layer`]. `out` is for its first result.
@@ -36,7 +36,7 @@ fn of_floats<T: Float>(fused: &Fused<'_>, call: &mut Call<'_, '_, '_>, out: Targ
         masked_matmul::<T>([0, 1, 2].map(|i| call.input(i)), out);
         return Ok(());
     }
-    let second = if crate::prim::Prim::Fused(*fused).results() == 2 { call.out(1) } else { None };
+    let second = if Prim::Fused(*fused).results() == 2 { call.out(1) } else { None };
     let (second, add, out) = (second.map_or(&mut [][..], Target::slice), out.accumulate, out.slice::<T>());
     let (shape, input) = (call.input(0).shape(), |i: usize| call.input(i).slice::<T>());
     let (x, rows) = (input(0), shape.iter().rev().skip(1).product());
@@ -92,7 +92,7 @@ pub fn layer(how: &Layer<'_>, call: &Call<'_, '_, '_>, mut out: Target<'_>) {
         Product::Conv(conv) => convolve(conv, [x, weight], bias, out.reborrow()),
     }
     if let Some(map) = how.activation {
-        Loop::new(&map.row.forward, map.dtype, map.fast).expect("the op has checked its type").run_in_place(out, None);
+        Loop::of(&Prim::Map(map)).run_in_place(out, None);
     }
 }
 

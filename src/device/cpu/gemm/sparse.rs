@@ -7,6 +7,7 @@ use super::tiled;
 use crate::device::cpu::Scratch;
 use crate::device::cpu::memory::matrix::Matrix;
 use crate::device::cpu::reduce::are_finite;
+use crate::device::cpu::runtime::ranges::runs;
 use crate::device::cpu::vector::rows::carve;
 use crate::device::cpu::vector::sparse::{WORD, density, mask_of};
 use crate::device::cpu::vector::square::SQUARE;
@@ -38,9 +39,9 @@ pub fn multiply<T: Float>(product: &mut Product<'_, T>) {
     let copied = if product.a.column_step() == 1 { 0 } else { m.min(BLOCK[0]).next_multiple_of(SQUARE) * step };
     let [panel, copy] = carve(&mut room, [DEPTH * PANEL_ROW / size_of::<T>(), copied]);
     let mut masks = Scratch::new(BLOCK[0] * BLOCK[1] / DEPTH);
-    for top in (0..m).step_by(BLOCK[0]) {
-        for first in (0..k).step_by(BLOCK[1]) {
-            let mut block = product.part(top..m.min(top + BLOCK[0]), first..k.min(first + BLOCK[1]), 0..n);
+    for rows in runs(0..m, BLOCK[0]) {
+        for terms in runs(0..k, BLOCK[1]) {
+            let mut block = product.part(rows.clone(), terms, 0..n);
             if copied > 0 {
                 repack(block.a, copy, step);
                 block.a = Matrix::new(copy, [block.a.rows(), block.a.columns()], step);
@@ -54,14 +55,13 @@ pub fn multiply<T: Float>(product: &mut Product<'_, T>) {
 #[inline(always)]
 fn multiply_block<L: HostLanes>(zero: L, mut block: Product<'_, L::Float>, masks: &mut [u64], panel: &mut [L::Float]) {
     let ([m, k, n], width) = (block.sizes(), VECTORS * L::LEN);
-    let runs = (0..k).step_by(DEPTH).map(|first| first..k.min(first + DEPTH));
-    for (terms, masks) in runs.clone().zip(masks.chunks_exact_mut(m)) {
+    for (terms, masks) in runs(0..k, DEPTH).zip(masks.chunks_exact_mut(m)) {
         for (row, mask) in masks.iter_mut().enumerate() {
             *mask = mask_of(zero, &block.a.row(row)[terms.clone()]);
         }
     }
     for left in (0..n).step_by(width) {
-        for (terms, masks) in runs.clone().zip(masks.chunks_exact(m)) {
+        for (terms, masks) in runs(0..k, DEPTH).zip(masks.chunks_exact(m)) {
             let (depth, mut part) = (terms.len(), block.part(0..m, terms.clone(), left..n.min(left + width)));
             // Zero times infinity must still be NaN. The dense kernel sums so few terms in the same order as this one.
             let may_skip = left + width <= n && {

@@ -13,4 +13,4 @@ pub mod sort;
 pub use finite::{all_finite, are_finite};
 pub use fold::{Piecewise, reduce, sum};
 pub use monoid::{Fold, Max, Monoid, Sum};
-pub use partial::{add, partial_sums, parts};
+pub use partial::{add, partial_sums};

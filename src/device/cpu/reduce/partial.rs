@@ -36,10 +36,3 @@ pub fn partial_sums<T: Float>(
 pub fn add<T: Float>(terms: &[T], sums: &mut [T]) {
     with_lanes!(T, |_zero| sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term));
 }
-
-/// `whole` in the fewest parts of at most `most`, as even as they can be.
-pub fn parts(whole: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
-    let count = whole.len().div_ceil(most);
-    let start = move |part: usize| whole.start + whole.len() * part / count;
-    (0..count).map(move |part| start(part)..start(part + 1))
-}

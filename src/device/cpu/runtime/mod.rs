@@ -1,4 +1,5 @@
 //! The threads that share a kernel.
 
 pub mod pace;
+pub mod ranges;
 pub mod threads;

@@ -17,7 +17,8 @@ use crate::device::cpu::Scratch;
 use crate::device::cpu::gemm::gemm;
 use crate::device::cpu::map::transpose;
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut, split_matrices};
-use crate::device::cpu::reduce::{all_finite, partial_sums, parts};
+use crate::device::cpu::reduce::{all_finite, partial_sums};
+use crate::device::cpu::runtime::ranges::{parts, runs};
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::rows::for_vectors;
 use crate::device::cpu::vector::square::SQUARE;
@@ -259,7 +260,7 @@ impl Dense {
                     }
                 };
                 if holds_windows {
-                    for channels in panels(own.clone()) {
+                    for channels in runs(own.clone(), PANEL) {
                         multiply(0..self.tiles(), channels.clone(), &held, &self.kernels(weight, channels));
                     }
                 } else {
@@ -338,7 +339,7 @@ impl Dense {
         let (held, each, is_finite) = (&held[..], weight.len() / self.made, AtomicBool::new(true));
         let cost = if holds_windows { self.cost() } else { whole.len() };
         threads::split_rows([weight], self.made, PANEL, cost, |own, [weight]| {
-            for (channels, weight) in panels(own).zip(weight.chunks_mut(PANEL * each)) {
+            for (channels, weight) in runs(own, PANEL).zip(weight.chunks_mut(PANEL * each)) {
                 if holds_windows {
                     let planes = self.planes(self.terms(), channels.len());
                     let mut sums = Scratch::new(planes.len());
@@ -378,10 +379,6 @@ impl Dense {
             transpose::matrix(&turned, [lines.len() * taps, len], [step, self.read * taps], to, false);
         }
     }
-}
-
-fn panels(channels: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    channels.clone().step_by(PANEL).map(move |first| first..channels.end.min(first + PANEL))
 }
 
 /// For each corner, transforms a square of rows of `len` floats into a row of each plane. A missing row is zeros.

@@ -12,7 +12,7 @@ use crate::device::cpu::vector::sparse::density;
 use crate::device::cpu::vector::tile::Onto;
 use crate::device::cpu::{Call, Scratch, Target};
 use crate::num::{Float, with_float};
-use crate::prim::{Conv, Geometry, Part, Pool, PoolKind, Pooling, Slide, Sliding};
+use crate::prim::{Conv, Geometry, Part, Pool, PoolKind, Pooling, Prim, Slide, Sliding};
 use crate::shape::Layout;
 
 /// About the most results in a block of a pointwise convolution, unless it would have too few rows to repay packing.
@@ -22,17 +22,16 @@ const FEWEST_ROWS: usize = 500;
 /// Runs `how` as a primitive. It cannot accumulate.
 pub fn run(how: &Sliding<'_>, call: &mut Call<'_, '_, '_>, out: Target<'_>) {
     with_float!(out.dtype(), T => match *how {
-        Sliding::Conv(conv, activation) => {
-            let bias = (call.count() > 2).then(|| call.input(2).slice::<T>());
-            let activate = |results: &mut [T]| {
-                let (Some(map), len) = (activation, results.len()) else { return };
-                let functor = Loop::new(&map.row.forward, map.dtype, map.fast).expect("the op has checked its type");
-                functor.run_in_place(Target::of(results, &Layout::vector(&len), false), None);
-            };
-            convolve(conv, [0, 1].map(|i| call.input(i).slice()), bias, out.slice(), &activate);
-        }
-        Sliding::Pool(how) => pool::<T>(how, call, out.slice()),
-    });
+            Sliding::Conv(conv, activation) => {
+                let bias = (call.count() > 2).then(|| call.input(2).slice::<T>());
+                let activate = |results: &mut [T]| {
+                    let (Some(map), len) = (activation, results.len()) else { return };
+    Loop::of(&Prim::Map(map)).run_in_place(Target::of(results, &Layout::vector(&len), false), None);
+                };
+                convolve(conv, [0, 1].map(|i| call.input(i).slice()), bias, out.slice(), &activate);
+            }
+            Sliding::Pool(how) => pool::<T>(how, call, out.slice()),
+        });
 }
 
 fn convolve<T: Float>(conv: &Conv<'_>, [a, b]: [&[T]; 2], bias: Option<&[T]>, out: &mut [T], finish: Finish<'_, T>) {

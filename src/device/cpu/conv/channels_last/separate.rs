@@ -1,10 +1,11 @@
 //! The kernels in which channels do not mix: depthwise convolution and pooling. They never read padding.
 
-use super::walk::{Run, for_runs};
+use super::walk::{Run, for_each_run};
 use crate::device::cpu::Scratch;
 use crate::device::cpu::map::transpose;
 use crate::device::cpu::memory::matrix::Matrix;
-use crate::device::cpu::reduce::{add, partial_sums, parts};
+use crate::device::cpu::reduce::{add, partial_sums};
+use crate::device::cpu::runtime::ranges::parts;
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::vector::argmax::{NanWins, greater};
 use crate::device::cpu::vector::rows::{At, for_vectors};
@@ -103,7 +104,7 @@ macro_rules! for_targets {
         threads::split_rows($outs, $self.lines(), 1, $self.cost(), |lines, mut outs| {
             let first = lines.start * $self.targets()[1];
             lines.for_each(|line| {
-                for_runs($self.slides, $self.adjoint, line, &mut |run| {
+                for_each_run($self.slides, $self.adjoint, line, &mut |run| {
                     with_lanes!($T, |zero| {
                         let $zero = Twin(zero, zero);
                         each(
@@ -181,7 +182,7 @@ impl Separate {
         threads::split_rows([out], self.lines(), 1, self.cost(), |lines, [out]| {
             for (line, out) in lines.zip(out.chunks_exact_mut(width * self.channels)) {
                 let mut ahead = self.ahead(x, line);
-                for_runs(self.slides, self.adjoint, line, &mut |run| {
+                for_each_run(self.slides, self.adjoint, line, &mut |run| {
                     let (out, mut index) = (&mut out[(run.target - line * width) * self.channels..], 0);
                     with_lanes!(T, |zero| while index < run.count {
                         index += match run.count - index {
@@ -236,7 +237,7 @@ impl Separate {
                 own.fill(T::default());
                 for line in lines {
                     let mut ahead = [x, y].map(|image| self.ahead(image, line));
-                    for_runs(self.slides, false, line, &mut |run| {
+                    for_each_run(self.slides, false, line, &mut |run| {
                         with_lanes!(T, |zero| on(Twin(zero, zero), run, self.channels, [x, y], &mut own, &mut ahead));
                     });
                 }

@@ -110,7 +110,7 @@ pub struct Run<'a> {
 }
 
 /// Covers a row of the target with runs. Rows are counted through the batch.
-pub fn for_runs([rows, columns]: [Slide; 2], adjoint: bool, line: usize, work: &mut dyn FnMut(&Run<'_>)) {
+pub fn for_each_run([rows, columns]: [Slide; 2], adjoint: bool, line: usize, work: &mut dyn FnMut(&Run<'_>)) {
     let (mut room, height) =
         (Scratch::new(2 * rows.taps * columns.taps), if adjoint { rows.input } else { rows.output });
     let (image, row) = (line / height, line % height);

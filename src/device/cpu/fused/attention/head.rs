@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::device::cpu::gemm::gemm;
 use crate::device::cpu::map::dropout::Dropout;
 use crate::device::cpu::memory::matrix::{Matrix, MatrixMut, split_blocks};
+use crate::device::cpu::runtime::ranges::runs;
 use crate::device::cpu::vector::square::{SQUARE, positions};
 use crate::device::cpu::vector::tile::{Onto, repack};
 use crate::device::cpu::{Call, View};
@@ -93,7 +94,7 @@ impl<T: Float> Head<'_, T> {
     pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> {
         let count = self.queries.rows();
         let block = if self.problem.causal.is_some() && count <= 4 * BLOCK { BLOCK / 2 } else { BLOCK };
-        (0..count).step_by(block).map(move |first| first..count.min(first + block))
+        runs(0..count, block)
     }
 
     /// The sizes of a key and of a value, rounded up to a multiple of `lanes`.

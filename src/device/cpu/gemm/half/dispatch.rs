@@ -1,7 +1,5 @@
 //! The choice of a kernel, and the blocks that it is given.
 
-use std::ops::Range;
-
 use super::stage::{Encoding, Source, Stage};
 use super::thin::{self, Thin, ThinKernel};
 use crate::device::cpu::gemm::dispatch::takes_as_row;
@@ -9,6 +7,7 @@ use crate::device::cpu::gemm::product::{Kernel, PANEL_ROW, Product};
 use crate::device::cpu::gemm::split::{Outline, on_threads};
 use crate::device::cpu::gemm::tiled;
 use crate::device::cpu::memory::matrix::MatrixMut;
+use crate::device::cpu::runtime::ranges::runs;
 use crate::device::cpu::vector::square::SQUARE;
 use crate::device::cpu::vector::tile::Onto;
 use crate::num::Isa;
@@ -98,8 +97,8 @@ impl Method {
         let (height, depth) = (even_run(m, limits[0], 12), even_run(k, limits[1], 2 * SQUARE));
         let (mut lefts, mut rights) = (Stage::new(encoding, [height, depth]), None);
         let rounds = !matches!(encoding, Encoding::Widened);
-        for rows in runs(m, height) {
-            for terms in runs(k, depth) {
+        for rows in runs(0..m, height) {
+            for terms in runs(0..k, depth) {
                 let onto = if terms.start > 0 { Onto::Output } else { onto };
                 let (a, b) = (a.part(rows.clone(), terms.clone()), b.part(0..n, terms.clone()));
                 let mut out = out.part(rows.clone(), 0..n);
@@ -111,7 +110,7 @@ impl Method {
                     Self::Tiles(_, kernel) => {
                         let a = lefts.load(a);
                         let rights = rights.get_or_insert_with(|| Stage::new(encoding, [n.min(PANEL), depth]));
-                        for columns in runs(n, PANEL) {
+                        for columns in runs(0..n, PANEL) {
                             let b = rights.load(b.part(columns.clone(), 0..terms.len())).t();
                             let (onto, out) = (onto.skip(columns.start), out.part(0..rows.len(), columns));
                             kernel(&mut Product { a, b, onto, out });
@@ -126,8 +125,4 @@ impl Method {
 /// The length of about equal runs that cover `len`. The limit is a multiple of the grain.
 fn even_run(len: usize, limit: usize, grain: usize) -> usize {
     if len <= limit { len } else { len.div_ceil(len.div_ceil(limit)).next_multiple_of(grain) }
-}
-
-fn runs(len: usize, each: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..len).step_by(each).map(move |start| start..len.min(start + each))
 }
