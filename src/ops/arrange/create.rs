@@ -65,6 +65,12 @@ impl Core {
     }
 }
 
+/// A signed number converts in one instruction, and an unsigned one in several.
+#[inline]
+fn float(position: usize) -> f64 {
+    position as i64 as f64
+}
+
 impl Tape<'_> {
     /// A constant that is `value` throughout.
     ///
@@ -107,14 +113,14 @@ impl Tape<'_> {
         let last = (count.ceil() as usize).saturating_sub(1);
         let reaches_end = last > 0 && T::of(start + last as f64 * step) == T::of(end);
         let count = count.ceil() as usize - usize::from(reaches_end);
-        self.core().generate(&[count], T::DTYPE, |i| (start + i as f64 * step).into()).typed()
+        self.core().generate(&[count], T::DTYPE, |i| (start + float(i) * step).into()).typed()
     }
 
     /// `count` evenly spaced numbers from `start` to `end`, both included. A count of 1 gives `start`.
     #[track_caller]
     pub fn linspace<T: Element>(&self, start: T, end: T, count: usize) -> Var<'_, T> {
         let at = |i| {
-            let along = i as f64 / (count.max(2) - 1) as f64;
+            let along = float(i) / (count.max(2) - 1) as f64;
             start.widen() * (1.0 - along) + end.widen() * along
         };
         self.core().generate(&[count], T::DTYPE, at).typed()
