@@ -86,7 +86,7 @@ def tensor(number: int, operand: dict[str, Any]) -> Tensor:
     dtype = {**DTYPES, "usize": torch.int64, "bool": torch.bool}[operand["dtype"]]
     x = noise(2 * number + 1, count) * (high - low) + low
     if dtype.is_complex:
-        x = torch.complex(x, noise(2 * number + 2, count) - 0.5)
+        x = torch.complex(x, (noise(2 * number + 2, count) - 0.5) * min(high - low, 1))
     elif not dtype.is_floating_point:
         x = x.floor()
     x = x.to(dtype).reshape(operand["shape"])

@@ -277,7 +277,7 @@ CASES: dict[str, Case] = {
     "flatten": Case(torch.flatten),
     "transpose": Case(lambda x: x.t().contiguous()),
     "channels_last": Case(lambda x: x.permute(0, 2, 3, 1).contiguous(), IMAGES),
-    "flip": Case(lambda x: x.flip(-1)),
+    "flip": Case(lambda x: x.flip(-1).contiguous()),
     "slice": Case(lambda x: x[1:, ::2].contiguous()),
     "broadcast": Case(lambda x, like: x.expand(like.shape).contiguous(), "n, m n?"),
     "trace": Case(torch.trace),

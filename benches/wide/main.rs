@@ -57,7 +57,7 @@ impl Operand {
         };
         let real = noise(2 * number + 1) * (high - low) + low;
         let values = match dtype {
-            C32 | C64 => real.complex(noise(2 * number + 2) - 0.5),
+            C32 | C64 => real.complex((noise(2 * number + 2) - 0.5) * (high - low).min(1.0)),
             Bool | Index => real.floor(),
             _ => real,
         };
