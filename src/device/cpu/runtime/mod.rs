@@ -1,4 +1,4 @@
-//! The threads that share a kernel.
+//! How the work of a kernel is divided, and the threads that share it.
 
 pub mod pace;
 pub mod ranges;
