@@ -185,17 +185,3 @@ fn a_checkpoint_takes_a_constant_that_was_put_off() {
     let y = checkpoint([x, c], |[x, c]| x * c);
     assert_eq!(y.sum().backward().wrt(x), (ramp(LARGE) * 2.0).into_dyn());
 }
-
-#[test]
-fn results_that_are_written_past_the_cache_are_the_same() {
-    // An input and two results of this length, which ends in part of a vector, exceed the cache.
-    let input = ramp((5 << 20) + 7);
-    let run = || {
-        let tape = Tape::new();
-        let x = tape.var(&input);
-        let y = (x + 0.5) * x;
-        let gradient = y.backward_with(tape.constant(&input)).of(x);
-        [y, gradient].map(Var::to_vec)
-    };
-    assert!(run() == wengert::seam::planning_from(usize::MAX, run));
-}

@@ -6,7 +6,7 @@ use wengert::prelude::*;
 use wengert::seam::planning_from;
 use wengert::{Complex32, Complex64, bf16, f16, set_threads};
 
-use super::{plan_of, repeats};
+use super::{LARGE, plan_of, ramp, repeats};
 
 /// One step of a random program. All its tensors have one shape, but any layout.
 struct Program<'t> {
@@ -153,4 +153,43 @@ fn planned_unplanned_and_cached_runs_give_the_same_bits() {
         }
     }
     assert!(fused > 1000 && repeated > 1000 && cached > 1000, "{fused} {repeated} {cached}");
+}
+
+fn assert_same_planned(run: impl Fn() -> Vec<f32>) {
+    let [planned, unplanned] = [LARGE, usize::MAX].map(|threshold| bits(planning_from(threshold, &run)));
+    assert!(planned.eq(unplanned));
+}
+
+#[test]
+fn results_that_are_written_past_the_cache_are_the_same() {
+    // An input and two results of this length, which ends in part of a vector, exceed the cache.
+    let input = ramp((5 << 20) + 23);
+    assert_same_planned(|| {
+        let tape = Tape::new();
+        let x = tape.var(&input);
+        let y = (x + 0.5) * x;
+        let gradient = y.backward_with(tape.constant(&input)).of(x);
+        [y, gradient].map(Var::to_vec).concat()
+    });
+}
+
+#[test]
+fn a_cast_may_overwrite_its_input() {
+    assert_same_planned(|| {
+        let tape = Tape::new();
+        let halves = tape.constant(ramp(LARGE)).cast::<bf16>().roll(1, 0);
+        halves.cast::<f16>().roll(1, 0).cast::<f32>().to_vec()
+    });
+}
+
+#[test]
+fn a_nan_at_the_end_of_a_strided_gradient_is_found() {
+    assert_same_planned(|| {
+        let tape = Tape::new();
+        let x = tape.linspace(1.0_f32, -1e-3, LARGE).to_var();
+        let pairs = stack(&[x, x.ones_like()], -1);
+        let gradient = pairs.gt(0.0).select(pairs.sqrt(), 0.0).sum().grad(x).to_vec();
+        assert_eq!(gradient.last(), Some(&0.0));
+        gradient
+    });
 }

@@ -74,11 +74,26 @@ fn each_sample_gets_its_own_value_and_gradient_from_vmap() {
 fn a_masked_tap_lets_nothing_through() {
     let (tape, random) = (Tape::new(), &mut Random::new(5));
     let [x, w] = [[1, 32, 12, 12], [32, 32, 3, 3]].map(|shape| tape.var(noise::<f32>(&shape, random)));
-    let past = tape.constant(array![[1.0_f32, 1.0, 1.0], [1.0, 0.0, 0.0], [0.0, 0.0, 0.0]]);
-    let y = x.conv2d(w * past, None, ConvOptions::new().padding(1));
-    let by_pixel = y.slice(s![.., .., 5, 5]).sum().backward().of(x).abs().sum_over([0, 1]).to_vec();
-    let reached: Vec<_> = (0..144).filter(|&pixel| by_pixel[pixel] != 0.0).collect();
-    assert_eq!(reached, [52, 53, 54, 64]);
+    for (masked, reach) in [(4..9, &[52, 53, 54, 64][..]), (7..8, &[52, 53, 54, 64, 65, 66, 76, 78])] {
+        let mask = tape.constant(Array2::from_shape_fn([3, 3], |(i, j)| f32::from(!masked.contains(&(3 * i + j)))));
+        let y = x.conv2d(w * mask, None, ConvOptions::new().padding(1));
+        let by_pixel = y.slice(s![.., .., 5, 5]).sum().backward().of(x).abs().sum_over([0, 1]).to_vec();
+        assert_eq!(Vec::from_iter((0..144).filter(|&pixel| by_pixel[pixel] != 0.0)), reach);
+    }
+}
+
+#[test]
+fn factors_that_are_mostly_zeros_give_what_dense_ones_do() {
+    let (tape, random) = (Tape::new(), &mut Random::new(6));
+    let shapes: [&[usize]; 3] = [&[2, 32, 12, 12], &[32, 32, 4, 4], &[32]];
+    let [x, w, b] = shapes.map(|shape| tape.constant(noise::<f64>(shape, random)));
+    let [few_x, few_w] = [x, w].map(|all| tape.uniform::<f64>(all.shape()).lt(0.02).select(all, 0.0));
+    let options = ConvOptions::new().padding(1);
+    let pruned = [few_w, few_w + w, w].map(|w| x.conv2d(w, None, options));
+    let silent = [(few_x, Some(b)), (few_x + x, Some(b)), (x, None)].map(|(x, b)| x.conv_transpose2d(w, b, options));
+    for [sparse, both, dense] in [pruned, silent] {
+        assert!((sparse - (both - dense)).abs().max().item() < 1e-11);
+    }
 }
 
 #[test]

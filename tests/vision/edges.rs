@@ -155,3 +155,21 @@ fn bad_arguments_are_named() {
         Conv2d::<f32>::grouped(&mut Params::new(0), "conv", 4, 6, 1, 4, true) => "4 groups";
     }
 }
+
+#[test]
+fn a_norm_of_images_whose_squares_overflow_is_that_of_small_ones() {
+    let (tape, random) = (Tape::new(), &mut Random::new(1));
+    let [x, g] = [0, 1].map(|_| tape.constant(crate::noise::<f32>(&[3, 4, 5], random)));
+    let weight = tape.constant([1.0_f32, 2.0, 3.0, 4.0]);
+    for is_batch in [true, false] {
+        let [small, huge] = [1.0, 2_f64.powi(80)].map(|scale| {
+            let x = x.to_var();
+            let y = match is_batch {
+                true => (x * scale).batch_norm(None, weight, weight, 0.0),
+                false => (x * scale).group_norm(2, weight, weight, 0.0),
+            };
+            stack(&[y, y.backward_with(g).of(x)], 0)
+        });
+        assert!((small - huge).abs().max().item() < 1e-5);
+    }
+}
