@@ -74,11 +74,12 @@ fn each_sample_gets_its_own_value_and_gradient_from_vmap() {
 fn a_masked_tap_lets_nothing_through() {
     let (tape, random) = (Tape::new(), &mut Random::new(5));
     let [x, w] = [[1, 32, 12, 12], [32, 32, 3, 3]].map(|shape| tape.var(noise::<f32>(&shape, random)));
-    for (masked, reach) in [(4..9, &[52, 53, 54, 64][..]), (7..8, &[52, 53, 54, 64, 65, 66, 76, 78])] {
+    for (masked, centre) in [4..9, 7..8].into_iter().flat_map(|masked| [(masked.clone(), 5), (masked, 6)]) {
         let mask = tape.constant(Array2::from_shape_fn([3, 3], |(i, j)| f32::from(!masked.contains(&(3 * i + j)))));
         let y = x.conv2d(w * mask, None, ConvOptions::new().padding(1));
-        let by_pixel = y.slice(s![.., .., 5, 5]).sum().backward().of(x).abs().sum_over([0, 1]).to_vec();
-        assert_eq!(Vec::from_iter((0..144).filter(|&pixel| by_pixel[pixel] != 0.0)), reach);
+        let by_pixel = y.slice(s![.., .., centre, centre]).sum().backward().of(x).abs().sum_over([0, 1]).to_vec();
+        let open = (0..9).filter(|tap| !masked.contains(tap)).map(|tap| 13 * (centre - 1) + tap / 3 * 12 + tap % 3);
+        assert_eq!(Vec::from_iter((0..144).filter(|&pixel| by_pixel[pixel] != 0.0)), Vec::from_iter(open));
     }
 }
 
