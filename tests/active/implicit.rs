@@ -76,3 +76,16 @@ fn mistakes_are_loud() {
     let x = implicit_fixed_point([2.0], (tape.param(w), b), |x, (w, b)| x * w + b);
     assert_eq!(x.backward().param(w).item(), 4.0);
 }
+
+#[test]
+fn mixed_precision_does_not_stall_the_solve() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let (w, b) = (random_vector(&mut random, 40 * 40), random_vector(&mut random, 8 * 40));
+    let tape = Tape::new();
+    let (w, b) = (tape.constant(w).cast::<f32>().reshape([40, 40]) * 0.1, tape.var(b).cast::<f32>().reshape([8, 40]));
+    let unrolled = (0..60).fold(b.zeros_like(), |x, _| (x.matmul(w) + b).tanh());
+    tape.set_mixed_precision(true);
+    let implicit = implicit_fixed_point(unrolled, [w, b], |x, [w, b]| (x.matmul(w) + b).tanh());
+    let [found, wanted] = [implicit, unrolled].map(|x| x.square().sum().grad(b).cast::<f64>().to_vec());
+    assert_close(&found, &wanted, 1e-2);
+}

@@ -24,6 +24,8 @@ fn evaluated<R>(
     work: impl for<'s> FnOnce(Tensor<'s>, Tensor<'s>) -> R,
 ) -> R {
     let tape = Tape::within(x.core());
+    // A product that rounds its cotangent is not linear, and the solve would stall at that rounding.
+    tape.set_mixed_precision(false);
     let _site = tape.core().enter_site(x.node().site);
     let (x, inputs): (_, Vec<_>) = (tape.var(x.computable()), inputs.iter().map(|&p| tape.constant(p)).collect());
     work(x, function(x, &inputs))
@@ -115,8 +117,8 @@ fn checked<'a, 't>(name: &str, solution: impl Input<'a>, inputs: &[Tensor<'t>], 
 /// Any solver may have found it, on the tape or off it. The solver is not differentiated, and its answer is taken on
 /// trust. `inputs` are a variable, or an array, `Vec` or tuple of them. The residual has the shape of the solution.
 ///
-/// Each derivative, of any order, solves a linear system by GMRES. That takes sweeps through `residual`, and forms no
-/// matrix.
+/// Each derivative, of any order, solves a linear system by GMRES, with at most 200 restarts. That takes sweeps through
+/// `residual`, never in mixed precision, and forms no matrix.
 /// ```
 /// use wengert::prelude::*;
 ///
