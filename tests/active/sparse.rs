@@ -62,3 +62,15 @@ fn a_wrong_pattern_is_loud() {
     assert_panics("out of range", || Sparsity::new([2, 2], [[0, 2]]));
     assert_panics("[0, 1] twice", || Sparsity::new([2, 2], [[0, 1], [1, 1], [0, 1]]));
 }
+
+#[test]
+fn rounding_on_the_way_is_not_taken_for_a_missing_entry() {
+    let (tape, pattern) = (Tape::new(), Sparsity::new([40, 40], band(40)));
+    let (x, ones) = (tape.var(vec![1.0_f64; 40]), tape.ones::<f32>([40, 40]).tril(1).triu(-1));
+    let narrowed = (ones.matmul(x.cast::<f32>()) * 0.3).cast::<f64>();
+    assert_close(&narrowed.sparse_jacobian(x, &pattern).to_vec(), &[0.3; 118], 1e-7);
+    tape.set_mixed_precision(true);
+    let x = tape.ones::<f32>([1, 40]).to_var();
+    assert_eq!(x.matmul(ones).sparse_jacobian(x, &pattern).to_vec(), [1.0; 118]);
+    assert_panics("leaves out an entry", || x.matmul(ones).roll(1, 1).sparse_jacobian(x, &pattern));
+}

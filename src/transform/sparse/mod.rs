@@ -44,16 +44,24 @@ fn check_complete<'t>(y: Tensor<'t>, x: Tensor<'t>, pattern: &Sparsity, entries:
         gaps[column] -= weights[row] * entry;
         sizes[column] += weights[row] * entry.abs();
     }
-    let tolerance = [x, y].map(|own| match own.dtype() {
-        DType::F64 => 1e-8,
-        DType::F32 => 1e-4,
-        _ => 3e-2,
-    });
     let largest = sizes.iter().copied().filter(|size: &f64| size.is_finite()).fold(0.0, f64::max);
-    let is_wrong = |gap: &f64| gap.is_finite() && gap.abs() > f64::max(tolerance[0], tolerance[1]) * largest;
+    let negligible = tolerance(y, x) * largest;
+    let is_wrong = |gap: &f64| gap.is_finite() && gap.abs() > negligible;
     if let Some(column) = gaps.iter().position(is_wrong) {
         panic!("sparse_jacobian with a pattern that leaves out an entry: the derivatives in column {column} are wrong");
     }
+}
+
+/// The share of a derivative that rounding can explain, by the narrowest arithmetic from `x` to `y`.
+fn tolerance<'t>(y: Tensor<'t>, x: Tensor<'t>) -> f64 {
+    let is_mixed = y.core().context().mixed_precision;
+    let between = y.history().take_while(|own| own.node().id > x.node().id).filter(|own| !own.is_constant());
+    let each = between.chain([x, y]).map(|own| match own.dtype().real() {
+        DType::F64 => 1e-8,
+        DType::F32 if !is_mixed => 1e-4,
+        _ => 3e-2,
+    });
+    each.fold(0.0, f64::max)
 }
 
 impl<'t, T: RealNumeric> Var<'t, T> {
