@@ -4,6 +4,7 @@ use ndarray::Array2;
 
 use super::recorder::{Active, record};
 use super::recording::{Direction, Recording};
+use crate::memory::has_room_for;
 
 /// What a function of active scalars can return: one of them, or an array or a `Vec`.
 pub trait Results {
@@ -34,7 +35,8 @@ impl Results for Vec<Active> {
 /// ```
 ///
 /// # Panics
-/// If the function uses an [`Active`] that varies in another call, or on another thread.
+/// If the function uses an [`Active`] that varies in another call, or on another thread. If its recording outgrows
+/// memory, or 2³² inputs and ops on two varying scalars.
 #[track_caller]
 pub fn gradient(function: impl FnOnce(&[Active]) -> Active, point: &[f64]) -> (f64, Vec<f64>) {
     let (y, recording) = record(point, function, Results::list);
@@ -59,13 +61,14 @@ pub(super) fn product(mut recording: Recording, direction: Direction, vector: &[
 /// ```
 ///
 /// # Panics
-/// As [`gradient`] does.
+/// As [`gradient`] does, or if memory cannot hold the Jacobian.
 #[track_caller]
 pub fn jacobian<R: Results>(function: impl FnOnce(&[Active]) -> R, point: &[f64]) -> (Vec<f64>, Array2<f64>) {
     let (y, recording) = record(point, function, R::list);
     (y.list().iter().map(|y| y.value()).collect(), matrix(recording))
 }
 
+#[track_caller]
 fn matrix(mut recording: Recording) -> Array2<f64> {
     /// How many rows or columns one sweep finds.
     const LANES: usize = 4;
@@ -74,6 +77,8 @@ fn matrix(mut recording: Recording) -> Array2<f64> {
         true => (Direction::Forward, columns, [1, columns]),
         false => (Direction::Reverse, rows, [columns, 1]),
     };
+    let bytes = rows.saturating_mul(columns).saturating_mul(size_of::<f64>());
+    assert!(has_room_for(bytes), "out of memory for a Jacobian of [{rows}, {columns}]");
     let mut elements = vec![0.0; rows * columns];
     for first in (0..count).step_by(LANES) {
         let put = |k: usize, j: usize, element| {

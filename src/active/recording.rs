@@ -6,6 +6,8 @@ use std::mem::take;
 
 use smallvec::SmallVec;
 
+use crate::memory::has_room_for;
+
 /// A node that has two parents, and its slope by each.
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -109,6 +111,7 @@ impl Recording {
         let (mut rates, nodes) = (take(&mut self.memory.rates), self.inputs + self.memory.entries.len());
         if rates.len() < N * nodes {
             drop(take(&mut rates));
+            assert!(has_room_for(N * nodes * size_of::<f64>()), "out of memory for a sweep of active scalars");
             rates = vec![0.0; N * nodes];
         }
         let mut is_finite = [true; N];

@@ -20,7 +20,10 @@ pub fn starts_index(start: &[u8]) -> bool {
 /// The name of each shard within the index's folder, with the names of its tensors.
 pub fn read_index(reader: impl Read, path: &Path) -> Result<BTreeMap<String, Vec<String>>, CheckpointError> {
     let mut json = Vec::new();
-    reader.take(MAX_HEADER as u64).read_to_end(&mut json).map_err(CheckpointError::at(path))?;
+    reader.take(MAX_HEADER as u64 + 1).read_to_end(&mut json).map_err(CheckpointError::at(path))?;
+    if json.len() > MAX_HEADER {
+        return Err(BadIndex("it is longer than the limit of 100 MB".into()));
+    }
     let index: Value = serde_json::from_slice(json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&json))
         .map_err(|error| BadIndex(error.to_string()))?;
     let Some(tensors) = index["weight_map"].as_object() else {

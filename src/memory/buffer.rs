@@ -11,6 +11,14 @@ pub const GUARDED: bool = cfg!(wengert_guard);
 /// Bytes in a cache line.
 pub const LINE: usize = 64;
 
+/// From this many bytes on, the allocator is asked ahead of time whether it has them.
+pub const HUGE: usize = 256 << 20;
+
+/// Whether so many bytes are to be had, for work that would otherwise fail late or abort. It touches none of them.
+pub fn has_room_for(bytes: usize) -> bool {
+    bytes < HUGE || Buffer::try_zeroed(bytes).map(std::hint::black_box).is_some()
+}
+
 /// What a buffer can be seen as: the elements of tensors other than masks, and `u64`.
 ///
 /// # Safety

@@ -6,6 +6,6 @@ mod free_list;
 mod region;
 
 pub use arena::Arena;
-pub use buffer::{Buffer, GUARDED, LINE, Word, fetch, prefetch};
+pub use buffer::{Buffer, GUARDED, HUGE, LINE, Word, fetch, has_room_for, prefetch};
 pub use free_list::FreeList;
 pub use region::{Region, Usage};

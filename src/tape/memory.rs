@@ -3,7 +3,6 @@
 
 #![expect(unsafe_code)]
 
-use std::hint::black_box;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
@@ -17,7 +16,7 @@ use super::probe::{self, Event};
 use crate::device::cpu::map::Loop;
 use crate::device::cpu::{self, Call, Target, View};
 use crate::device::{Allocation, Backend, BadIndex, Device};
-use crate::memory::{Buffer, GUARDED, LINE, prefetch};
+use crate::memory::{GUARDED, HUGE, LINE, has_room_for, prefetch};
 use crate::num::DType;
 use crate::plan::{Lifetime, Origin};
 use crate::prim::{Convert, Fused, Handle, Out, Prim, Value};
@@ -26,9 +25,6 @@ use crate::shape::Layout;
 
 /// A byte of a NaN in every floating-point type.
 const NAN: u8 = u8::MAX;
-
-/// A result of this size is put off only if there is room for it, so that it fails at the line that asks for it.
-const HUGE: usize = 256 << 20;
 
 /// So many small ops lose as much by a planned sweep as it saves on the smallest result that is put off.
 const SMALL_OPS: usize = 6;
@@ -255,9 +251,8 @@ impl Core {
     #[track_caller]
     fn puts_off(&self, bytes: usize, inputs: &[&Value<'_>]) -> Option<Lifetime> {
         let lifetime = match self.route.get() {
-            _ if (bytes >= HUGE && self.is_on_cpu() && Buffer::try_zeroed(bytes).map(black_box).is_none()) => {
-                return None;
-            }
+            // It then fails at the line that asks for it.
+            _ if self.is_on_cpu() && !has_room_for(bytes) => return None,
             _ if self.threshold == usize::MAX || probe::is_listening() => return None,
             Route::Program(lifetime) => lifetime,
             Route::Direct => {

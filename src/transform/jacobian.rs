@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::trace::address;
 use super::vars::{ArrayForm, Arrays, Each, Form, Like, Matrix, Vars, listed};
 use super::vmap::{batch_first_chunk, in_a_loop, joined};
+use crate::memory::has_room_for;
 use crate::num::RealNumeric;
 use crate::ops::concat;
 use crate::shape::Dims;
@@ -76,7 +77,12 @@ fn goes_by_columns<'t>(y: Tensor<'t>, x: &[Tensor<'t>]) -> bool {
     y.expect_real("jacobian");
     for &x in x {
         y.check_target(x);
-        y.core().dense("jacobian", &shape_of(y, x));
+        let whole = y.core().dense("jacobian", &shape_of(y, x));
+        assert!(
+            has_room_for(whole.len * x.dtype().size()),
+            "out of memory for a Jacobian of {:?}: take products with `jvp` or `vjp`, or a `sparse_jacobian`",
+            whole.shape
+        );
     }
     x.iter().map(|x| x.len()).sum::<usize>() < y.len() && has_columns(y, x)
 }
@@ -200,7 +206,8 @@ impl<'t, T: RealNumeric> Var<'t, T> {
     /// All stay on the tape, so that the result can be differentiated. [`jacobian_array`](Self::jacobian_array) keeps none.
     ///
     /// # Panics
-    /// If `x` is one that [`Gradients::wrt`](crate::Gradients::wrt) refuses, such as a constant.
+    /// If `x` is one that [`Gradients::wrt`](crate::Gradients::wrt) refuses, such as a constant. Before any sweep, if
+    /// memory cannot hold the result.
     #[track_caller]
     pub fn jacobian<V: Vars<'t>>(self, x: V) -> Like<'t, V> {
         let (x, form) = listed(&x);

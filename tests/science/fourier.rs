@@ -64,3 +64,11 @@ fn a_masked_signal_leaves_the_gradient_of_the_others() {
     let roots = x.sqrt().rfft(None, -1, FftNorm::Backward).abs2();
     assert_near(roots.index_axis(0, 0).sum().grad(x), &[2.0, 2.0, 0.0, 0.0], 1e-15);
 }
+
+#[test]
+fn long_plans_do_not_pile_up() {
+    let transform = |blocks: usize| _ = Tape::new().ones::<f32>([1]).fft(blocks << 14, 0, FftNorm::Ortho).realize();
+    (29..33).for_each(transform);
+    let kept = crate::counting::usage_of(|| (16..29).for_each(transform)).live;
+    assert!(kept < 8 << 20, "{kept}");
+}

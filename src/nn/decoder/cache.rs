@@ -44,8 +44,9 @@ impl<T: RealElement> History<T> {
         let (core, start, mut shape) = (new.core(), self.len(), Dims::from_slice(new.shape()));
         shape[0] += start;
         let all = if core.is_on_cpu() {
-            let elements = new.to_vec();
-            Arc::make_mut(&mut self.on_cpu).extend(elements);
+            let (elements, held) = (new.to_vec(), Arc::make_mut(&mut self.on_cpu));
+            assert!(held.try_reserve(elements.len()).is_ok(), "out of memory for a cache of {} positions", shape[0]);
+            held.extend(elements);
             let view = View::of(core.keep(Arc::clone(&self.on_cpu)), core.dense("a cache", &shape));
             let all = core.leaf(Leaf::Constant, core.import(view), false).typed::<T>();
             match new.is_constant() {
@@ -84,7 +85,7 @@ impl<T: RealElement> KeyValueCache<T> {
     /// [`causal_at_end`](crate::Attention::causal_at_end).
     ///
     /// # Panics
-    /// If their numbers of positions differ, or another axis or the device is not as before.
+    /// If their numbers of positions differ, another axis or the device is not as before, or memory runs out.
     #[track_caller]
     pub fn append<'t>(&mut self, keys: Var<'t, T>, values: Var<'t, T>) -> [Var<'t, T>; 2] {
         let (k, v) = (keys.shape(), values.shape());

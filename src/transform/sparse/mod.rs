@@ -5,6 +5,7 @@ mod pattern;
 pub use pattern::Sparsity;
 
 use super::jacobian::{Rows, has_columns};
+use crate::memory::has_room_for;
 use crate::num::{DType, Random, RealNumeric};
 use crate::tape::{Tensor, Var};
 
@@ -21,7 +22,13 @@ fn entries<'t>(y: Tensor<'t>, x: Tensor<'t>, pattern: &Sparsity) -> Tensor<'t> {
     let entries = if pattern.entries().is_empty() {
         y.core().zeros(&[0], x.dtype())
     } else {
-        let best = Some(pattern.best()).filter(|best| best.axis == 0 || has_columns(y, &[x]));
+        let has_columns = has_columns(y, &[x]);
+        let least = pattern.least_sums(0).min(pattern.least_sums(has_columns.into()));
+        assert!(
+            has_room_for(least.saturating_mul(x.dtype().size())),
+            "out of memory for a sparse_jacobian of {shape:?}: its long rows and columns take too many sweeps"
+        );
+        let best = Some(pattern.best()).filter(|best| best.axis == 0 || has_columns);
         let pattern::Colouring { axis, colours, count } = best.unwrap_or_else(|| pattern.colouring(0));
         let sums = Rows::of(y, &[x], (*axis == 1).then_some(0)).summed_by(colours, *count).all()[0];
         let position = |entry: &[usize; 2]| colours[entry[*axis]] * shape[1 - axis] + entry[1 - axis];

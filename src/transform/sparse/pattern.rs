@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::OnceLock;
 
+use crate::memory::has_room_for;
+
 /// The elements of a Jacobian that may be nonzero, for [`Var::sparse_jacobian`](crate::Var::sparse_jacobian).
 ///
 /// It keeps its colourings, so make it once for all the Jacobians that share it.
@@ -36,13 +38,15 @@ impl Sparsity {
     /// The pattern of a `[rows, columns]` matrix, from the `[row, column]` of each entry.
     ///
     /// # Panics
-    /// If an entry is out of range, or stands twice.
+    /// If an entry is out of range or stands twice, or if memory cannot hold a list for each row and column.
     #[track_caller]
     pub fn new(shape: [usize; 2], entries: impl IntoIterator<Item = impl Into<[usize; 2]>>) -> Self {
         let entries: Vec<[usize; 2]> = entries.into_iter().map(Into::into).collect();
         if let Some(entry) = entries.iter().find(|[row, column]| *row >= shape[0] || *column >= shape[1]) {
             panic!("a sparsity pattern of {shape:?} has the entry {entry:?}: that is out of range");
         }
+        let bytes = shape[0].max(shape[1]).saturating_mul(size_of::<Vec<usize>>());
+        assert!(has_room_for(bytes), "out of memory for a sparsity pattern of {shape:?}");
         let mut sorted = entries.clone();
         sorted.sort_unstable();
         if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -65,6 +69,11 @@ impl Sparsity {
     /// How many sweeps find all the entries: the number of colours of the rows or of the columns, whichever is less.
     pub fn sweeps(&self) -> usize {
         self.best().count
+    }
+
+    /// The fewest numbers that the sums of its rows, or of its columns, can have. It takes no colouring to tell.
+    pub(super) fn least_sums(&self, axis: usize) -> usize {
+        self.widest[1 - axis].saturating_mul(self.shape[1 - axis])
     }
 
     /// The colouring with fewer colours. One that cannot win is not worked out, since a dense line makes that slow.

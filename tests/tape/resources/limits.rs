@@ -64,6 +64,72 @@ fn what_memory_cannot_hold_is_refused() {
     });
 }
 
+#[test]
+fn a_jacobian_that_memory_cannot_hold_is_refused_before_its_sweeps() {
+    alone(256, 60, || {
+        let (tape, n) = (Tape::new(), 1 << 17);
+        let (x, words) = (tape.ones::<f32>([n]).to_var(), ["out of memory for a Jacobian of [131072, 131072]"]);
+        refused(&words, || x.sin().jacobian(x));
+        refused(&words, || x.sin().jacobian_array(x));
+        refused(&words, || active::jacobian(|x| x.to_vec(), &vec![0.0; n]));
+        assert!(message_of(|| x.sin().sum().hessian(x)).contains(words[0]));
+        assert!(message_of(|| x.sin().sum().hessian_array(x)).contains(words[0]));
+        refused(&["jacobian", "at most 2^40"], || x.broadcast([n, n]).jacobian(x));
+        let arrow = Sparsity::new([n, n], (1..n).flat_map(|i| [[0, i], [i, 0]]));
+        refused(&["out of memory", "too many sweeps"], || x.sin().sparse_jacobian(x, &arrow));
+        refused(&["out of memory", "sparsity pattern"], || Sparsity::new([1, usize::MAX], [[0, 0]]));
+        assert_a_step_works(&tape);
+    });
+}
+
+#[test]
+fn what_grows_until_memory_ends_is_refused() {
+    alone(256, 60, || {
+        let endless = |x: &[Active]| (0..u64::MAX).fold(x[0], |y, _| y + x[0]);
+        assert!(message_of(|| active::gradient(endless, &[1.0])).contains("out of memory for a recording"));
+        assert_eq!(active::gradient(|x| x[0] * x[0], &[3.0]).1, [6.0]);
+        let mut cache = KeyValueCache::<f32>::new();
+        let mut append = |tape: Tape<'_>| _ = cache.append(tape.ones([1, 1 << 20]), tape.ones([1, 1]));
+        assert!(message_of(|| (0..100).for_each(|_| append(Tape::new()))).contains("out of memory for a cache"));
+    });
+}
+
+#[test]
+fn vmap_has_a_greatest_depth_rank_and_size() {
+    fn nested(x: Var<'_>, depth: usize) -> Var<'_> {
+        if depth == 0 { x.lit(1.0) } else { vmap(x, |own| own * nested(x, depth - 1)).sum() }
+    }
+    alone(256, 60, || {
+        let tape = Tape::new();
+        let x = tape.var([0.5_f32, 1.5]);
+        assert!(message_of(|| nested(x, 32)).contains("vmap nests at most 31 deep"));
+        assert_eq!(nested(x, 31).grad(x).to_vec(), [31.0 * 2.0_f32.powi(30); 2]);
+        assert!(message_of(|| vmap(x, |x| x.reshape([1; 32]).sum())).contains("at most 32 axes"));
+        for many in [x.broadcast([1 << 39, 2]), tape.zeros([1 << 39, 0])] {
+            assert!(message_of(|| vmap(many, |x| x.sum())).contains("out of memory"));
+        }
+        assert_a_step_works(&tape);
+    });
+}
+
+#[cfg(all(feature = "linalg", feature = "fft"))]
+#[test]
+fn routines_that_memory_cannot_hold_are_refused() {
+    alone(256, 60, || {
+        let (tape, norm) = (Tape::new(), FftNorm::Ortho);
+        let x = tape.var([1.0_f32]);
+        refused(&["out of memory", "[65536, 65536]"], || x.broadcast([1 << 16; 2]).inv());
+        refused(&["at most 2^40"], || x.fft(MOST + 1, 0, norm));
+        refused(&["at most 2^40"], || x.irfft(usize::MAX, 0, norm));
+        // The inputs and the results fit, and the working memory does not.
+        assert!(message_of(|| x.broadcast([3400; 2]).expm().realize()).contains("out of memory"));
+        drop(tape);
+        let message = message_of(|| _ = Tape::new().ones::<f32>([1]).fft(1 << 23, 0, norm).realize());
+        assert!(message.contains("out of memory"), "{message}");
+        assert_a_step_works(&Tape::new());
+    });
+}
+
 /// Runs `op` and both kinds of sweep. A panic must be one of the library's own.
 fn survives<'t>(name: &str, x: Var<'t>, op: impl FnOnce() -> Var<'t>) {
     eprintln!("{name}, where x is {:?}", x.shape());
@@ -102,13 +168,18 @@ fn empty_tensors_with_huge_axes_take_no_time() {
                 );
             }
             survive!(x:
-                x.exp() * x, x.sum(), x.var(), x.t().contiguous(), x.cast::<f16>().cast(), x.dropout(0.5), x.tril(0),
-                x.trace(), x.diag(), x.pad([[1, 1]]), x.matmul(x.transpose(1, 2)), x.transpose(1, 2).matmul(x),
-                x.linear(x.index_axis(0, 0), None), einsum("ijk,ijk->j", &[x, x]), x.layer_norm(None, None, 1e-5),
-                x.rms_norm(None, 1e-5), x.cross_entropy(tape.zeros(&shape[..2])), x.max_pool2d(2), x.avg_pool1d(2),
-                x.global_max_pool(), x.global_avg_pool(), x.attention(x, x, Attention::new()),
-                x.attention(x, x, Attention::new().causal()), x.conv1d(tape.ones([1, 2, 1]), None, ConvOptions::new()),
-                x.conv1d(x, None, ConvOptions::new()), GroupNorm::without_affine(1).forward(x), x.jacobian(x),
+                            x.exp() * x, x.sum(), x.var(), x.t().contiguous(), x.cast::<f16>().cast(), x.dropout(0.5), x.tril(0),
+                            x.trace(), x.diag(), x.pad([[1, 1]]), x.matmul(x.transpose(1, 2)), x.transpose(1, 2).matmul(x),
+                            x.linear(x.index_axis(0, 0), None), einsum("ijk,ijk->j", &[x, x]), x.layer_norm(None, None, 1e-5),
+                            x.rms_norm(None, 1e-5), x.cross_entropy(tape.zeros(&shape[..2])), x.max_pool2d(2), x.avg_pool1d(2),
+                            x.global_max_pool(), x.global_avg_pool(), x.attention(x, x, Attention::new()),
+                            x.attention(x, x, Attention::new().causal()), x.conv1d(tape.ones([1, 2, 1]), None, ConvOptions::new()),
+                            x.conv1d(x, None, ConvOptions::new()), GroupNorm::without_affine(1).forward(x), x.jacobian(x),
+            );
+            #[cfg(all(feature = "linalg", feature = "fft"))]
+            survive!(x:
+                x.qr().0, x.lu().1, x.svd().0, x.svdvals(), x.pinv(), x.lstsq(x), x.rfft(None, -1, FftNorm::Ortho).abs(),
+                x.irfft(None, 0, FftNorm::Ortho), x.matmul(x.transpose(1, 2)).expm(), x.transpose(1, 2).matmul(x).inv(),
             );
             let (lstm, norm) = (Lstm::new(&mut params, "lstm", 2, 2), BatchNorm::new(&mut params, "norm", 2));
             let tape = Tape::with_params(&params);

@@ -79,3 +79,13 @@ fn a_fault_of_the_index_or_of_a_shard_is_named() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn an_index_past_the_limit_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("index.json");
+    fs::write(&path, r#"{"weight_map": {}}"#).unwrap();
+    fs::File::options().write(true).open(&path).unwrap().set_len(100_000_001).unwrap();
+    let error = Checkpoint::open(path).unwrap_err().to_string();
+    assert!(error.contains("longer than the limit of 100 MB"), "{error}");
+}

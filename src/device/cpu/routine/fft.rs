@@ -11,11 +11,14 @@ use rustfft::{FftDirection, FftNum, FftPlanner};
 
 use crate::device::cpu::runtime::threads;
 use crate::device::cpu::{Scratch, Target, View};
+use crate::memory::has_room_for;
 use crate::num::{Float, Stored, with_float, with_lanes};
 use crate::prim::Fft;
 
-/// How many plans a thread keeps.
-const PLANS: usize = 32;
+/// How many plans a thread keeps whatever their lengths, and how many at most.
+const PLANS: [usize; 2] = [4, 32];
+/// The most samples that it keeps more than the former for.
+const SAMPLES: usize = 1 << 20;
 
 enum Plan<T> {
     Complex(Arc<dyn rustfft::Fft<T>>),
@@ -34,6 +37,11 @@ thread_local! {
 impl<T: FftNum> Plan<T> {
     /// Each has a planner of its own, since a planner builds on its earlier plans, and the rounding would depend on them.
     fn new(Fft { len, is_inverse, mirrored, .. }: Fft) -> Self {
+        // The planner would abort.
+        assert!(
+            has_room_for(4 * len * size_of::<Complex<T>>()),
+            "out of memory for a Fourier transform of {len} samples"
+        );
         match (mirrored, is_inverse) {
             (Some(_), false) => Self::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
             (Some(_), true) => Self::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
@@ -49,8 +57,11 @@ impl<T: FftNum> Plan<T> {
                 Some(position) => kept.remove(position).1,
                 None => Rc::new(Self::new(how)),
             };
-            kept.drain(..kept.len().saturating_sub(PLANS - 1));
             kept.push((key, Rc::clone(&plan)));
+            let samples = |kept: &[(Key, _)]| kept.iter().map(|((len, _), _)| len).sum::<usize>();
+            while kept.len() > PLANS[0] && (kept.len() > PLANS[1] || samples(kept) > SAMPLES) {
+                kept.remove(0);
+            }
             plan.downcast().expect("the key has the type")
         };
         KEPT.try_with(|kept| find(&mut kept.borrow_mut())).unwrap_or_else(|_| Rc::new(Self::new(how)))
