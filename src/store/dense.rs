@@ -1,8 +1,7 @@
-//! An owned tensor, and the primitives that change one in place on the CPU.
+//! An owned tensor.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use ndarray::ArrayD;
 
@@ -11,14 +10,14 @@ use super::support::Support;
 use crate::device::cpu::{self, Target, View, with_call};
 use crate::device::{Allocation, Backend, Device};
 use crate::memory::Buffer;
-use crate::num::{DType, Element, Float, Numeric, Stored, with_float, with_stored};
-use crate::prim::{Convert, Fused, Prim, Settings, StepOp, Update};
+use crate::num::{DType, Element, Numeric, Stored, with_float, with_stored};
+use crate::prim::{Convert, Prim};
 use crate::shape::{Dims, Layout, Strides, dense_strides};
 
 /// A contiguous tensor of numbers whose type is a run-time value.
 #[derive(Clone)]
 pub struct Dense {
-    copies: Copies,
+    pub(super) copies: Copies,
     dtype: DType,
     shape: Dims,
     strides: Strides,
@@ -26,45 +25,29 @@ pub struct Dense {
     /// No part's magnitude exceeds it. Any write makes it infinite, until it is measured or set again.
     bound: f64,
     /// Any write forgets it too.
-    support: Support,
+    pub(super) support: Support,
     /// The number that it shares with the tensor that it was [rounded from](Self::round_from), or to, until a write.
-    rounding: Option<u64>,
+    pub(super) rounding: Option<u64>,
 }
 
 impl Dense {
+    fn new(shape: &[usize], dtype: DType, bound: f64, copies: Copies) -> Self {
+        let (strides, len, support) = (dense_strides(shape), len_of(shape), Support::default());
+        Self { copies, dtype, shape: shape.into(), strides, len, bound, support, rounding: None }
+    }
+
     #[track_caller]
     pub fn zeros(shape: &[usize], dtype: DType) -> Self {
         assert!(dtype.is_numeric());
-        let strides = dense_strides(shape);
-        let len = Layout::made_by("a parameter", shape, &strides).len;
-        Self {
-            copies: Copies::zeroed(len, dtype),
-            dtype,
-            shape: shape.into(),
-            strides,
-            len,
-            bound: 0.0,
-            support: Support::default(),
-            rounding: None,
-        }
+        Self::new(shape, dtype, 0.0, Copies::zeroed(len_of(shape), dtype))
     }
 
     /// A tensor that takes no memory until it is first read, when `fill` sets its elements. They start as zeros.
     #[track_caller]
     pub fn deferred<T: Element>(shape: &[usize], fill: impl Fn(&mut [T]) + Send + Sync + 'static) -> Self {
-        let strides = dense_strides(shape);
-        let len = Layout::made_by("a parameter", shape, &strides).len;
+        let len = len_of(shape);
         let copies = Copies::deferred(len, T::DTYPE, Arc::new(move |buffer: &mut Buffer| fill(buffer.slice_mut(len))));
-        Self {
-            copies,
-            dtype: T::DTYPE,
-            shape: shape.into(),
-            strides,
-            len,
-            bound: f64::INFINITY,
-            support: Support::default(),
-            rounding: None,
-        }
+        Self::new(shape, T::DTYPE, f64::INFINITY, copies)
     }
 
     pub fn dtype(&self) -> DType {
@@ -235,110 +218,6 @@ impl Dense {
         self.support.set(used.into_iter());
     }
 
-    /// Adds up what `measure` makes of each stretch of its support. The elements are not halves.
-    #[inline(always)]
-    fn total(&self, measure: impl Fn(View<'_>) -> f64) -> f64 {
-        with_float!(self.dtype, T => self.support.within(self.real_len()).fold(0.0, |total, stretch| {
-            total + with_vector(stretch.len(), |all| measure(View::of(&self.slice::<T>()[stretch], all)))
-        }))
-    }
-
-    /// Renews the [`bound`](Self::bound) from the elements, which are not halves, and says whether all are finite.
-    #[inline]
-    pub fn measure(&mut self) -> bool {
-        self.bound =
-            with_float!(self.dtype, T => self.total(|x| number::<T, 1>(Fused::Step(StepOp::Bound), [x]).as_f64()));
-        self.bound.is_finite() || self.total(|x| f64::from(!number::<bool, 1>(Fused::AllFinite, [x]))) == 0.0
-    }
-
-    /// `Σ (scale x)²` over the real numbers.
-    pub fn sum_of_squares(&self, scale: f64) -> f64 {
-        self.total(|x| number(Fused::Step(StepOp::SumOfSquares), [View::of(&[scale], ONE), x]))
-    }
-
-    /// Runs a primitive that takes some numbers and changes this tensor, and that leaves zeros alone if they are finite.
-    /// The bound stays as it is.
-    pub fn change(&mut self, step: StepOp, numbers: &[f64]) {
-        if !numbers.iter().all(|number| number.is_finite()) {
-            self.support.forget();
-        }
-        with_float!(self.dtype, T => for stretch in self.support.within(self.real_len()) {
-            let (all, few) = (&stretch.len(), &numbers.len());
-            let (all, few) = (Layout::vector(all), Layout::vector(few));
-            let target = Target::of(&mut self.copies.host_mut().slice_mut::<T>(stretch.end)[stretch], &all, false);
-            run(Prim::Fused(Fused::Step(step)), [View::of(numbers, &few)], [target]);
-        });
-    }
-
-    /// Sets a half-precision parameter from its `f32` copy, which then need not [`follow`](Self::follow) it unless either
-    /// is written to.
-    pub fn round_from(&mut self, master: &mut Self) {
-        static ROUNDINGS: AtomicU64 = AtomicU64::new(0);
-        self.copy_from(master, false);
-        self.rounding = Some(ROUNDINGS.fetch_add(1, Ordering::Relaxed));
-        master.rounding = self.rounding;
-    }
-
-    /// Resets each element of this `f32` copy that no longer rounds to `parameter`, because something else has set that.
-    pub fn follow(&mut self, parameter: &Self) {
-        if self.rounding.is_some() && self.rounding == parameter.rounding {
-            return;
-        }
-        let layout = parameter.layout();
-        run(Prim::Fused(Fused::Step(StepOp::Follow)), [parameter.view(&layout)], [self.target(&layout, false)]);
-    }
-
-    /// Updates a weight and its moments in place: if it `skips_zeros`, only within the gradient's support. The bounds stay
-    /// as they are.
-    #[inline(always)]
-    pub fn update<T: Float, const N: usize>(
-        (update, skips_zeros): (Update, bool),
-        settings: &[T; Settings::LEN],
-        mut tensors: [&mut Self; N],
-        gradient: &Self,
-    ) {
-        let whole = 0..gradient.real_len();
-        for stretch in gradient.support.get().filter(|_| skips_zeros).unwrap_or(std::slice::from_ref(&whole)) {
-            let len = stretch.len();
-            let all = &Layout::vector(&len);
-            let inputs = [
-                View::of(settings, SETTINGS),
-                View::of(&gradient.copies.host().slice::<T>(stretch.end)[stretch.start..], all),
-            ];
-            let targets = tensors.each_mut().map(
-                #[inline(always)]
-                |tensor| {
-                    Target::of(&mut tensor.copies.host_mut().slice_mut::<T>(stretch.end)[stretch.start..], all, false)
-                },
-            );
-            run(Prim::Fused(Fused::Step(StepOp::Update(update))), inputs, targets);
-        }
-    }
-
-    /// The first of `tensors` that this [`update`](Self::update) would overflow. The weight must stay below `limit`.
-    pub fn first_overflow<T: Float>(
-        update: Update,
-        settings: &[T; Settings::LEN],
-        tensors: &[&mut Self],
-        gradient: &Self,
-        limit: T,
-    ) -> Option<usize> {
-        let (limit, mut found) = ([limit], [false; 4]);
-        with_vector(gradient.real_len(), |all| {
-            let [a, b, c, d] = [0, 1, 2, 3].map(|i| tensors[i % tensors.len()].real_view(all));
-            let (limit, settings, g) = (View::of(&limit, ONE), View::of(settings, SETTINGS), gradient.real_view(all));
-            with_vector(tensors.len(), |each| {
-                let prim = Prim::Fused(Fused::Step(StepOp::Overflows(update)));
-                let target = Target::of(&mut found[..tensors.len()], each, false);
-                with_call([limit, settings, g, a, b, c, d], [target], |call| {
-                    cpu::run(&prim, call.first(3 + tensors.len()))
-                })
-            })
-        })
-        .expect("no input is of indices");
-        found.iter().position(|&overflows| overflows)
-    }
-
     /// The elements, or their real and imaginary parts, whatever their type.
     pub fn parts(&self) -> impl Iterator<Item = f64> + use<> {
         let layout = self.layout();
@@ -381,17 +260,14 @@ impl Dense {
     }
 }
 
-const ONE: &Layout<'_> = &Layout::vector(&1);
-const SETTINGS: &Layout<'_> = &Layout::vector(&Settings::LEN);
-
-/// Lends `work` the layout of a vector.
-#[inline(always)]
-fn with_vector<R>(len: usize, work: impl FnOnce(&Layout<'_>) -> R) -> R {
-    work(&Layout::vector(&len))
+/// The number of elements in a shape, which must be within the limits.
+#[track_caller]
+fn len_of(shape: &[usize]) -> usize {
+    Layout::made_by("a parameter", shape, &dense_strides(shape)).len
 }
 
 #[inline(always)]
-fn run<const I: usize, const O: usize>(prim: Prim<'_>, inputs: [View<'_>; I], targets: [Target<'_>; O]) {
+pub(super) fn run<const I: usize, const O: usize>(prim: Prim<'_>, inputs: [View<'_>; I], targets: [Target<'_>; O]) {
     with_call(
         inputs,
         targets,
@@ -399,12 +275,4 @@ fn run<const I: usize, const O: usize>(prim: Prim<'_>, inputs: [View<'_>; I], ta
         |call| cpu::run(&prim, call),
     )
     .expect("no input is of indices");
-}
-
-/// The result of a primitive that gives one number.
-#[inline(always)]
-fn number<T: Stored, const I: usize>(fused: Fused<'_>, inputs: [View<'_>; I]) -> T {
-    let mut number = [T::default()];
-    run(Prim::Fused(fused), inputs, [Target::of(&mut number, Layout::SCALAR, false)]);
-    number[0]
 }

@@ -5,6 +5,7 @@ mod dense;
 mod entry;
 mod grads;
 mod params;
+mod passes;
 mod sharing;
 mod support;
 

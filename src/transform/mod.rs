@@ -3,6 +3,7 @@
 mod checkpoint;
 mod control;
 mod custom;
+mod custom_rule;
 mod derivatives;
 mod gradients;
 mod implicit;
@@ -17,11 +18,11 @@ mod vmap;
 
 pub use checkpoint::checkpoint;
 pub use custom::{CustomOp, custom};
+pub use custom_rule::custom_rule;
 pub use derivatives::{value_and_grad, value_and_grad_with};
 pub use gradients::{Gradients, Wrt};
 pub use implicit::{implicit_fixed_point, implicit_root};
 pub use replay::replay;
-pub use rule::custom_rule;
 pub use sparse::Sparsity;
 pub(crate) use sweeps::found_in;
 pub use vars::Vars;
