@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::table::{size, sorted, write_table};
+use super::table::{share, size, sorted, write_ranking};
 use crate::plan::{PlanStep, watch};
 
 /// What [`plan`] saw. It prints as a summary, the fused steps and the time by line, the slowest first. A precision, as
@@ -59,16 +59,8 @@ impl Plan {
     }
 
     fn write_rows(&self, f: &mut fmt::Formatter<'_>, heading: &str, rows: Vec<(String, Duration)>) -> fmt::Result {
-        let (shown, rest) = rows.split_at(f.precision().unwrap_or(12).min(rows.len()));
-        let row = |(name, time): &(String, Duration)| {
-            let share = 100.0 * time.div_duration_f64(self.elapsed.max(Duration::from_nanos(1)));
-            [format!("{share:.1}%"), format!("{time:.1?}"), name.clone()]
-        };
-        let table: Vec<_> =
-            [["share", "time", heading].map(String::from)].into_iter().chain(shown.iter().map(row)).collect();
-        writeln!(f)?;
-        write_table(f, &table, 2)?;
-        if rest.is_empty() { Ok(()) } else { writeln!(f, "and {} more", rest.len()) }
+        let cells = |(name, time)| [share(time, self.elapsed), format!("{time:.1?}"), name];
+        write_ranking(f, ["share", "time", heading], rows.into_iter().map(cells))
     }
 }
 

@@ -9,7 +9,7 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::table::{size, sorted, write_table};
+use super::table::{share, size, sorted, write_ranking};
 use crate::tape::Tensor;
 use crate::tape::probe::{Event, listen};
 
@@ -153,25 +153,13 @@ impl Profile {
         rows: &[ProfileRow<K>],
         name: impl Fn(&K) -> String,
     ) -> fmt::Result {
-        let (shown, rest) = rows.split_at(f.precision().unwrap_or(12).min(rows.len()));
-        let mut table = vec![["share", "calls", "forward", "memory", "backward", "memory", heading].map(String::from)];
-        table.extend(shown.iter().map(|row| {
-            let share = 100.0 * row.time().div_duration_f64(self.elapsed.max(Duration::from_nanos(1)));
+        let cells = |row: &ProfileRow<K>| {
             let [time, back_time] = [row.forward, row.backward].map(|cost| format!("{:.1?}", cost.time));
             let [memory, back_memory] = [row.forward, row.backward].map(|cost| size(cost.bytes));
-            [
-                format!("{share:.1}%"),
-                row.forward.calls.to_string(),
-                time,
-                memory,
-                back_time,
-                back_memory,
-                name(&row.key),
-            ]
-        }));
-        writeln!(f)?;
-        write_table(f, &table, 6)?;
-        if rest.is_empty() { Ok(()) } else { writeln!(f, "and {} more", rest.len()) }
+            let (share, calls) = (share(row.time(), self.elapsed), row.forward.calls.to_string());
+            [share, calls, time, memory, back_time, back_memory, name(&row.key)]
+        };
+        write_ranking(f, ["share", "calls", "forward", "memory", "backward", "memory", heading], rows.iter().map(cells))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::time::Duration;
 
 /// Writes one row to a line. The first `right` columns are flush right, and the others flush left.
 pub(super) fn write_table<const N: usize>(
@@ -21,6 +22,24 @@ pub(super) fn write_table<const N: usize>(
         writeln!(f, "{}", padded.collect::<String>().trim_end())?;
     }
     Ok(())
+}
+
+/// Writes a blank line and a table of the first rows: as many as the precision says, or else 12. Names come last.
+pub(super) fn write_ranking<const N: usize>(
+    f: &mut fmt::Formatter<'_>,
+    headings: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> fmt::Result {
+    let shown = f.precision().unwrap_or(12);
+    let rest = rows.len().saturating_sub(shown);
+    writeln!(f)?;
+    write_table(f, &Vec::from_iter([headings.map(String::from)].into_iter().chain(rows.take(shown))), N - 1)?;
+    if rest == 0 { Ok(()) } else { writeln!(f, "and {rest} more") }
+}
+
+/// One time as a percentage of another.
+pub(super) fn share(time: Duration, whole: Duration) -> String {
+    format!("{:.1}%", 100.0 * time.div_duration_f64(whole.max(Duration::from_nanos(1))))
 }
 
 /// A number of bytes, in the unit that suits it.

@@ -1,8 +1,7 @@
 //! Batch and group normalisation.
 
-use ndarray::Array1;
-
 use super::layer::{layers, path};
+use super::layer_norm::ones;
 use crate::distributed::{Topic, World, digest};
 use crate::num::RealElement;
 use crate::ops::Activation;
@@ -12,8 +11,7 @@ use crate::tape::{Tape, Tensor, Var};
 /// Adds `name.weight`, of ones, and `name.bias`, of zeros.
 #[track_caller]
 fn affine<T: RealElement>(params: &mut Params, name: &str, channels: usize) -> [Option<Param<T>>; 2] {
-    let weight = params.add(&path(name, "weight"), &Array1::from_elem(channels, T::of(1.0)));
-    [Some(weight), Some(params.zeros(&path(name, "bias"), &[channels]))]
+    [Some(ones(params, name, channels)), Some(params.zeros(&path(name, "bias"), &[channels]))]
 }
 
 /// [`Var::batch_norm`] of `[batch, channels, ..]` with running statistics: PyTorch's `BatchNorm1d` and `BatchNorm2d`.

@@ -5,8 +5,9 @@ use crate::num::{DType, RealElement};
 use crate::store::{Param, Params};
 use crate::tape::Var;
 
+/// Adds `name.weight`, of ones.
 #[track_caller]
-fn ones<T: RealElement>(params: &mut Params, name: &str, width: usize) -> Param<T> {
+pub(super) fn ones<T: RealElement>(params: &mut Params, name: &str, width: usize) -> Param<T> {
     let weight = params.zeros(&path(name, "weight"), &[width]);
     params.get_mut(weight).fill(T::of(1.0));
     weight

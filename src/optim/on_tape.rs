@@ -25,7 +25,6 @@ struct Change<'t> {
 
 impl Stepper {
     /// [`run_in_place`](Self::run_in_place) on any device.
-    #[inline(always)]
     #[track_caller]
     pub(super) fn run<const N: usize>(
         &mut self,
