@@ -1,7 +1,5 @@
 //! From a checkpoint into a store and an optimizer. Everything is decoded and checked before anything changes.
 
-use std::collections::BTreeMap;
-
 use ndarray::ArrayD;
 
 use super::tensor::{Dtype, Refusal, Saved, saved_type};
@@ -64,7 +62,8 @@ impl Checkpoint {
         if saved != Some(memory.kind) {
             return Err(CheckpointError::OtherOptimizer { saved: saved.map(Into::into), wanted: memory.kind });
         }
-        let mut reader = Reader::among(self, |name| name.starts_with(&reserved("optimizer.")), true);
+        let prefix = reserved("optimizer.");
+        let mut reader = Reader::among(self, |name| name.starts_with(&prefix), true);
         reader.states(params, &mut memory);
         reader.finish_strictly()?;
         memory.steps = self.number("steps")?;
@@ -87,7 +86,8 @@ fn install(weights: Vec<(Key, Dense)>, params: &mut Params) {
 /// Takes tensors out of a checkpoint, and notes what does not fit.
 struct Reader<'a> {
     checkpoint: &'a Checkpoint,
-    unread: BTreeMap<&'a str, &'a Saved>,
+    /// In the order of the names. A tensor that has been read leaves only its name.
+    unread: Vec<(&'a str, Option<&'a Saved>)>,
     /// Whether a change of precision is refused.
     exact: bool,
     mismatch: Mismatch,
@@ -102,14 +102,14 @@ impl<'a> Reader<'a> {
     }
 
     fn among(checkpoint: &'a Checkpoint, wanted: impl Fn(&str) -> bool, exact: bool) -> Self {
-        let all = checkpoint.tensors.iter().map(|(name, saved)| (name.as_str(), saved));
-        let mut unread = BTreeMap::new();
-        unread.extend(all.filter(|(name, _)| wanted(name)));
+        let all = checkpoint.tensors.iter().map(|(name, saved)| (name.as_str(), Some(saved)));
+        let unread = all.filter(|(name, _)| wanted(name)).collect();
         Self { checkpoint, unread, exact, mismatch: Mismatch::default(), unreadable: None }
     }
 
     fn finish(self) -> Mismatch {
-        Mismatch { unexpected: self.unread.into_keys().map(Into::into).collect(), ..self.mismatch }
+        let unexpected = self.unread.iter().filter_map(|&(name, saved)| saved.map(|_| name.into())).collect();
+        Mismatch { unexpected, ..self.mismatch }
     }
 
     fn finish_strictly(mut self) -> Result<(), CheckpointError> {
@@ -135,12 +135,18 @@ impl<'a> Reader<'a> {
         self.accept(name, value)
     }
 
+    fn remove(&mut self, name: &str) -> Option<(&'a str, &'a Saved)> {
+        let position = self.unread.binary_search_by_key(&name, |&(name, _)| name).ok()?;
+        let (name, saved) = &mut self.unread[position];
+        Some((name, saved.take()?))
+    }
+
     /// Removes the tensor that is stored for the model's `name`, under the name that `stored` makes of that.
     fn take(&mut self, params: &Params, name: &str, stored: impl Fn(&str) -> String) -> Option<(&'a str, &'a Saved)> {
-        self.unread.remove_entry(stored(name).as_str()).or_else(|| {
+        self.remove(&stored(name)).or_else(|| {
             // Version 0.2 put a dot before the names of a layer that was itself named "".
             let dotted = Some(format!(".{name}")).filter(|dotted| !params.has_name(dotted))?;
-            self.unread.remove_entry(stored(&dotted).as_str())
+            self.remove(&stored(&dotted))
         })
     }
 
@@ -182,7 +188,7 @@ impl<'a> Reader<'a> {
             *memory.of(entry.key) = State::new(entry.key, steps, moments, master);
         }
         let vector = |number: usize| {
-            let (name, saved) = self.unread.remove_entry(state_name("vector", number).as_str())?;
+            let (name, saved) = self.remove(&state_name("vector", number))?;
             Some(self.decode(name, saved, &saved.shape, DType::F64, false)?.parts().collect())
         };
         memory.vectors = (0..).map_while(vector).collect();
