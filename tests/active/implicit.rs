@@ -73,19 +73,26 @@ fn mistakes_are_loud() {
     let b = tape.var([1.0]);
     assert_panics("no gradient", || implicit_fixed_point([2.0], b, move |x, b| x * x.tape().param(w) + b));
     assert_panics("of [1] with a function that gives []", || implicit_root([1.0], b, |x, b| (x - b).sum()));
+    let captured = Box::leak(Box::new(Tape::new())).var([1.0]);
+    assert_panics("no gradient", || implicit_root([1.0], b, move |_, _| captured));
     let x = implicit_fixed_point([2.0], (tape.param(w), b), |x, (w, b)| x * w + b);
     assert_eq!(x.backward().param(w).item(), 4.0);
 }
 
 #[test]
 fn mixed_precision_does_not_stall_the_solve() {
-    let mut random = fastrand::Rng::with_seed(6);
-    let (w, b) = (random_vector(&mut random, 40 * 40), random_vector(&mut random, 8 * 40));
     let tape = Tape::new();
-    let (w, b) = (tape.constant(w).cast::<f32>().reshape([40, 40]) * 0.1, tape.var(b).cast::<f32>().reshape([8, 40]));
-    let unrolled = (0..60).fold(b.zeros_like(), |x, _| (x.matmul(w) + b).tanh());
     tape.set_mixed_precision(true);
-    let implicit = implicit_fixed_point(unrolled, [w, b], |x, [w, b]| (x.matmul(w) + b).tanh());
-    let [found, wanted] = [implicit, unrolled].map(|x| x.square().sum().grad(b).cast::<f64>().to_vec());
-    assert_close(&found, &wanted, 1e-2);
+    let (w, b) = (tape.eye::<f32>(40) * 3.0, tape.zeros::<f32>([8, 40]).to_var());
+    let x = implicit_root(b.zeros_like(), [w, b], |x, [w, b]| x.matmul(w) - b);
+    assert_close(&x.sum().grad(b).cast::<f64>().to_vec(), &[1.0 / 3.0; 320], 1e-6);
+}
+
+/// So many unknowns leave room for only 32 vectors, which gain under two digits on this spectrum.
+#[test]
+fn a_large_system_is_solved_over_several_restarts() {
+    let tape = Tape::new();
+    let (scales, b) = (tape.linspace(1.0_f32, 1000.0, 1 << 18), tape.zeros::<f32>([1 << 18]).to_var());
+    let x = implicit_root(b.zeros_like(), [scales, b], |x, [scales, b]| x * scales - b);
+    assert!((x.sum().backward().of(b) * scales - 1.0).abs().max().item() < 1e-2);
 }

@@ -113,3 +113,19 @@ fn scalar_code_that_changes_is_loud() {
     let y = active::apply(move |x| x[0] * calls.replace(calls.get() + 1.0), tape.var(1.0));
     assert_panics("must not change", || y.backward());
 }
+
+#[test]
+fn scalar_code_may_give_nan_and_more_results_than_it_has_inputs() {
+    let tape = Tape::new();
+    let x = tape.var([3.0, 4.0]);
+    let y = active::apply(|x| [x[0] * x[1], x[1], Active::from(f64::NAN)], x);
+    assert_eq!(y.jvp(x, [1.0, 2.0]).to_vec(), [10.0, 2.0, 0.0]);
+}
+
+#[test]
+fn memory_that_many_recordings_have_not_needed_is_freed() {
+    let sum = |terms: usize| _ = active::gradient(|x| (0..terms).fold(x[0], |sum, _| sum + x[0]), &[1.0]);
+    sum(1 << 20);
+    let [early, late] = [60, 10].map(|count| counting::usage_of(|| (0..count).for_each(sum)).live);
+    assert!(early == 0 && late < -(24 << 20), "{early} and {late}");
+}

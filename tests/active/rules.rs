@@ -1,5 +1,6 @@
 //! Custom rules with several inputs and values.
 
+use wengert::ndarray::ArrayViewD;
 use wengert::prelude::*;
 
 use crate::{assert_close, assert_panics};
@@ -102,4 +103,52 @@ fn mul_add_rounds_once() {
     let tape = Tape::new();
     let x = tape.var([1.0 + f64::EPSILON; 20]);
     assert_eq!(x.mul_add(1.0 - f64::EPSILON, -1.0).to_vec(), [-f64::EPSILON * f64::EPSILON; 20]);
+}
+
+#[test]
+fn values_of_several_types_lose_no_digits_and_halves_get_wide_cotangents() {
+    let tape = Tape::new();
+    let x = tape.var(0.1_f64);
+    let (wide, narrow) = custom_rule(x, (x, x.cast::<f16>()), |_, _, (g, h)| g + h.cast::<f64>());
+    assert_eq!(wide.item(), 0.1);
+    assert_close(&[(narrow.cast::<f64>() * 1e-20).grad(x).item() * 1e20], &[1.0], 1e-7);
+}
+
+#[test]
+fn a_derivative_by_the_value_within_a_pullback_leaves_the_cotangent_fixed() {
+    let tape = Tape::new();
+    let x = tape.var(3.0);
+    let y = x.custom_gradient(x, |_, y, g| (g * y).grad(y));
+    assert_eq!((y * y).grad(x).item(), 6.0);
+}
+
+/// `a - 2 b`, with or without a pushforward.
+pub struct Difference(pub bool);
+
+impl CustomOp<f64> for Difference {
+    fn forward(&self, x: &[ArrayViewD<'_, f64>]) -> ArrayD<f64> {
+        &x[0] - &x[1] * 2.0
+    }
+
+    fn pullback(&self, _: &[ArrayViewD<'_, f64>], _: ArrayViewD<'_, f64>, g: ArrayViewD<'_, f64>) -> Vec<ArrayD<f64>> {
+        vec![g.to_owned(), &g * -2.0]
+    }
+
+    fn pushforward(
+        &self,
+        _: &[ArrayViewD<'_, f64>],
+        _: ArrayViewD<'_, f64>,
+        tangents: &[ArrayViewD<'_, f64>],
+    ) -> Option<ArrayD<f64>> {
+        self.0.then(|| self.forward(tangents))
+    }
+}
+
+#[test]
+fn an_op_on_arrays_is_pushed_forward_by_each_input_and_no_further() {
+    let tape = Tape::new();
+    let (a, b) = (tape.var(1.0), tape.var(5.0));
+    let y = custom(Difference(true), &[a, b]);
+    assert_eq!([y.jvp(a, 3.0).item(), y.jvp(b, 3.0).item()], [3.0, -6.0]);
+    assert_panics("no second derivative", || y.grad(a).grad(y));
 }

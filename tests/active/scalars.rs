@@ -129,8 +129,9 @@ fn ties_and_edges_follow_the_tensor_ops() {
 
 #[test]
 fn only_a_strong_zero_cancels_an_infinite_slope() {
-    let strong: [fn(Active) -> Active; 8] = [
+    let strong: [fn(Active) -> Active; 9] = [
         |x| x.sqrt() * 0.0,
+        |x| ((x + 2.0).powf(0.0) - 1.0).sqrt(),
         |x| (0.0 * x).sqrt(),
         |x| x.relu().sqrt(),
         |x| x.max(0.0).sqrt(),
@@ -140,7 +141,7 @@ fn only_a_strong_zero_cancels_an_infinite_slope() {
         // What the result does not use.
         |x| std::hint::black_box([x.ln() * x.sqrt(), x * x])[1],
     ];
-    assert_eq!(strong.map(|function| slope(function, 0.0)), [0.0; 8]);
+    assert_eq!(strong.map(|function| slope(function, 0.0)), [0.0; 9]);
     let weak: [fn(Active) -> Active; 5] =
         [|x| (x * x).sqrt(), |x| x.abs().sqrt(), |x| x.sqrt().cos(), |x| x.cbrt().powi(3), |x| x.sqrt() * x.sqrt()];
     assert!(weak.iter().all(|&function| slope(function, 0.0).is_nan()));
@@ -153,4 +154,22 @@ fn an_infinite_entry_does_not_spoil_the_rest_of_a_jacobian() {
         assert_eq!(jacobian.column(0).to_vec(), [f64::INFINITY, 2.0, 0.0]);
         assert_eq!(jacobian.column(1).to_vec(), [1.0, 0.0, 0.0]);
     }
+}
+
+#[test]
+fn a_cast_of_a_users_type_keeps_that_types_value() {
+    use wengert::num_traits::{NumCast, ToPrimitive};
+    struct Doubled(Active);
+    impl ToPrimitive for Doubled {
+        fn to_i64(&self) -> Option<i64> {
+            None
+        }
+        fn to_u64(&self) -> Option<u64> {
+            None
+        }
+        fn to_f64(&self) -> Option<f64> {
+            Some(2.0 * self.0.to_f64()?)
+        }
+    }
+    assert_eq!(<Active as NumCast>::from(Doubled(3.0.into())).unwrap(), 6.0);
 }

@@ -74,3 +74,11 @@ fn rounding_on_the_way_is_not_taken_for_a_missing_entry() {
     assert_eq!(x.matmul(ones).sparse_jacobian(x, &pattern).to_vec(), [1.0; 118]);
     assert_panics("leaves out an entry", || x.matmul(ones).roll(1, 1).sparse_jacobian(x, &pattern));
 }
+
+#[test]
+fn an_op_without_a_pushforward_is_swept_by_rows_although_columns_are_fewer() {
+    let tape = Tape::new();
+    let x = tape.var([3.0]);
+    let y = custom(crate::rules::Difference(false), &[tape.zeros([3]), x * &array![1.0, 2.0, 3.0]]);
+    assert_eq!(y.sparse_jacobian(x, &Sparsity::new([3, 1], [[0, 0], [1, 0], [2, 0]])).to_vec(), [-2.0, -4.0, -6.0]);
+}

@@ -68,3 +68,20 @@ fn a_tape_can_be_swept_again_after_a_planned_sweep_has_panicked() {
         assert_eq!(loss.backward().wrt(x), (ramp(LARGE) * 2.0).into_dyn());
     }
 }
+
+elementwise! {
+    /// Always panics.
+    Broken(x) = if std::hint::black_box(true) { panic!("it broke") } else { x };
+}
+
+#[test]
+fn a_sweep_does_not_go_on_after_a_pullback_has_caught_the_panic_of_its_plan() {
+    let tape = Tape::new();
+    let x = tape.var(ramp(LARGE)).sin();
+    let y = x.custom_gradient(x, |_, _, g| {
+        assert!(catch_unwind(AssertUnwindSafe(|| g.map(Broken).realize())).is_err());
+        g
+    });
+    let panic = catch_unwind(AssertUnwindSafe(|| _ = y.exp().sum().backward())).unwrap_err();
+    assert!(panic.downcast_ref::<&str>().unwrap().contains("a sweep cannot go on"));
+}

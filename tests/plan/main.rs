@@ -2,7 +2,9 @@
 
 mod effects;
 mod errors;
+mod keeping;
 mod programs;
+mod reuse;
 
 use wengert::inspect::{self, Plan};
 use wengert::prelude::*;

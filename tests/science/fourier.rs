@@ -72,3 +72,11 @@ fn long_plans_do_not_pile_up() {
     let kept = crate::counting::usage_of(|| (16..29).for_each(transform)).live;
     assert!(kept < 8 << 20, "{kept}");
 }
+
+#[test]
+fn a_masked_signal_may_come_from_an_infinite_slope() {
+    let tape = Tape::new();
+    let x = tape.var(array![[1.0, 4.0], [0.0, 0.0]]);
+    let power = x.sqrt().fft(None, -1, FftNorm::Ortho).index_axis(0, 0).abs2().sum();
+    assert_near(power.grad(x), &[1.0, 1.0, 0.0, 0.0], 1e-15);
+}

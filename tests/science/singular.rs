@@ -262,3 +262,46 @@ fn least_squares_along_matrices_of_one_rank() {
         }
     }
 }
+
+#[test]
+fn the_zeros_of_a_triangular_factor_may_meet_an_infinite_slope() {
+    let factors: [Op; 2] = [|a| a.cholesky(), |a| a.qr().1.t()];
+    for factor in factors {
+        let tape = Tape::new();
+        let a = tape.var(array![[4.0, 2.0], [2.0, 3.0]]).dynamic();
+        let lower = factor(a).flatten().take([0, 2, 3], 0);
+        assert_alike("the gradient", factor(a).sqrt().sum().grad(a), lower.sqrt().sum().grad(a), 1e-14);
+    }
+}
+
+#[test]
+fn a_pivot_of_rounding_gives_lu_no_gradient() {
+    let tape = Tape::new();
+    let a = tape.var(array![[0.1, 0.2, 0.3], [0.4, 0.5, 0.6], [0.7, 0.8, 0.9]]).dynamic();
+    let u = a.lu().2;
+    assert!(u.diagonal().cast::<f64>().to_vec()[2] != 0.0 && is_nan(u.sum().grad(a)));
+}
+
+#[test]
+fn expm_has_a_second_derivative_where_its_cotangent_is_zero() {
+    let tape = Tape::new();
+    let a = tape.zeros::<f64>([2, 2]).to_var();
+    let loss = (a.expm() - tape.eye::<f64>(2)).square().sum();
+    assert_near(loss.hvp(a, array![[1.0, 2.0], [3.0, 4.0]]), &[2.0, 4.0, 6.0, 8.0], 1e-14);
+}
+
+#[test]
+fn a_tie_before_an_op_of_first_order_is_nan() {
+    let tape = Tape::new();
+    let a = with_values(&tape, 3, &[1.0, 1.0, 2.0], F64, true);
+    let (values, v) = a.eigh();
+    let root = (v * values.sqrt()).matmul(v.t()).cast::<f64>();
+    assert!(is_nan(active::apply(|x| x[0] * x[1], root).grad(a)));
+}
+
+#[test]
+fn right_sides_that_share_a_matrix_take_no_gradient_of_it_each() {
+    let tape = Tape::new();
+    let (a, b) = (tape.eye::<f64>(64).to_var(), tape.ones::<f64>([512, 64, 1]));
+    assert!(crate::counting::usage_of(|| _ = a.solve(b).sum().backward()).peak < 8 << 20);
+}

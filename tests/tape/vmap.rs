@@ -368,3 +368,105 @@ fn the_checker_and_the_inspector_see_through_it() {
     let found = first_not_finite(y).unwrap();
     assert_eq!((found.op, found.line.unwrap().line(), found.element.unwrap().index), (Some("log"), line, vec![1]));
 }
+
+/// Compares the values, and the gradients by `x` and `shared` outside and inside the map, with those of a loop.
+#[track_caller]
+fn assert_as_looped<'t>(x: V<'t>, shared: V<'t>, function: impl Fn(V<'t>) -> V<'t>) {
+    let inside = |x| {
+        let (y, z) = (function(x), function(x).sin());
+        concat(&[y, y.sum().grad(shared), z.sum().grad(shared), z.sum().grad(x)].map(Var::flatten), 0)
+    };
+    let ((got, calls), want) = (counted(x, inside), looped(x, inside));
+    assert_eq!(calls, 1);
+    assert_close(got.value(), want.value());
+    let [got, want] = [vmap(x, &function), looped(x, &function)].map(|y| y.sin().sum().backward());
+    [x, shared].into_iter().for_each(|by| assert_close(got.wrt(by), want.wrt(by)));
+}
+
+#[test]
+fn attention_under_masks_and_biases_of_each_example() {
+    let tape = Tape::new();
+    let (x, w) = (tape.var(normal(&[3, 5, 5], 0)), tape.var(normal(&[2, 5, 4], 1)));
+    let (how, bias) = (Attention::new().heads(2), tape.var(normal(&[5, 5], 2)));
+    assert_as_looped(x, w, |x| w.attention(w, w, how.bias(x)));
+    assert_as_looped(x, w, |x| (w * x.sum()).attention(w, w, how.allow(x.gt(-0.5))));
+    assert_as_looped(x, bias, |x| (w * x.mean()).attention(w, w, how.bias(bias)));
+    // Only the first example hides the value that is NaN.
+    let values = tape.constant([1.0, f64::NAN]).reshape([2, 1]).broadcast([2, 2]);
+    let masks = tape.constant(array![[[true, false]], [[true, true]]]);
+    let y = vmap(masks, |mask| tape.ones([1, 2]).attention(tape.ones([2, 2]), values, how.allow(mask)));
+    assert_eq!(y.is_nan().to_vec(), [false, false, true, true]);
+}
+
+#[test]
+fn convolutions_whose_channels_lie_last() {
+    let tape = Tape::new();
+    let (x, w) = (tape.var(normal(&[3, 2, 32, 4, 4], 0)), tape.var(normal(&[32, 32, 3, 3], 1)) * 0.02);
+    assert_as_looped(x, w, |x| x.conv2d(w, None, ConvOptions::new().padding(1)));
+    assert_as_looped(x, w, |x| x.conv2d(w * x.mean(), None, ConvOptions::new()).max_pool2d(2));
+}
+
+#[test]
+fn a_second_result_alone_and_a_pullback_that_reads_its_result() {
+    let tape = Tape::new();
+    let (x, w) = (tape.var(normal(&[3, 4], 0)), tape.var(normal(&[4], 1)));
+    assert_as_looped(x, w, |x| (x * w).sin_cos().0);
+    assert_as_looped(x, w, |x| x.custom_gradient(x.exp(), |_, y, g| g * y) * w);
+}
+
+#[test]
+fn products_of_two_batches_keep_mixed_precision() {
+    let tape = Tape::new();
+    tape.set_mixed_precision(true);
+    let third = tape.ones::<f32>([3, 20, 20]) / 3.0;
+    let rounded = bf16::from_f32(1.0 / 3.0).to_f32();
+    assert!(vmap(third, |x| x.matmul(x)).value().iter().all(|&sum| sum == 20.0 * rounded * rounded));
+}
+
+#[test]
+fn the_tape_is_left_as_a_loop_leaves_it() {
+    let [got, want] = [true, false].map(|maps| {
+        let tape = Tape::new();
+        tape.set_seed(1);
+        let (x, w) = (tape.ones::<f64>([4]), tape.var(normal(&[8], 0)));
+        let [ruled, switching]: [fn(V<'_>) -> V<'_>; 2] = [
+            |x| x.custom_gradient(x, |_, _, g| g),
+            |x| {
+                let y = x * f64::from(x.tape().is_training());
+                x.tape().set_training(true);
+                y
+            },
+        ];
+        let [_, y] = [ruled, switching].map(|function| if maps { vmap(x, function) } else { looped(x, function) });
+        (y.to_vec(), w.custom_gradient(w, |_, _, g| g.normal_like()).sum().grad(w).to_vec())
+    });
+    assert_eq!(got, want);
+}
+
+#[test]
+fn a_shared_table_is_not_copied_for_each_example() {
+    let tape = Tape::new();
+    let (table, tokens) = (tape.ones::<f32>([1024, 64]), tape.constant(Vec::from_iter(0..256_usize)));
+    assert!(usage_of(|| _ = vmap(tokens, |token| table.take(token, 0)).realize()).peak < 2 << 20);
+}
+
+#[test]
+fn rows_that_are_too_large_for_a_chunk_are_taken_one_by_one() {
+    let tape = Tape::new();
+    let x = tape.var([1.0, 2.0, 3.0, 4.0]);
+    let y = x.broadcast([600_000, 4]).square().sum_over(0);
+    assert_eq!(y.jacobian_array(x), Array2::from_diag(&array![1.2e6, 2.4e6, 3.6e6, 4.8e6]).into_dyn());
+}
+
+#[test]
+fn the_number_of_a_sample_may_pick_from_anything() {
+    let mut params = Params::new(0);
+    let (w, mut each) = (params.add("w", &array![1.0]), vec![Grads::new(); 5]);
+    let data = Array2::from_shape_fn([5, 5], |(i, j)| (10 * i + j) as f64);
+    Grads::per_sample_into(&mut each, &params, |tape, i| tape.param(w) * tape.constant(&data).take(i, 0).take(i, 0))
+        .unwrap();
+    assert_eq!(Vec::from_iter(each.iter().map(|grads| grads.get(w).unwrap().item())), [0.0, 11.0, 22.0, 33.0, 44.0]);
+    let too_few =
+        || Grads::per_sample_into(&mut each, &params, |tape, i| tape.param(w) * tape.ones::<f64>([4]).take(i, 0));
+    assert!(message_of(too_few).contains("index 4 is not below 4"));
+}

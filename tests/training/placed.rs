@@ -170,8 +170,8 @@ fn clones_and_averages_keep_their_own_values() {
 #[test]
 fn lbfgs_and_per_sample_gradients_work() {
     let mut params = placed(Params::new(0), &device());
-    let (w, goals) = (params.zeros::<f32>("w", &[2]), array![[1.0_f32, 2.0], [3.0, -4.0]]);
-    let mut each = vec![Grads::new(); 2];
+    let (w, goals) = (params.zeros::<f32>("w", &[2]), array![[1.0_f32, 2.0], [3.0, -4.0], [0.0, 0.0], [4.0, 0.0]]);
+    let mut each = vec![Grads::new(); 4];
     Grads::per_sample_into(&mut each, &params, |tape, i| tape.param(w).mse(tape.copy(&goals).take(i, 0))).unwrap();
     assert_eq!(each[1].get(w).unwrap(), array![-3.0, 4.0].into_dyn());
     Lbfgs::new().step(&mut params, |tape| (tape.param(w) - tape.copy(&goals)).square().sum()).unwrap();
