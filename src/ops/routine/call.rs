@@ -17,7 +17,9 @@ pub fn apply<'t>(routine: Routine, inputs: &[Tensor<'t>]) -> Tensor<'t> {
         return x;
     }
     let (core, unread) = (inputs[0].core(), routine.unread(inputs.len()));
-    inputs[unread..].iter_mut().for_each(|x| *x = x.contiguous());
+    for x in &mut inputs[unread..] {
+        *x = x.contiguous();
+    }
     core.apply(Prim::Routine(core.arena().alloc(routine)), &inputs)
 }
 
