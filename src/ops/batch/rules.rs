@@ -59,7 +59,8 @@ fn apply_fused<'t>(fused: Fused<'t>, y: Tensor<'t>, inputs: Inputs<'_, 't>) -> O
             (Fused::ChannelsLast(core.arena().alloc(Sliding::Pool(over_all_planes(pool, x)))), dense(inputs))
         }
         Fused::Layer(_) | Fused::LayerNorm(_) if shares_weights => (fused, with_weights(x.dense())),
-        Fused::ChannelNorm(norm) if shares_weights && !norm.own_statistics => {
+        // Its statistics are shared too, and so are not those of `x`.
+        Fused::ChannelNorm(_) if shares_weights => {
             (fused, with_weights(x.dense().reshaped(&[x.size * shape[0], shape[1], shape[2]])))
         }
         Fused::ChannelNorm(_) => {
