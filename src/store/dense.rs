@@ -220,10 +220,15 @@ impl Dense {
 
     /// The elements, or their real and imaginary parts, whatever their type.
     pub fn parts(&self) -> impl Iterator<Item = f64> + use<> {
+        let mut parts = Vec::new();
+        self.append_parts(&mut parts);
+        parts.into_iter()
+    }
+
+    pub fn append_parts(&self, to: &mut Vec<f64>) {
         let layout = self.layout();
         let view = self.view(&layout);
-        with_stored!(self.dtype.real(), T => view.slice::<T>().iter().map(|x| x.as_f64()).collect::<Vec<_>>())
-            .into_iter()
+        with_stored!(self.dtype.real(), T => to.extend(view.slice::<T>().iter().map(|x| x.as_f64())));
     }
 
     /// A copy in another type. A real type takes the real part.

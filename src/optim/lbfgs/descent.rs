@@ -1,6 +1,7 @@
 //! L-BFGS. It works on the host, on copies of the parameters and gradients that `parts` and `set_parts` take and return.
 
 use super::line_search::{Limits, Trial, search};
+use super::vectors::{add, dot, largest, most, sum};
 use crate::inspect::NotFinite;
 use crate::num::{DType, RealElement, Stored, with_stored};
 use crate::optim::Memory;
@@ -166,8 +167,9 @@ impl Lbfgs {
             let (fall, had_history) = (here.loss - found.loss, !self.pairs().is_empty());
             if found.step > 0.0 {
                 add(&mut position, found.step, &direction);
-                let moved = direction.iter().map(|d| d * found.step).collect();
-                self.remember(moved, plus(&found.gradient, -1.0, &here.gradient), found.step * here.slope);
+                let moved = direction.into_iter().map(|d| d * found.step).collect();
+                let change = here.gradient.into_iter().zip(&found.gradient).map(|(old, new)| new - old).collect();
+                self.remember(moved, change, found.step * here.slope);
             }
             if found.step < small_step || fall.abs() < self.change_tolerance {
                 stop = LbfgsStop::SmallChange;
@@ -193,7 +195,7 @@ impl Lbfgs {
         let (mut position, vectors) = (Vec::new(), &mut self.memory.vectors);
         for entry in params.entries.values().filter(|entry| entry.role == Role::Trainable) {
             let start = position.len();
-            position.extend(entry.value.parts());
+            entry.value.append_parts(&mut position);
             for (value, &fine) in position.iter_mut().zip(vectors.first().into_iter().flatten()).skip(start) {
                 if with_stored!(entry.value.dtype(), T => T::of(fine).as_f64()) == *value {
                     *value = fine;
@@ -231,12 +233,12 @@ impl Lbfgs {
             self.memory.vectors.truncate(1);
         }
         // The size of the gradient says nothing of how far to go. Move by 1 in all, or less if the parameters are small.
-        let size: f64 = position.iter().map(|x| x.abs()).sum();
+        let size = sum([position], |[x]| x.abs());
         let (length, unit) = (if size > 0.0 { size.min(1.0) } else { 1.0 }, largest(gradient));
         let direction =
             Vec::from_iter(gradient.iter().zip(boosts(position, gradient)).map(|(g, boost)| -g / unit * boost));
-        let total: f64 = direction.iter().map(|d| d.abs()).sum();
-        direction.iter().map(|d| d * (length / total)).collect()
+        let total = sum([&direction], |[d]| d.abs());
+        direction.into_iter().map(|d| d * (length / total)).collect()
     }
 
     /// The estimated inverse Hessian times minus the gradient, by the two-loop recursion.
@@ -252,7 +254,7 @@ impl Lbfgs {
         if let Some([moved, change]) = self.pairs().last() {
             // In units of the largest change, whose square could overflow or vanish.
             let unit = largest(change);
-            let scale = dot(moved, change) / unit / change.iter().map(|y| (y / unit).powi(2)).sum::<f64>();
+            let scale = dot(moved, change) / unit / sum([change], |[y]| (y / unit).powi(2));
             direction.iter_mut().zip(boosts(position, change)).for_each(|(d, boost)| *d = *d / unit * scale * boost);
         }
         for ([moved, change], (share, curvature)) in self.pairs().iter().zip(shares.into_iter().rev()) {
@@ -272,20 +274,20 @@ type Objective<'a> = dyn FnMut(&mut Params) -> (f64, Vec<f64>) + 'a;
 /// times as large as those that dominate `gradient`. Beside those, such a one would otherwise never move.
 fn boosts(position: &[f64], gradient: &[f64]) -> impl Iterator<Item = f64> {
     let unit = largest(gradient);
-    let total: f64 = gradient.iter().map(|g| g.abs() / unit).sum();
-    let weighted = position.iter().zip(gradient).filter(|(x, _)| x.is_finite()).map(|(x, g)| (x * (g / unit)).abs());
-    let large = 100.0 * weighted.sum::<f64>() / total;
+    let weighted = sum([position, gradient], |[x, g]| if x.is_finite() { (x * (g / unit)).abs() } else { 0.0 });
+    let large = 100.0 * weighted / sum([gradient], |[g]| g.abs() / unit);
     position.iter().map(move |x| if large > 0.0 { (x / large).powi(2).clamp(1.0, 1e100) } else { 1.0 })
 }
 
 /// Sets the parameters to `position + step * direction`, and says whether none has overflowed.
 fn place(params: &mut Params, position: &[f64], step: f64, direction: &[f64]) -> bool {
-    let (mut numbers, mut fits) = (position.iter().zip(direction), true);
+    let (mut end, mut fits) = (0, true);
     for entry in params.entries.values_mut().filter(|entry| entry.role == Role::Trainable) {
-        let limit = overflow_threshold(entry.value.dtype());
-        entry.value.set_parts(numbers.by_ref().map(|(&old, d)| {
+        let (limit, own) = (overflow_threshold(entry.value.dtype()), end..end + entry.value.real_len());
+        end = own.end;
+        entry.value.set_parts(position[own.clone()].iter().zip(&direction[own]).map(|(&old, d)| {
             let new = if step == 0.0 { old } else { old + step * d };
-            fits &= new.abs() < limit || !old.is_finite();
+            fits &= (new.abs() < limit) | !old.is_finite();
             new
         }));
     }
@@ -294,10 +296,11 @@ fn place(params: &mut Params, position: &[f64], step: f64, direction: &[f64]) ->
 
 /// The step along `direction` below which no parameter changes by as much as its last digit.
 fn resolution(params: &Params, position: &[f64], direction: &[f64]) -> f64 {
-    let (mut numbers, mut least) = (position.iter().zip(direction), f64::INFINITY);
+    let (mut end, mut least) = (0, f64::INFINITY);
     for entry in params.entries.values().filter(|entry| entry.role == Role::Trainable) {
-        let (parts, digit) = (entry.value.real_len(), 0.5 * precision(entry.value.dtype()));
-        least = numbers.by_ref().take(parts).fold(least, |least, (x, d)| least.min(digit * (x / d).abs()));
+        let (digit, own) = (0.5 * precision(entry.value.dtype()), end..end + entry.value.real_len());
+        end = own.end;
+        least = least.min(digit / most([&position[own.clone()], &direction[own]], |[x, d]| (d / x).abs()));
     }
     least
 }
@@ -317,27 +320,9 @@ fn gradient(params: &Params, grads: &Grads) -> Vec<f64> {
     let (mut flat, mut reached) = (Vec::new(), grads.gradients.iter().peekable());
     for entry in params.entries.values().filter(|entry| entry.role == Role::Trainable) {
         match reached.next_if(|(key, _)| *key == entry.key) {
-            Some((_, value)) => flat.extend(value.parts()),
-            None => flat.extend(entry.value.parts().map(|_| 0.0)),
+            Some((_, value)) => value.append_parts(&mut flat),
+            None => flat.resize(flat.len() + entry.value.real_len(), 0.0),
         }
     }
     flat
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    ndarray::aview1(a).dot(&ndarray::aview1(b))
-}
-
-fn largest(x: &[f64]) -> f64 {
-    x.iter().fold(0.0, |largest, x| x.abs().max(largest))
-}
-
-fn add(x: &mut [f64], factor: f64, y: &[f64]) {
-    x.iter_mut().zip(y).for_each(|(x, y)| *x += factor * y);
-}
-
-fn plus(x: &[f64], factor: f64, y: &[f64]) -> Vec<f64> {
-    let mut sum = x.to_vec();
-    add(&mut sum, factor, y);
-    sum
 }

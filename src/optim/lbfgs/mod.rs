@@ -2,5 +2,6 @@
 
 mod descent;
 mod line_search;
+mod vectors;
 
 pub use descent::{Lbfgs, LbfgsStop};
