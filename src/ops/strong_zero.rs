@@ -39,6 +39,7 @@ impl<'t> Tensor<'t> {
     }
 
     /// A routine's pullback of `g`, which is zero wherever `g` has only strong zeros along the axes that it couples.
+    #[cfg(feature = "linalg")]
     pub(crate) fn unless_unused(self, g: Self, axes: &[isize]) -> Self {
         zero_where_cancelled(self, &|varying| !any_along(!strong_zeros(g, varying), axes))
     }
