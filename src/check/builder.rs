@@ -88,7 +88,8 @@ impl<'a> Check<'a> {
         Self { seed, ..self }
     }
 
-    /// Whether to check forward mode too. That is the default, unless a [`CustomOp`](crate::CustomOp) rules it out.
+    /// Whether to check forward mode too. That is the default, unless a [`CustomOp`](crate::CustomOp) has no
+    /// `pushforward`.
     pub fn forward_mode(self, forward_mode: bool) -> Self {
         Self { forward_mode, ..self }
     }

@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::subject::{
-    Direction, Subject, epsilon, has_last_derivative, largest, reals, recorded_gradients, tensor_like,
-};
+use super::subject::{Direction, Subject, epsilon, largest, last_derivatives, reals, recorded_gradients, tensor_like};
 use crate::num::DType;
 use crate::tape::{Mode, Nature, Tensor};
 
@@ -114,7 +112,7 @@ impl Subject<'_, '_> {
         // As a variable, the cotangent puts the whole sweep under the bound, even where it is linear.
         let seed = tensor_like(y, cotangent, 1.0).to_var();
         let gradient = claimed.unwrap_or_else(|| recorded_gradients(&[own], y, seed)[0]);
-        (!has_last_derivative(y.core())).then(|| {
+        last_derivatives(y.core()).next().is_none().then(|| {
             let mut bound = 0.0;
             sensitivities(gradient, tensor_like(gradient, &direction.weights, 1.0), |node, terms| {
                 if inputs_too || node.node().id > y.node().id || !is_exact(node) {

@@ -146,9 +146,12 @@ pub fn recorded_gradients<'t>(x: &[Tensor<'t>], y: Tensor<'t>, cotangent: Tensor
     gradients
 }
 
-/// Whether the tape holds the pullback of a `CustomOp`, which cannot be differentiated.
-pub fn has_last_derivative(core: &Core) -> bool {
-    core.last().is_some_and(|last| last.history().any(|y| y.nature() == Nature::LastDerivative))
+/// For each pullback of a `CustomOp` on the tape, whether the op has a pushforward. None can be differentiated.
+pub fn last_derivatives(core: &Core) -> impl Iterator<Item = bool> {
+    core.last().into_iter().flat_map(|last| last.history()).filter_map(|y| match y.nature() {
+        Nature::LastDerivative { has_transpose } => Some(has_transpose),
+        _ => None,
+    })
 }
 
 pub struct Subject<'a, 'env> {

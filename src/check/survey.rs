@@ -3,7 +3,7 @@
 use super::Reason;
 use super::ladder::Row;
 use super::rounding::noise;
-use super::subject::{Space, Sparse, Subject, generic, has_last_derivative, reals, recorded_gradients, tensor_like};
+use super::subject::{Space, Sparse, Subject, generic, last_derivatives, reals, recorded_gradients, tensor_like};
 
 /// The most real inputs that are moved one at a time, and the most outputs that are then pulled back one at a time.
 const SMALL: usize = 256;
@@ -27,7 +27,7 @@ pub struct Survey<'a, 'env> {
     /// In a small check, one for each output and then a random sum of them; otherwise only such sums.
     pub rows: Vec<Row>,
     pub by_element: bool,
-    /// Whether the gradient can be differentiated, which forward mode and the next order need.
+    /// Whether the gradient can be differentiated, which the next order needs.
     pub differentiable: bool,
 }
 
@@ -66,7 +66,7 @@ impl<'a, 'env> Survey<'a, 'env> {
             return Err(Reason::NotRepeatable);
         }
         let (by_element, mut random) = (inputs <= SMALL, subject.random(1));
-        let (rows, differentiable) = subject.run(|x, y| {
+        let (rows, are_pushed) = subject.run(|x, y| {
             let row = |weights: Sparse| {
                 let noise = noise(x, y, tensor_like(y, &weights, 1.0));
                 let mut row = Row { weights, gain: generic(&mut random), gradients: Vec::new(), noise };
@@ -80,9 +80,10 @@ impl<'a, 'env> Survey<'a, 'env> {
             };
             let rows: Vec<Row> = cotangents(subject, &output, &centre, by_element).into_iter().map(row).collect();
             recorded_gradients(x, y, tensor_like(y, &rows[0].weights, 1.0));
-            (rows, !has_last_derivative(y.core()))
+            (rows, Vec::from_iter(last_derivatives(y.core())))
         });
-        let (forward_mode, curves) = (options.forward_mode && differentiable, options.curves);
+        let forward_mode = options.forward_mode && !are_pushed.contains(&false);
+        let (curves, differentiable) = (options.curves, are_pushed.is_empty());
         Ok(Self { subject, forward_mode, curves, output, centre, rows, by_element, differentiable })
     }
 

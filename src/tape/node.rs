@@ -106,8 +106,8 @@ pub enum Nature {
     Staircase,
     /// Its value may come from outside the tape, and so in fewer digits than its type has.
     Foreign,
-    /// It is a derivative that has no derivative of its own.
-    LastDerivative,
+    /// It is a derivative that has no derivative of its own, but for a transpose if its op has a pushforward.
+    LastDerivative { has_transpose: bool },
 }
 
 impl Op<'_> {

@@ -34,7 +34,7 @@ pub trait CustomOp<T: Element = f32>: 'static {
     ) -> Vec<ArrayD<T>>;
 
     /// How fast the result moves when the inputs move at the rates `tangents`. Only [`jvp`](Var::jvp) needs it, and
-    /// panics if it is `None`.
+    /// panics if it is `None`. The gradient checker tests it if it is not.
     #[expect(unused_variables, reason = "the names are documentation")]
     fn pushforward(
         &self,
@@ -60,13 +60,13 @@ fn refuse(name: &str, derivative: Tensor<'_>) -> ! {
 
 /// Records a first derivative of the op with this name, as a function of `inputs`.
 fn derivative<'t, T: Element>(
-    name: &'static str,
+    (name, has_transpose): (&'static str, bool),
     inputs: &[Tensor<'t>],
     (array, dtype): (ArrayD<T>, DType),
     pullback: impl for<'s> Fn(Pull<'_, 's>) -> Vec<Tensor<'s>> + 'static,
 ) -> Tensor<'t> {
     let array = Cell::new(Some(array));
-    let kind = ("custom_pullback", Nature::LastDerivative);
+    let kind = ("custom_pullback", Nature::LastDerivative { has_transpose });
     Rule::computed(
         kind,
         inputs,
@@ -86,10 +86,13 @@ fn pullback<'t, T: Element>(op: &Rc<dyn CustomOp<T>>, pull: &Pull<'_, 't>) -> Ve
         let wanted: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
         panic!("the pullback of {}, recorded at {}, gave {given:?} for inputs of {wanted:?}", y.name(), y.node().site);
     }
-    let depends_on = [inputs, &[y, g]].concat();
+    // Only the gradient checker asks, so only its tapes pay for the trial.
+    let is_pushed = y.core().context().widened
+        && op.pushforward(&arrays(inputs), y.typed::<T>().value(), &arrays(inputs)).is_some();
+    let (kind, depends_on) = ((y.name(), is_pushed), [inputs, &[y, g]].concat());
     let recorded = |(which, part): (usize, ArrayD<T>)| {
         let (op, dtype) = (Rc::clone(op), inputs[which].dtype().compute());
-        derivative(y.name(), &depends_on, (part, dtype), move |pull| vec![pushforward(&*op, which, &pull)])
+        derivative(kind, &depends_on, (part, dtype), move |pull| vec![pushforward(&*op, which, &pull)])
     };
     pull.needed(parts.into_iter().enumerate()).map(recorded).collect()
 }
@@ -106,7 +109,7 @@ fn pushforward<'t, T: Element>(op: &dyn CustomOp<T>, which: usize, pull: &Pull<'
         refuse(name, pull.result)
     };
     let depends_on = [inputs, &[pull.cotangent]].concat();
-    derivative(name, &depends_on, (moved, g.dtype()), move |pull| refuse(name, pull.result))
+    derivative((name, false), &depends_on, (moved, g.dtype()), move |pull| refuse(name, pull.result))
 }
 
 /// Runs a [`CustomOp`] and records it.

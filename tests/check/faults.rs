@@ -132,6 +132,38 @@ fn overwriting_in_place_of_adding() {
 }
 
 #[test]
+fn pushforward_that_disagrees_with_a_right_pullback() {
+    /// A square, whose pushforward is too large by this factor.
+    struct Square<T>(T);
+    impl<T: Element + ndarray::LinalgScalar> CustomOp<T> for Square<T> {
+        fn forward(&self, x: &[ArrayViewD<T>]) -> ArrayD<T> {
+            &x[0] * &x[0]
+        }
+        fn pullback(&self, x: &[ArrayViewD<T>], _: ArrayViewD<T>, g: ArrayViewD<T>) -> Vec<ArrayD<T>> {
+            vec![(&x[0] + &x[0]) * g]
+        }
+        fn pushforward(&self, x: &[ArrayViewD<T>], _: ArrayViewD<T>, rates: &[ArrayViewD<T>]) -> Option<ArrayD<T>> {
+            Some(((&x[0] + &x[0]) * &rates[0]).mapv(|rate| rate * self.0))
+        }
+    }
+    for len in [3, 3000] {
+        let wide = |factor| gradcheck(|x| custom(Square(factor), &[x.sin()]).exp(), wave(len));
+        let narrow = |factor| gradcheck(|x| custom(Square(factor), &[x]), wave(len).mapv(|x| x as f32));
+        for right in [wide(1.0), narrow(1.0)] {
+            right.assert_passed();
+            assert!(right.findings.iter().any(|finding| finding.mode == Mode::Forward), "{right}");
+        }
+        for wrong in [wide(1.001), narrow(1.1)] {
+            let failures = wrong.findings.iter().filter(|finding| finding.verdict == Verdict::Fail);
+            assert_eq!(Vec::from_iter(failures.map(|finding| finding.mode)), [Mode::Forward], "{wrong}");
+        }
+    }
+    // One op without a pushforward rules out forward mode for the whole function.
+    let mixed = gradcheck(|x| custom(Foreign(f64::sin, |_, x| x.cos()), &[custom(Square(2.0), &[x])]), wave(3));
+    assert!(mixed.verdict == Verdict::Pass && mixed.findings.iter().all(|finding| finding.mode != Mode::Forward));
+}
+
+#[test]
 fn pullback_that_mishandles_its_cotangent() {
     let ignoring = gradcheck(|x| x.custom_gradient(x.sin(), |x, _, _| x.cos()), 0.7);
     let squaring = gradcheck(|x| x.custom_gradient(x.sin(), |x, _, g| x.cos() * g * g), 0.7);

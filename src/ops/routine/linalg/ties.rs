@@ -102,7 +102,9 @@ impl<'t> Gaps<'t> {
         };
         let before = ancestors(self.vectors.node().inputs[0], &|_| false);
         let after = ancestors(numerator, &|x| is_vectors(x) || is_values(x));
-        let is_free = after.iter().all(|(id, x)| !before.contains_key(id) && x.nature() != Nature::LastDerivative);
+        let is_free = after
+            .iter()
+            .all(|(id, x)| !before.contains_key(id) && !matches!(x.nature(), Nature::LastDerivative { .. }));
         let nodes = after.values().copied();
         is_free
             .then(|| [nodes.clone().filter(|&x| is_values(x)).collect(), nodes.filter(|x| x.is_variable()).collect()])
