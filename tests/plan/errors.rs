@@ -76,12 +76,14 @@ elementwise! {
 
 #[test]
 fn a_sweep_does_not_go_on_after_a_pullback_has_caught_the_panic_of_its_plan() {
-    let tape = Tape::new();
-    let x = tape.var(ramp(LARGE)).sin();
-    let y = x.custom_gradient(x, |_, _, g| {
-        assert!(catch_unwind(AssertUnwindSafe(|| g.map(Broken).realize())).is_err());
-        g
+    let panic = planning_from(LARGE, || {
+        let tape = Tape::new();
+        let x = tape.var(ramp(LARGE)).sin();
+        let y = x.custom_gradient(x, |_, _, g| {
+            assert!(catch_unwind(AssertUnwindSafe(|| g.map(Broken).realize())).is_err());
+            g
+        });
+        catch_unwind(AssertUnwindSafe(|| _ = y.exp().sum().backward())).unwrap_err()
     });
-    let panic = catch_unwind(AssertUnwindSafe(|| _ = y.exp().sum().backward())).unwrap_err();
     assert!(panic.downcast_ref::<&str>().unwrap().contains("a sweep cannot go on"));
 }
