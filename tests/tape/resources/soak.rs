@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use wengert::prelude::*;
+use wengert::seam::planning_from;
 
 use super::alone::alone;
 use crate::counting::held;
@@ -89,6 +90,11 @@ fn a_million_steps_keep_memory_flat() {
         one_thread(1_000_000);
         many_threads(320_000);
         passing_threads(10_000);
+        // These tensors are too small to be planned otherwise. Their shapes make far more plans than the cache holds.
+        planning_from(1, || {
+            assert!(wengert::inspect::plan(|| train(0, 100, || ())).1.steps.len() > 1000);
+            one_thread(1_000_000);
+        });
     });
 }
 
