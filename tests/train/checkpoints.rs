@@ -45,6 +45,17 @@ fn a_run_that_is_killed_and_resumed_ends_with_the_same_bits() {
 }
 
 #[test]
+fn a_table_resumes_if_its_names_stand_in_its_title_too() {
+    let clean = fruit();
+    let names = clean.lines().next().unwrap();
+    let folder = Folder::with("d.csv", format!("{names}\nPicked in May\n\n{clean}"));
+    folder.write("clean.csv", &clean);
+    folder.run("--data d.csv --epochs 1 --save m");
+    let resumed = folder.json("--data d.csv --resume m --epochs 2");
+    assert_eq!(resumed["final_loss"], folder.json("--data clean.csv --epochs 2")["final_loss"]);
+}
+
+#[test]
 fn a_checkpoint_of_another_run_is_refused() {
     let folder = Folder::with("d.csv", fruit());
     folder.run("--data d.csv --epochs 2 --save saved");

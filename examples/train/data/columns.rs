@@ -279,9 +279,9 @@ pub fn restore(
     check: impl Fn(Data) -> Result<Data>,
 ) -> Result<Data> {
     let wanted = wanted(columns, true);
-    let attempt = |header, decimal| {
+    let attempt = |(header, sought), decimal| {
         let format = Format { header, decimal, quotes: choices.format.quotes.or(Some(Answer::Yes)), ..choices.format };
-        let mut table = super::table(path, format, Some(&wanted))?;
+        let mut table = super::table(path, format, sought)?;
         table.blank(&choices.missing);
         let (sources, target) = (sources(&table, columns, &wanted)?, table.column(&encoding.target_name)?);
         let is_number = matches!(encoding.target, Target::Number(_));
@@ -295,7 +295,12 @@ pub fn restore(
         let [train, test] = examples(&table, columns, &values, &targets, [&train, &test], &mut notes)?;
         check(Data { name: table.file.clone(), train, test, encoding: encoding.clone(), notes })
     };
-    let headers: &[_] = if wanted.named { &[None] } else { &[Some(Answer::No), Some(Answer::Yes)] };
+    let headers = if wanted.named {
+        // The names may stand in a title too, so the header is also looked for as it is in a new run.
+        [(None, Some(&wanted)), (choices.format.header, None)]
+    } else {
+        [Answer::No, Answer::Yes].map(|header| (Some(header), Some(&wanted)))
+    };
     let decimals = [choices.format.decimal, Some(Decimal::Point), Some(Decimal::Comma)];
     let mut attempts =
         headers.iter().flat_map(|&header| decimals.map(|decimal| (header, decimal))).map(|(h, d)| attempt(h, d));
