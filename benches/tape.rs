@@ -44,6 +44,8 @@ fn three_rows(criterion: &mut Criterion) {
     for rows in [10_000, 1_000_000] {
         let (mut params, mut sgd, mut random) = (Params::new(0), Sgd::new(0.1), Random::new(0));
         let table: Param = params.normal("table", &[rows, 64], 1.0);
+        // The initial values are drawn when they are first read, which must not be timed.
+        black_box(params.get(table));
         // As many different rows in either, so that the same share is in cache.
         let mut pick = || random.below(1000) * (rows / 1000);
         group.bench_function(BenchmarkId::from_parameter(rows), |bencher| {
