@@ -18,6 +18,8 @@ fn encoder_megabytes(depth: usize) -> f64 {
     let mut params = Params::new(0);
     let blocks: Vec<TransformerBlock> =
         (0..depth).map(|i| TransformerBlock::new(&mut params, &i.to_string(), SHAPE[2], HEADS)).collect();
+    // The weights are drawn when they are first read, which must not be counted.
+    params.keys().for_each(|key| _ = params.to_array::<f32>(key));
     let tokens = Array3::<f32>::from_shape_fn(SHAPE, |(i, j, k)| ((i * j + k) as f32).sin());
     let infer = || {
         let tape = Tape::with_params(&params);
